@@ -1,0 +1,44 @@
+cmake_minimum_required(VERSION 3.18...3.30)
+project(tickscope LANGUAGES C)
+
+option(TICKSCOPE_WERROR "Treat compiler warnings as errors" OFF)
+option(TICKSCOPE_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
+
+if(WIN32)
+  message(FATAL_ERROR "tickscope does not support Windows yet")
+endif()
+
+find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Threads REQUIRED)
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+
+function(add_extension name package)
+  list(TRANSFORM ARGN PREPEND native/${package}/ OUTPUT_VARIABLE sources)
+  python_add_library(${name} MODULE ${sources} WITH_SOABI)
+  target_link_libraries(${name} PRIVATE Threads::Threads)
+  target_compile_options(${name} PRIVATE -Wall -Wextra -Wshadow -Wno-missing-field-initializers -fno-plt)
+  if(TICKSCOPE_WERROR)
+    target_compile_options(${name} PRIVATE -Werror)
+  endif()
+  if(TICKSCOPE_SANITIZE)
+    target_compile_options(${name} PRIVATE -g -O1 -fsanitize=address,undefined -fno-sanitize-recover=all)
+    target_link_options(${name} PRIVATE -fsanitize=address,undefined)
+  endif()
+  install(TARGETS ${name} DESTINATION tickscope/${package})
+endfunction()
+
+if(Python_VERSION VERSION_LESS 3.12)
+  set(tracer profile_311.c generators_311.c)
+else()
+  set(tracer monitoring.c)
+endif()
+
+add_extension(_native recorder
+  arguments.c auto.c deep_calls.c marked.c marks.c module.c proxies.c runtime.c session.c sites.c
+  stream.c suspension.c values.c zone.c ${tracer})
+add_extension(_drain collector module.c pairing.c records.c streams.c)
+add_extension(_kernels store codec.c module.c nesting.c tally.c)
+
+install(FILES src/tickscope_follow.pth DESTINATION .)

@@ -1,0 +1,171 @@
+/* Reads the arena's streams and turns them into the store's columns. */
+#pragma once
+
+#include "../common/clock.h"
+#include "../common/map.h"
+#include "../common/vector.h"
+#include "../common/zone_events.h"
+
+/* A zone on a thread's stack. */
+typedef struct {
+    uint64_t key;    /* see zone_key */
+    int64_t zone_id; /* set once its begin is emitted */
+    int64_t start_ns;
+    uint32_t site;
+    uint8_t lifts;  /* times that a zone below it was taken away */
+    bool is_span;   /* it has an entry in `spans` */
+    bool is_filter; /* automatic, so the minimum duration applies */
+} StackZone;
+
+typedef struct {
+    uint32_t id, process, track;
+    uint32_t head;            /* first block that is not yet given back */
+    uint32_t block, position; /* the next word to read */
+    uint64_t ticks, serial;
+    int64_t last_ns;
+    VECTOR(StackZone) stack;
+    size_t emitted;        /* the zones above these wait to outlast the minimum duration */
+    uint64_t first_serial; /* earlier zones were begun under another collector */
+    int patience;          /* passes left to wait for a record of another stream */
+    bool waiting, ended, damaged, moved;
+} Stream;
+
+/* A zone that has left its stack at least once. */
+typedef struct {
+    int64_t zone_id;
+    uint32_t process, track, step;
+    Stream *running_on;
+} Span;
+
+/* Mirrored by `collector/marks.py`. */
+typedef struct {
+    int64_t time_ns, zone_id;
+    uint64_t bits; /* an int64 or a double */
+    uint32_t track_id, site_id, text_length;
+    uint16_t type, value_type;
+} Mark;
+
+typedef struct {
+    VECTOR(Mark) rows;
+    VECTOR(char) text;
+} Marks;
+
+enum { GROUP_ATTRIBUTES, GROUP_MESSAGES, GROUP_OTHERS, GROUP_COUNT };
+
+/* ns = knot.ns + (ticks - knot.ticks) * knot.scale / 2**32 */
+typedef struct {
+    uint64_t ticks;
+    int64_t ns;
+    uint64_t scale;
+} Knot;
+
+#define KNOT_COUNT 64
+#define REPAIRS(X) X(unmatched_ends) X(unknown_sites) X(damaged_streams) X(late_attributes) X(open_zones)
+
+typedef struct {
+    PyObject_HEAD
+    Arena *arena;
+    uint32_t block_count;
+    PyObject *listener;
+    int64_t min_duration_ns;
+    Knot knots[KNOT_COUNT]; /* newest first */
+
+    VECTOR(Stream *) streams;
+    Map streams_by_id;
+    uint64_t known_heads[MAX_BLOCKS / 64];
+    size_t held_blocks, turn;
+    Map spans;
+    VECTOR(uint32_t) sites; /* recorder's id -> (store's id + 1) << 1 | is automatic */
+    VECTOR(uint64_t) record;
+
+    int64_t next_zone_id;
+    VECTOR(ZoneEvent) events;
+    Marks marks[GROUP_COUNT];
+    bool out_of_memory;
+#define DECLARE_REPAIR(name) uint64_t name;
+    REPAIRS(DECLARE_REPAIR)
+#undef DECLARE_REPAIR
+} Drain;
+
+typedef enum { FAILED = -1, DONE, WAIT, DAMAGED } Outcome;
+
+HOT uint64_t zone_key(uint64_t stream, uint64_t serial) { return stream << 38 ^ serial; }
+#define INHERITED_KEY UINT64_MAX
+
+HOT int64_t ticks_to_ns(const Drain *drain, uint64_t ticks) {
+    const Knot *knot = drain->knots;
+    while (unlikely(ticks < knot->ticks) && knot < drain->knots + KNOT_COUNT - 1) knot++;
+    __int128 scaled = (__int128)(int64_t)(ticks - knot->ticks) * (int64_t)knot->scale;
+    return (int64_t)((uint64_t)knot->ns + (uint64_t)(scaled >> 32));
+}
+
+/* Time on a thread never runs backwards. */
+HOT int64_t advance(const Drain *drain, Stream *stream, uint64_t ticks) {
+    int64_t time_ns = ticks_to_ns(drain, ticks);
+    stream->ticks = ticks;
+    return stream->last_ns = likely(time_ns > stream->last_ns) ? time_ns : stream->last_ns;
+}
+
+HOT void emit(Drain *drain, uint32_t track, uint32_t code, int64_t time_ns, int64_t zone_id) {
+    ZoneEvent *event = vector_push(&drain->events);
+    if (likely(event)) {
+        *event = (ZoneEvent){time_ns, zone_id, track, code};
+    } else {
+        drain->out_of_memory = true;
+    }
+}
+
+HOT uint32_t site_entry(const Drain *drain, uint64_t site) {
+    return likely(site < drain->sites.count) ? drain->sites.items[site] : 0;
+}
+HOT uint32_t entry_site_id(uint32_t entry) { return entry ? (entry >> 1) - 1 : 0; }
+
+/* streams.c */
+int streams_discover(Drain *drain);
+int stream_read(Drain *drain, Stream *stream, size_t budget);
+bool stream_is_drained(Drain *drain, Stream *stream);
+void streams_commit(Drain *drain);
+void stream_free(Stream *stream);
+
+/* records.c: `words` starts with the ticks. */
+Outcome read_record(Drain *drain, Stream *stream, unsigned type, const uint64_t *words, size_t count);
+
+/* pairing.c. A stream is asked to WAIT only while it has patience. */
+void emit_begins(Drain *drain, Stream *stream, size_t depth);
+void emit_lasting_begins(Drain *drain, Stream *stream, int64_t now_ns);
+Outcome pair_step(Drain *drain, Stream *stream, unsigned type, uint32_t origin, uint64_t serial,
+                  uint32_t step, uint64_t ticks);
+int64_t find_zone_id(Drain *drain, uint32_t origin, uint64_t serial);
+void suspend_stack(Drain *drain, Stream *stream);
+void abandon_stack(Drain *drain, Stream *stream, int64_t time_ns);
+void abandon_spans(Drain *drain, uint32_t process, int64_t time_ns);
+
+HOT void pair_begin(Drain *drain, Stream *stream, uint32_t entry, int64_t time_ns) {
+    StackZone *zone = vector_push(&stream->stack);
+    if (unlikely(!zone)) {
+        drain->out_of_memory = true;
+        return;
+    }
+    *zone = (StackZone){zone_key(stream->id, stream->serial++), -1, time_ns, entry_site_id(entry),
+                        .is_filter = entry & 1};
+    if (unlikely(drain->min_duration_ns)) {
+        if (!zone->is_filter) emit_begins(drain, stream, stream->stack.count);
+        return;
+    }
+    zone->zone_id = drain->next_zone_id++;
+    stream->emitted++;
+    emit(drain, stream->track, ZONE_BEGIN + zone->site, time_ns, 0);
+}
+
+/* Ends the innermost zone. */
+HOT void pair_end(Drain *drain, Stream *stream, int64_t time_ns) {
+    if (unlikely(stream->emitted < stream->stack.count)) {
+        if (time_ns - vector_last(&stream->stack)->start_ns < drain->min_duration_ns) {
+            stream->stack.count--;
+            return;
+        }
+        emit_begins(drain, stream, stream->stack.count);
+    }
+    stream->emitted = --stream->stack.count;
+    emit(drain, stream->track, ZONE_END, time_ns, 0);
+}

@@ -1,0 +1,204 @@
+/* `tickscope.collector._drain`. Its methods are described in `_drain.pyi`. */
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include "drain.h"
+
+#define WORDS_PER_TURN 8192
+
+static PyObject *drain_new(PyTypeObject *type, PyObject *arguments, PyObject *Py_UNUSED(keywords)) {
+    int file;
+    long long min_duration_ns;
+    PyObject *listener;
+    struct stat status;
+    if (!PyArg_ParseTuple(arguments, "iOL", &file, &listener, &min_duration_ns)) return NULL;
+    if (fstat(file, &status) < 0) return PyErr_SetFromErrno(PyExc_OSError);
+    size_t blocks = (size_t)status.st_size / BLOCK_BYTES;
+    if (blocks <= FIRST_BLOCK || blocks > MAX_BLOCKS) return PyErr_Format(PyExc_ValueError, "not an arena");
+    Arena *arena = mmap(NULL, blocks * BLOCK_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    if (arena == MAP_FAILED) return PyErr_SetFromErrno(PyExc_OSError);
+    Drain *self = (Drain *)type->tp_alloc(type, 0);
+    if (!self) {
+        munmap(arena, blocks * BLOCK_BYTES);
+        return NULL;
+    }
+    self->arena = arena;
+    self->block_count = (uint32_t)blocks;
+    self->listener = Py_NewRef(listener);
+    self->min_duration_ns = min_duration_ns;
+    return (PyObject *)self;
+}
+
+static void drain_dealloc(Drain *self) {
+    munmap(self->arena, (size_t)self->block_count * BLOCK_BYTES);
+    Py_DECREF(self->listener);
+    while (self->streams.count) stream_free(self->streams.items[--self->streams.count]);
+    map_each(slot, &self->spans) free(map_pointer(slot->value));
+    map_free(&self->spans);
+    map_free(&self->streams_by_id);
+    vector_free(&self->streams);
+    vector_free(&self->sites);
+    vector_free(&self->record);
+    vector_free(&self->events);
+    for (Marks *marks = self->marks; marks < self->marks + GROUP_COUNT; marks++) {
+        vector_free(&marks->rows);
+        vector_free(&marks->text);
+    }
+    Py_TYPE(self)->tp_free(self);
+}
+
+static uint64_t present_ticks(Drain *self) { return read_ticks((int)self->arena->clock, self->arena); }
+
+static PyObject *drain_read(Drain *self, PyObject *arguments) {
+    Py_ssize_t budget;
+    long long settled_ns;
+    if (!PyArg_ParseTuple(arguments, "nL", &budget, &settled_ns) || streams_discover(self) < 0) return NULL;
+    size_t count = self->streams.count;
+    Py_ssize_t taken = 0;
+    /* Streams take turns until a whole round finds too little to be worth another. */
+    for (size_t quiet = 0; quiet < count && taken < budget; self->turn++) {
+        Stream *stream = self->streams.items[self->turn % count];
+        bool was_waiting = stream->waiting;
+        int words = stream_read(self, stream, WORDS_PER_TURN);
+        if (words < 0) return NULL;
+        taken += words;
+        quiet = words >= WORDS_PER_TURN || (words && (was_waiting || stream->waiting)) ? 0 : quiet + 1;
+    }
+    bool caught_up = taken < budget, waiting = false;
+    for (size_t index = 0; caught_up && index < count; index++) {
+        Stream *stream = self->streams.items[index];
+        stream->patience -= stream->waiting;
+        waiting |= stream->waiting;
+        if (!stream->waiting) emit_lasting_begins(self, stream, settled_ns);
+    }
+    return self->out_of_memory ? PyErr_NoMemory() : PyBool_FromLong(caught_up && !waiting);
+}
+
+static PyObject *drain_retire(Drain *self, PyObject *arguments) {
+    unsigned process;
+    long long time_ns;
+    int forced;
+    if (!PyArg_ParseTuple(arguments, "ILp", &process, &time_ns, &forced) || streams_discover(self) < 0) return NULL;
+    Stream **first = self->streams.items;
+    for (size_t index = 0; index < self->streams.count; index++) {
+        if (first[index]->process != process) continue;
+        if (!forced && !stream_is_drained(self, first[index])) Py_RETURN_NONE;
+        if (first[index]->last_ns > time_ns) time_ns = first[index]->last_ns;
+    }
+    for (size_t index = 0; index < self->streams.count; index++) {
+        if (first[index]->process != process) continue;
+        abandon_stack(self, first[index], time_ns);
+        first[index]->ended = true;
+        self->held_blocks++;
+    }
+    abandon_spans(self, process, time_ns);
+    return self->out_of_memory ? PyErr_NoMemory() : PyLong_FromLongLong(time_ns);
+}
+
+static PyObject *drain_take_events(Drain *self, PyObject *Py_UNUSED(unused)) {
+    PyObject *events = vector_to_bytes(&self->events);
+    self->events.count = 0;
+    return events;
+}
+
+static PyObject *drain_take_marks(Drain *self, PyObject *argument) {
+    size_t group = PyLong_AsSize_t(argument);
+    if (group >= GROUP_COUNT) return PyErr_Format(PyExc_ValueError, "no such group");
+    Marks *marks = &self->marks[group];
+    PyObject *result = Py_BuildValue("NN", vector_to_bytes(&marks->rows), vector_to_bytes(&marks->text));
+    marks->rows.count = marks->text.count = 0;
+    return result;
+}
+
+static PyObject *drain_commit(Drain *self, PyObject *Py_UNUSED(unused)) {
+    streams_commit(self);
+    Py_RETURN_NONE;
+}
+
+static PyObject *drain_bind_site(Drain *self, PyObject *arguments) {
+    unsigned site, site_id;
+    int automatic;
+    if (!PyArg_ParseTuple(arguments, "IIp", &site, &site_id, &automatic)) return NULL;
+    if (site >= SUBJECT_LIMIT) return PyErr_Format(PyExc_ValueError, "no such site");
+    while (self->sites.count <= site) {
+        uint32_t *entry = vector_push(&self->sites);
+        if (!entry) return PyErr_NoMemory();
+        *entry = 0;
+    }
+    self->sites.items[site] = (site_id + 1) << 1 | (unsigned)automatic;
+    Py_RETURN_NONE;
+}
+
+static PyObject *drain_add_knot(Drain *self, PyObject *arguments) {
+    unsigned long long ticks, scale;
+    long long ns;
+    if (!PyArg_ParseTuple(arguments, "KLK", &ticks, &ns, &scale)) return NULL;
+    for (int index = KNOT_COUNT - 1; index > 0; index--) {
+        self->knots[index] = self->knots[0].scale ? self->knots[index - 1] : (Knot){ticks, ns, scale};
+    }
+    self->knots[0] = (Knot){ticks, ns, scale};
+    Py_RETURN_NONE;
+}
+
+static PyObject *drain_now_ns(Drain *self, PyObject *Py_UNUSED(unused)) {
+    return PyLong_FromLongLong(ticks_to_ns(self, present_ticks(self)));
+}
+
+static PyObject *drain_read_clocks(Drain *self, PyObject *Py_UNUSED(unused)) {
+    uint64_t best_ticks = 0, best_ns = 0, narrowest = UINT64_MAX;
+    for (int attempt = 0; attempt < 16; attempt++) {
+        uint64_t before = present_ticks(self), ns = monotonic_ns(), width = present_ticks(self) - before;
+        if (width < narrowest) narrowest = width, best_ticks = before + width / 2, best_ns = ns;
+    }
+    return Py_BuildValue("KK", (unsigned long long)best_ticks, (unsigned long long)best_ns);
+}
+
+static PyObject *drain_take_repairs(Drain *self, PyObject *Py_UNUSED(unused)) {
+#define AS_FORMAT(name) "sK"
+#define AS_ITEM(name) , #name, (unsigned long long)self->name
+#define AS_RESET(name) self->name = 0;
+    PyObject *repairs = Py_BuildValue("{" REPAIRS(AS_FORMAT) "}" REPAIRS(AS_ITEM));
+    REPAIRS(AS_RESET)
+    return repairs;
+}
+
+static PyObject *drain_held_blocks(Drain *self, PyObject *Py_UNUSED(unused)) {
+    return PyLong_FromSize_t(self->held_blocks);
+}
+
+static PyObject *drain_number_from(Drain *self, PyObject *zone_id) {
+    self->next_zone_id = PyLong_AsLongLong(zone_id);
+    return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
+}
+
+static PyTypeObject DrainType = {
+    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "tickscope.collector._drain.Drain",
+    .tp_basicsize = sizeof(Drain),
+    .tp_new = drain_new,
+    .tp_dealloc = (destructor)drain_dealloc,
+    .tp_methods = (PyMethodDef[]){
+        {"read", METHOD(drain_read), METH_VARARGS, NULL},
+        {"retire", METHOD(drain_retire), METH_VARARGS, NULL},
+        {"take_events", METHOD(drain_take_events), METH_NOARGS, NULL},
+        {"take_marks", METHOD(drain_take_marks), METH_O, NULL},
+        {"take_repairs", METHOD(drain_take_repairs), METH_NOARGS, NULL},
+        {"commit", METHOD(drain_commit), METH_NOARGS, NULL},
+        {"held_blocks", METHOD(drain_held_blocks), METH_NOARGS, NULL},
+        {"bind_site", METHOD(drain_bind_site), METH_VARARGS, NULL},
+        {"number_from", METHOD(drain_number_from), METH_O, NULL},
+        {"add_knot", METHOD(drain_add_knot), METH_VARARGS, NULL},
+        {"now_ns", METHOD(drain_now_ns), METH_NOARGS, NULL},
+        {"read_clocks", METHOD(drain_read_clocks), METH_NOARGS, NULL},
+        {0},
+    },
+};
+
+static int module_exec(PyObject *module) { return PyModule_AddType(module, &DrainType); }
+
+static struct PyModuleDef definition = {
+    PyModuleDef_HEAD_INIT,
+    .m_name = "tickscope.collector._drain",
+    .m_slots = (PyModuleDef_Slot[]){{Py_mod_exec, module_exec}, NO_GIL_SLOT{0}},
+};
+
+PyMODINIT_FUNC PyInit__drain(void) { return PyModuleDef_Init(&definition); }

@@ -1,0 +1,146 @@
+/* Records: everything in a stream that is more than one word. Their bytes are not trusted. */
+#include "drain.h"
+
+typedef struct {
+    const uint64_t *next, *end;
+} Words;
+
+typedef struct {
+    unsigned type;
+    uint64_t bits;
+    const char *text;
+    size_t length;
+} Field;
+
+static bool read_field(Words *words, Field *field) {
+    if (words->next == words->end) return false;
+    uint64_t tag = *words->next++;
+    *field = (Field){.type = tag & 0xFF, .text = (const char *)words->next};
+    if (field->type == VALUE_TEXT) field->length = tag >> 8;
+    size_t size = field->type == VALUE_TEXT ? words_for(field->length) : 1;
+    if (field->type > VALUE_TEXT || size > (size_t)(words->end - words->next)) return false;
+    if (field->type != VALUE_TEXT) field->bits = *words->next;
+    words->next += size;
+    return true;
+}
+
+static PyObject *field_object(const Field *field) {
+    double real;
+    switch (field->type) {
+    case VALUE_BOOL:
+        return PyBool_FromLong(field->bits != 0);
+    case VALUE_INT:
+        return PyLong_FromLongLong((int64_t)field->bits);
+    case VALUE_FLOAT:
+        memcpy(&real, &field->bits, sizeof real);
+        return PyFloat_FromDouble(real);
+    case VALUE_TEXT:
+        return PyUnicode_DecodeUTF8(field->text, (Py_ssize_t)field->length, "backslashreplace");
+    default:
+        Py_RETURN_NONE;
+    }
+}
+
+static Outcome read_fields(Words *words, PyObject **list) {
+    *list = PyList_New(0);
+    Outcome outcome = *list ? DONE : FAILED;
+    for (Field field; outcome == DONE && words->next < words->end;) {
+        PyObject *object = NULL;
+        if (!read_field(words, &field)) {
+            outcome = DAMAGED;
+        } else if (!(object = field_object(&field)) || PyList_Append(*list, object) < 0) {
+            outcome = FAILED;
+        }
+        Py_XDECREF(object);
+    }
+    if (outcome != DONE) Py_CLEAR(*list);
+    return outcome;
+}
+
+static Outcome read_site(Drain *drain, Words *words) {
+    uint64_t site = *words->next++;
+    if (site >= SUBJECT_LIMIT || site > load_relaxed(&drain->arena->next_site)) return DAMAGED;
+    PyObject *fields;
+    Outcome outcome = read_fields(words, &fields);
+    if (outcome != DONE) return outcome;
+    PyObject *done = PyObject_CallMethod(drain->listener, "on_site", "KN", (unsigned long long)site, fields);
+    Py_XDECREF(done);
+    return done ? DONE : FAILED;
+}
+
+static Outcome read_fact(Drain *drain, Stream *stream, Words *words, int64_t time_ns) {
+    PyObject *fields;
+    Outcome outcome = read_fields(words, &fields);
+    if (outcome != DONE) return outcome;
+    PyObject *done = PyObject_CallMethod(drain->listener, "on_fact", "IILN", stream->process, stream->track,
+                                         (long long)time_ns, fields);
+    Py_XDECREF(done);
+    return done ? DONE : FAILED;
+}
+
+static Outcome read_mark(Drain *drain, Stream *stream, Words *words, bool is_attribute, uint64_t ticks) {
+    uint64_t head = *words->next++;
+    uint32_t entry = site_entry(drain, (uint32_t)head), high = (uint32_t)(head >> 32);
+    Mark mark = {.track_id = stream->track, .site_id = entry_site_id(entry)};
+    if (is_attribute) {
+        mark.type = MARK_ATTRIBUTE;
+        mark.zone_id = find_zone_id(drain, high, *words->next++);
+    } else if (high < MARK_ATTRIBUTE) {
+        mark.type = (uint16_t)high;
+    } else {
+        return DAMAGED;
+    }
+    Field field;
+    if (!read_field(words, &field)) return DAMAGED;
+    if ((!entry || (mark.zone_id < 0 && high != stream->id)) && stream->patience > 0) return WAIT;
+
+    mark.time_ns = advance(drain, stream, ticks);
+    if (mark.zone_id < 0) {
+        drain->late_attributes++;
+        return DONE;
+    }
+    drain->unknown_sites += !entry;
+    mark.bits = field.bits;
+    mark.value_type = (uint16_t)field.type;
+    int group = is_attribute ? GROUP_ATTRIBUTES : mark.type == MARK_MESSAGE ? GROUP_MESSAGES : GROUP_OTHERS;
+    mark.text_length = group == GROUP_OTHERS ? 0 : (uint32_t)field.length;
+    Marks *marks = &drain->marks[group];
+    if (!vector_reserve(&marks->rows, 1) || !vector_reserve(&marks->text, mark.text_length)) {
+        drain->out_of_memory = true;
+        return DONE;
+    }
+    marks->rows.items[marks->rows.count++] = mark;
+    if (mark.text_length) memcpy(marks->text.items + marks->text.count, field.text, mark.text_length);
+    marks->text.count += mark.text_length;
+    return DONE;
+}
+
+Outcome read_record(Drain *drain, Stream *stream, unsigned type, const uint64_t *all, size_t count) {
+    uint64_t ticks = all[0];
+    Words words = {all + 1, all + count};
+    switch (type) {
+    case RECORD_CLOCK:
+        advance(drain, stream, ticks);
+        return DONE;
+    case RECORD_THREAD_END:
+        advance(drain, stream, ticks);
+        suspend_stack(drain, stream);
+        stream->ended = true;
+        return DONE;
+    case RECORD_END:
+    case RECORD_SUSPEND:
+    case RECORD_RESUME:
+        if (count != 3) return DAMAGED;
+        return pair_step(drain, stream, type, (uint32_t)(all[1] >> 32), all[2], (uint32_t)all[1], ticks);
+    case RECORD_ATTRIBUTE:
+    case RECORD_MARK:
+        return count < 3 ? DAMAGED : read_mark(drain, stream, &words, type == RECORD_ATTRIBUTE, ticks);
+    case RECORD_SITE:
+        advance(drain, stream, ticks);
+        return count < 2 ? DAMAGED : read_site(drain, &words);
+    case RECORD_FACT:
+        return read_fact(drain, stream, &words, advance(drain, stream, ticks));
+    default:
+        return DAMAGED;
+    }
+}

@@ -1,0 +1,93 @@
+/* The shared memory between recorders and their collector, and the events in it.
+ *
+ * One arena serves every process of a recording: a header, then 4 KiB blocks. Each thread writes
+ * a stream of 64-bit words through a chain of blocks. Nothing here takes a lock, so a process may
+ * die between any two instructions. `model/channel.py` mirrors the names that Python needs.
+ */
+#pragma once
+
+#include "basics.h"
+
+#define ARENA_MAGIC 0x314E4552414B4954u /* "TIKAREN1"; the digit is the layout's version */
+#define BLOCK_BYTES 4096
+#define BLOCK_WORDS 507
+#define FIRST_BLOCK 16 /* the header covers the blocks before this one */
+#define MAX_BLOCKS 65536
+
+#define HEADER_FIELDS(X) \
+    X(magic) X(state) X(clock) X(manual_ticks) X(origin_ticks) X(origin_ns) X(wait_when_full) \
+    X(heartbeat_ns) X(stop_request) X(root_pid) X(root_status) X(event_count) X(file_bytes) \
+    X(process_count) X(options_length) X(notice_length) X(full) X(next_process) X(next_stream) \
+    X(next_site) X(dropped_zones) X(dropped_events) X(bad_values) X(cut_texts) X(waited_ns)
+
+enum { STATE_STARTING, STATE_RECORDING, STATE_STOPPED, STATE_FINISHED };
+enum { CLOCK_SOURCE_MONOTONIC, CLOCK_SOURCE_CYCLES, CLOCK_SOURCE_MANUAL };
+
+typedef struct {
+    union {
+        struct {
+#define DECLARE_FIELD(name) _Atomic uint64_t name;
+            HEADER_FIELDS(DECLARE_FIELD)
+#undef DECLARE_FIELD
+        };
+        char python_area[48 * 1024]; /* after the fields: options and the collector's notice */
+    };
+    _Atomic uint64_t claimed[MAX_BLOCKS / 64];
+    _Atomic uint64_t heads[MAX_BLOCKS / 64]; /* first unsaved block of each stream */
+} Arena;
+
+typedef struct {
+    _Atomic uint32_t used; /* words published so far */
+    _Atomic uint32_t next; /* 0 at the end of the chain */
+    /* Valid in head blocks: where a collector takes up the stream. */
+    uint32_t stream, process, os_thread, position;
+    uint64_t ticks, serial;
+    uint64_t words[BLOCK_WORDS];
+} Block;
+
+_Static_assert(sizeof(Block) == BLOCK_BYTES, "a block is one page");
+_Static_assert(sizeof(Arena) == FIRST_BLOCK * BLOCK_BYTES, "the header is whole blocks");
+
+HOT Block *arena_block(Arena *arena, uint32_t index) { return (Block *)arena + index; }
+HOT uint64_t block_bit(uint32_t index) { return (uint64_t)1 << index % 64; }
+
+/* An event starts with one word: 4 bits of kind, 28 of subject, 32 of amount.
+ *
+ *   kind     subject                          amount
+ *   BEGIN    site                             ticks since the stream's last event
+ *   END      begins since the zone's own      the same
+ *   RECORD   one of RECORD_*                  words that follow: absolute ticks, then the body
+ *
+ * A zone's serial is the number of begins before it in its stream. So an end names its begin.
+ */
+enum { WORD_BEGIN = 1, WORD_END, WORD_RECORD };
+#define SUBJECT_LIMIT (1u << 28)
+
+HOT uint64_t make_word(unsigned kind, uint64_t subject, uint64_t amount) {
+    return kind | subject << 4 | amount << 32;
+}
+HOT unsigned word_kind(uint64_t word) { return word & 15; }
+HOT uint32_t word_subject(uint64_t word) { return (uint32_t)word >> 4; }
+HOT uint32_t word_amount(uint64_t word) { return (uint32_t)(word >> 32); }
+
+enum {
+    RECORD_CLOCK,      /* no body: restarts the tick deltas */
+    RECORD_THREAD_END, /* no body */
+    RECORD_END,        /* stream << 32 | step, serial; steps order a zone that changes threads */
+    RECORD_SUSPEND,    /* the same */
+    RECORD_RESUME,     /* the same */
+    RECORD_ATTRIBUTE,  /* stream << 32 | key site, serial, value */
+    RECORD_MARK,       /* MARK_* << 32 | site, value */
+    RECORD_SITE,       /* site, values */
+    RECORD_FACT,       /* values, which only Python interprets */
+};
+
+enum { MARK_FRAME, MARK_PLOT, MARK_MESSAGE, MARK_OPEN, MARK_CLOSE, MARK_ATTRIBUTE };
+
+/* A value is a word of type | length << 8, then a number or `length` bytes of UTF-8. */
+enum { VALUE_NONE, VALUE_BOOL, VALUE_INT, VALUE_FLOAT, VALUE_TEXT };
+
+#define MAX_TEXT_BYTES (256 * 1024)
+#define MAX_RECORD_WORDS (MAX_TEXT_BYTES / 8 * 4)
+
+HOT size_t words_for(size_t bytes) { return (bytes + 7) / 8; }

@@ -1,0 +1,29 @@
+/* Small helpers shared by all three extension modules. */
+#pragma once
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define likely(condition) __builtin_expect(!!(condition), 1)
+#define unlikely(condition) __builtin_expect(!!(condition), 0)
+#define HOT static inline __attribute__((always_inline))
+#define COLD __attribute__((cold, noinline))
+
+#define load_relaxed(place) atomic_load_explicit(place, memory_order_relaxed)
+#define load_acquire(place) atomic_load_explicit(place, memory_order_acquire)
+#define store_relaxed(place, value) atomic_store_explicit(place, value, memory_order_relaxed)
+#define store_release(place, value) atomic_store_explicit(place, value, memory_order_release)
+
+#define METHOD(function) ((PyCFunction)(void (*)(void))(function))
+
+#ifdef Py_GIL_DISABLED
+#define NO_GIL_SLOT {Py_mod_gil, Py_MOD_GIL_NOT_USED},
+#else
+#define NO_GIL_SLOT
+#endif

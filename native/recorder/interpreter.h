@@ -1,0 +1,152 @@
+/* Everything that depends on CPython's version or internals. */
+#pragma once
+
+#include "../common/basics.h"
+
+#if PY_VERSION_HEX < 0x030B0000 || PY_VERSION_HEX >= 0x030F0000
+#error "tickscope supports CPython 3.11 to 3.14"
+#endif
+
+#define HAS_MONITORING (PY_VERSION_HEX >= 0x030C0000)
+
+#define Py_BUILD_CORE
+#if PY_VERSION_HEX >= 0x030E0000
+#include <internal/pycore_interpframe_structs.h>
+#else
+#undef _PyGC_FINALIZED
+#include <internal/pycore_frame.h>
+#endif
+#undef Py_BUILD_CORE
+
+typedef struct _PyInterpreterFrame Frame;
+
+/* Without a GIL these guard the little state that threads share. */
+#ifdef Py_GIL_DISABLED
+#define SHARED_LOCK(name) static PyMutex name
+#define shared_lock(name) PyMutex_Lock(&name)
+#define shared_unlock(name) PyMutex_Unlock(&name)
+#define shared_lock_reset(name) memset(&name, 0, sizeof name)
+#define BEGIN_EXCLUSIVE(object) Py_BEGIN_CRITICAL_SECTION(object)
+#define END_EXCLUSIVE() Py_END_CRITICAL_SECTION()
+#else
+#define SHARED_LOCK(name) extern int name
+#define shared_lock(name) ((void)0)
+#define shared_unlock(name) ((void)0)
+#define shared_lock_reset(name) ((void)0)
+#define BEGIN_EXCLUSIVE(object) {
+#define END_EXCLUSIVE() }
+#endif
+
+HOT PyThreadState *thread_state(void) {
+#if PY_VERSION_HEX >= 0x030D0000
+    return PyThreadState_GetUnchecked();
+#else
+    return _PyThreadState_UncheckedGet();
+#endif
+}
+
+/* Passes over the markers that the interpreter leaves where C called into Python. */
+HOT Frame *skip_entry_frames(Frame *frame) {
+#if PY_VERSION_HEX >= 0x030E0000
+    while (frame && unlikely(frame->owner >= FRAME_OWNED_BY_INTERPRETER)) frame = frame->previous;
+#elif PY_VERSION_HEX >= 0x030C0000
+    while (frame && unlikely(frame->owner == FRAME_OWNED_BY_CSTACK)) frame = frame->previous;
+#endif
+    return frame;
+}
+
+HOT Frame *current_frame(PyThreadState *state) {
+#if PY_VERSION_HEX >= 0x030D0000
+    return skip_entry_frames(state->current_frame);
+#else
+    return skip_entry_frames(state->cframe->current_frame);
+#endif
+}
+
+HOT Frame *frame_caller(Frame *frame) { return skip_entry_frames(frame->previous); }
+
+HOT PyCodeObject *frame_code(Frame *frame) {
+#if PY_VERSION_HEX >= 0x030E0000
+    return (PyCodeObject *)(frame->f_executable.bits & ~(uintptr_t)3);
+#elif PY_VERSION_HEX >= 0x030D0000
+    return (PyCodeObject *)frame->f_executable;
+#else
+    return frame->f_code;
+#endif
+}
+
+HOT const void *frame_instruction(Frame *frame) {
+#if PY_VERSION_HEX >= 0x030D0000
+    return frame->instr_ptr;
+#else
+    return frame->prev_instr;
+#endif
+}
+
+HOT bool frame_is_generator(Frame *frame) { return frame->owner == FRAME_OWNED_BY_GENERATOR; }
+
+static inline int frame_line(Frame *frame) {
+#if PY_VERSION_HEX >= 0x030C0000
+    return PyUnstable_InterpreterFrame_GetLine(frame);
+#else
+    return PyCode_Addr2Line(frame->f_code, _PyInterpreterFrame_LASTI(frame) * 2);
+#endif
+}
+
+static inline void add_python_recursion(PyThreadState *state, int calls) {
+#if PY_VERSION_HEX >= 0x030C0000
+    state->py_recursion_remaining += calls;
+#else
+    state->recursion_remaining += calls;
+#endif
+}
+
+/* 3.12 and 3.13 count nested C calls against a fixed limit, whatever stack is left. */
+static inline void add_c_recursion(PyThreadState *state, int calls) {
+#if PY_VERSION_HEX >= 0x030C0000 && PY_VERSION_HEX < 0x030E0000
+    state->c_recursion_remaining += calls;
+#else
+    (void)state, (void)calls;
+#endif
+}
+
+static inline bool is_finalizing(void) {
+#if PY_VERSION_HEX >= 0x030D0000
+    return Py_IsFinalizing();
+#else
+    return _Py_IsFinalizing();
+#endif
+}
+
+/* Makes every call of a Python function object go to `call`. */
+#if PY_VERSION_HEX >= 0x030C0000
+static inline int redirect_function(PyObject *function, vectorcallfunc call, bool Py_UNUSED(away)) {
+    PyFunction_SetVectorcall((PyFunctionObject *)function, call);
+    return 0;
+}
+#else
+static inline PyObject *reduce_by_name(PyObject *function, PyObject *Py_UNUSED(unused)) {
+    return Py_NewRef(((PyFunctionObject *)function)->func_qualname);
+}
+
+/* 3.11 runs exact functions inline, whatever their vectorcall, so the object gets a subtype. */
+static inline int redirect_function(PyObject *function, vectorcallfunc call, bool away) {
+    static PyMethodDef methods[] = {{"__reduce__", reduce_by_name, METH_NOARGS, NULL}, {0}};
+    static PyTypeObject subtype = {
+        PyVarObject_HEAD_INIT(NULL, 0).tp_name = "function",
+        .tp_base = &PyFunction_Type,
+        .tp_methods = methods,
+    };
+    if (!subtype.tp_dict) {
+        /* Its own `__doc__` would hide the function's. */
+        if (PyType_Ready(&subtype) < 0 || PyDict_DelItemString(subtype.tp_dict, "__doc__") < 0) {
+            return -1;
+        }
+        PyType_Modified(&subtype);
+    }
+    Py_SET_TYPE(function, away ? &subtype : &PyFunction_Type);
+    ((PyFunctionObject *)function)->vectorcall = call;
+    ((PyFunctionObject *)function)->func_version = 0;
+    return 0;
+}
+#endif

@@ -1,0 +1,55 @@
+/* What the recorder's source files offer to the module and to each other. */
+#pragma once
+
+#include "sites.h"
+
+/* Each adds its types and functions to the module. */
+int zone_init(PyObject *module);
+int marked_init(PyObject *module);
+int proxies_init(PyObject *module);
+int marks_init(PyObject *module);
+int runtime_init(PyObject *module);
+int auto_init(PyObject *module);
+int tracer_init(PyObject *module);
+int generators_init(PyObject *module);
+
+/* A callable that runs inside a zone. */
+typedef struct {
+    PyObject_HEAD
+    vectorcallfunc vectorcall;
+    PyObject *function;
+    vectorcallfunc call; /* runs `function` */
+    const void *code;    /* of the Python function behind it, if there is one */
+    _Atomic uint64_t site; /* epoch << 32 | site */
+    PyObject *name;
+    uint64_t options;
+    PyObject *bind_arguments; /* gives the (name, value) pairs to record, or NULL */
+    int mode;
+    PyObject *weak_references;
+} Marked;
+
+enum {
+    MODE_CALL,
+    MODE_RESUMABLE,       /* returns a generator or coroutine, and runs nothing before that */
+    MODE_MAYBE_RESUMABLE, /* another decorator stands between us and such a function */
+};
+
+uint32_t marked_resolve(Marked *marked, Thread *thread);
+int write_arguments(const ZoneRef *zone, PyObject *pairs);
+
+HOT uint32_t marked_site(Marked *marked, Thread *thread) {
+    uint64_t cached = load_relaxed(&marked->site);
+    if (likely(cached >> 32 == thread->identity >> 32 && thread->named)) return (uint32_t)cached;
+    return marked_resolve(marked, thread);
+}
+
+/* Wraps a generator, coroutine or async generator. Takes over `inner` and `begun`. */
+bool is_resumable(PyObject *object);
+PyObject *proxy_new(Marked *marked, PyObject *inner, const ZoneRef *begun, PyObject *arguments);
+
+/* A call through C uses stack that a plain Python call does not. */
+HOT bool stack_is_deep(void) {
+    return unlikely((uintptr_t)__builtin_frame_address(0) - 1 < locals.stack_deep - 1);
+}
+int deep_call_enter(void);
+void deep_call_leave(void);

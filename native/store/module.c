@@ -1,0 +1,19 @@
+/* `tickscope.store._kernels`. Its functions are described in `_kernels.pyi`. */
+#include "kernels.h"
+
+static int module_exec(PyObject *module) {
+    return PyModule_AddType(module, &NestingType) < 0 ? -1 : PyModule_AddType(module, &TallyType);
+}
+
+static struct PyModuleDef definition = {
+    PyModuleDef_HEAD_INIT,
+    .m_name = "tickscope.store._kernels",
+    .m_methods = (PyMethodDef[]){
+        {"encode_events", encode_events, METH_VARARGS, NULL},
+        {"decode_events", decode_events, METH_VARARGS, NULL},
+        {0},
+    },
+    .m_slots = (PyModuleDef_Slot[]){{Py_mod_exec, module_exec}, NO_GIL_SLOT{0}},
+};
+
+PyMODINIT_FUNC PyInit__kernels(void) { return PyModuleDef_Init(&definition); }

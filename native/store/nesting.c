@@ -1,0 +1,275 @@
+/* Replays zone events into rows. The writer and every reader use this one state machine. */
+#include "kernels.h"
+
+typedef struct {
+    int64_t zone_id, parent_id, start_ns;
+    int64_t run_ns, child_ns; /* in its finished slices, and in its finished children */
+    int64_t slice_ns;         /* when the present slice began */
+    uint32_t track_id, site_id, depth, flags;
+    int64_t running_on; /* a track, or -1 while suspended */
+} OpenZone;
+
+#define SITE_CLASSES 256
+
+typedef struct {
+    VECTOR(OpenZone) stack;
+    /* Stack entries by the low bits of their site: zero rules out recursion without a search. */
+    uint32_t by_class[SITE_CLASSES];
+} Track;
+
+typedef struct {
+    PyObject_HEAD
+    Map tracks, suspended;
+    int64_t next_zone_id;
+} Nesting;
+
+static Track *get_track(Nesting *self, uint32_t track_id) {
+    Track *track = map_pointer(map_get(&self->tracks, track_id));
+    if (track) return track;
+    track = calloc(1, sizeof *track);
+    if (track && map_set(&self->tracks, track_id, map_value(track))) return track;
+    free(track);
+    return NULL;
+}
+
+static void free_track(Track *track) {
+    vector_free(&track->stack);
+    free(track);
+}
+
+/* Idle tracks keep no state, so a million short tasks cost nothing. */
+static void release_if_idle(Nesting *self, Track *track, uint32_t track_id) {
+    if (!track || track->stack.count) return;
+    map_delete(&self->tracks, track_id);
+    free_track(track);
+}
+
+static bool push(Track *track, const OpenZone *zone) {
+    OpenZone *top = vector_push(&track->stack);
+    if (!top) return false;
+    *top = *zone;
+    track->by_class[zone->site_id % SITE_CLASSES]++;
+    return true;
+}
+
+static bool park(Nesting *self, const OpenZone *zone) {
+    OpenZone *copy = map_pointer(map_get(&self->suspended, (uint64_t)zone->zone_id));
+    if (!copy && (copy = malloc(sizeof *copy)) &&
+        !map_set(&self->suspended, (uint64_t)zone->zone_id, map_value(copy))) {
+        free(copy);
+        return false;
+    }
+    if (!copy) return false;
+    *copy = *zone;
+    copy->running_on = -1;
+    return true;
+}
+
+HOT bool is_on_stack(const Track *track, uint32_t site_id) {
+    if (likely(!track->by_class[site_id % SITE_CLASSES])) return false;
+    for (size_t index = track->stack.count; index--;) {
+        if (track->stack.items[index].site_id == site_id) return true;
+    }
+    return false;
+}
+
+HOT bool begin(Nesting *self, Track *track, const ZoneEvent *event) {
+    uint32_t site_id = event->code - ZONE_BEGIN;
+    if (!vector_reserve(&track->stack, 1)) return false;
+    const OpenZone *parent = track->stack.count ? vector_last(&track->stack) : NULL;
+    track->stack.items[track->stack.count] = (OpenZone){
+        .zone_id = self->next_zone_id,
+        .parent_id = parent ? parent->zone_id : -1,
+        .start_ns = event->time_ns,
+        .slice_ns = event->time_ns,
+        .track_id = event->track_id,
+        .site_id = site_id,
+        .depth = parent ? parent->depth + 1 : 0,
+        .flags = is_on_stack(track, site_id) ? FLAG_RECURSIVE : 0,
+        .running_on = event->track_id,
+    };
+    self->next_zone_id = plus(self->next_zone_id, 1);
+    track->stack.count++;
+    track->by_class[site_id % SITE_CLASSES]++;
+    return true;
+}
+
+HOT int64_t clamp(int64_t value, int64_t most) { return value < 0 ? 0 : value > most ? most : value; }
+
+HOT OpenZone *end_slice(Track *track, int64_t time_ns) {
+    OpenZone *zone = &track->stack.items[--track->stack.count];
+    int64_t length = clamp(minus(time_ns, zone->slice_ns), INT64_MAX);
+    zone->run_ns = plus(zone->run_ns, length);
+    track->by_class[zone->site_id % SITE_CLASSES]--;
+    if (track->stack.count) zone[-1].child_ns = plus(zone[-1].child_ns, length);
+    return zone;
+}
+
+HOT ZoneRow finish(const OpenZone *zone, int64_t time_ns, bool abandoned) {
+    int64_t dur_ns = clamp(minus(time_ns, zone->start_ns), INT64_MAX);
+    int64_t run_ns = clamp(zone->run_ns, dur_ns);
+    return (ZoneRow){
+        zone->zone_id,  zone->parent_id, zone->start_ns,
+        dur_ns,         clamp(minus(run_ns, zone->child_ns), run_ns), run_ns,
+        zone->track_id, zone->site_id,   zone->depth,
+        zone->flags | (abandoned ? FLAG_OPEN : 0),
+    };
+}
+
+static bool resume(Nesting *self, Track *track, const ZoneEvent *event, const char **fault) {
+    OpenZone *zone = map_pointer(map_get(&self->suspended, (uint64_t)event->zone_id));
+    if (!zone) {
+        *fault = "a zone is resumed that was not suspended";
+        return false;
+    }
+    zone->slice_ns = event->time_ns;
+    zone->running_on = event->track_id;
+    if (!push(track, zone)) return false;
+    map_delete(&self->suspended, (uint64_t)event->zone_id);
+    free(zone);
+    return true;
+}
+
+/* Returns the number of rows, or -1 with an exception. */
+static Py_ssize_t replay(Nesting *self, const ZoneEvent *events, Py_ssize_t count, ZoneRow *rows) {
+    ZoneRow *row = rows;
+    Track *track = NULL;
+    uint32_t track_id = 0;
+    const char *fault = NULL;
+    bool fine = true;
+    for (const ZoneEvent *event = events; fine && event < events + count; event++) {
+        if (unlikely(!track || event->track_id != track_id)) {
+            release_if_idle(self, track, track_id);
+            track_id = event->track_id;
+            if (!(track = get_track(self, track_id))) return PyErr_NoMemory(), -1;
+        }
+        if (event->code >= ZONE_BEGIN) {
+            fine = begin(self, track, event);
+        } else if (likely(event->code <= ZONE_ABANDON && track->stack.count)) {
+            *row++ = finish(end_slice(track, event->time_ns), event->time_ns, event->code == ZONE_ABANDON);
+        } else if (event->code == ZONE_RESUME) {
+            fine = resume(self, track, event, &fault);
+        } else if (event->code == ZONE_SUSPEND && track->stack.count) {
+            fine = park(self, end_slice(track, event->time_ns));
+        } else {
+            fault = "a zone ends that had not begun";
+            fine = false;
+        }
+    }
+    release_if_idle(self, track, track_id);
+    if (fine) return row - rows;
+    if (fault) return PyErr_SetString(PyExc_ValueError, fault), -1;
+    return PyErr_NoMemory(), -1;
+}
+
+static PyObject *nesting_apply(Nesting *self, PyObject *arguments) {
+    Py_buffer events, rows;
+    if (!PyArg_ParseTuple(arguments, "y*w*", &events, &rows)) return NULL;
+    Py_ssize_t count = item_count(&events, sizeof(ZoneEvent)), room = item_count(&rows, sizeof(ZoneRow));
+    if (room >= 0 && room < count) PyErr_SetString(PyExc_ValueError, "too little room for rows");
+    if (!PyErr_Occurred()) count = replay(self, events.buf, count, rows.buf);
+    PyBuffer_Release(&events);
+    PyBuffer_Release(&rows);
+    return PyErr_Occurred() ? NULL : PyLong_FromSsize_t(count);
+}
+
+typedef VECTOR(OpenZone) OpenZones;
+
+static bool add_zones(OpenZones *found, const OpenZone *zones, size_t count) {
+    if (!count) return true;
+    if (!vector_reserve(found, count)) return false;
+    memcpy(found->items + found->count, zones, count * sizeof *zones);
+    found->count += count;
+    return true;
+}
+
+static bool add_stack(OpenZones *found, const Track *track) {
+    return !track || add_zones(found, track->stack.items, track->stack.count);
+}
+
+static PyObject *zones_to_bytes(OpenZones *found, bool fine) {
+    PyObject *bytes = fine ? vector_to_bytes(found) : PyErr_NoMemory();
+    vector_free(found);
+    return bytes;
+}
+
+static PyObject *nesting_open_zones(Nesting *self, PyObject *Py_UNUSED(unused)) {
+    OpenZones found = {0};
+    bool fine = true;
+    map_each(slot, &self->tracks) fine &= add_stack(&found, map_pointer(slot->value));
+    map_each(slot, &self->suspended) fine &= add_zones(&found, map_pointer(slot->value), 1);
+    return zones_to_bytes(&found, fine);
+}
+
+static PyObject *nesting_needed_by(Nesting *self, PyObject *arguments) {
+    Py_buffer buffer;
+    if (!PyArg_ParseTuple(arguments, "y*", &buffer)) return NULL;
+    const ZoneEvent *events = buffer.buf;
+    Py_ssize_t count = item_count(&buffer, sizeof *events);
+    OpenZones found = {0};
+    Map tracks_seen = {0}, zones_seen = {0};
+    bool fine = true;
+    for (Py_ssize_t index = 0; index < count; index++) {
+        uint32_t track_id = events[index].track_id;
+        if (unlikely(!index || track_id != events[index - 1].track_id) && !map_get(&tracks_seen, track_id)) {
+            fine &= map_set(&tracks_seen, track_id, 1) &&
+                    add_stack(&found, map_pointer(map_get(&self->tracks, track_id)));
+        }
+        if (likely(events[index].code != ZONE_RESUME)) continue;
+        uint64_t zone_id = (uint64_t)events[index].zone_id;
+        const OpenZone *zone = map_pointer(map_get(&self->suspended, zone_id));
+        if (zone && !map_get(&zones_seen, zone_id)) {
+            fine &= map_set(&zones_seen, zone_id, 1) && add_zones(&found, zone, 1);
+        }
+    }
+    PyBuffer_Release(&buffer);
+    map_free(&tracks_seen);
+    map_free(&zones_seen);
+    return count < 0 ? NULL : zones_to_bytes(&found, fine);
+}
+
+static PyObject *nesting_next_zone_id(Nesting *self, PyObject *Py_UNUSED(unused)) {
+    return PyLong_FromLongLong(self->next_zone_id);
+}
+
+static PyObject *nesting_new(PyTypeObject *type, PyObject *arguments, PyObject *Py_UNUSED(keywords)) {
+    Py_buffer buffer;
+    long long next_zone_id;
+    if (!PyArg_ParseTuple(arguments, "y*L", &buffer, &next_zone_id)) return NULL;
+    const OpenZone *zones = buffer.buf;
+    Py_ssize_t count = item_count(&buffer, sizeof *zones);
+    Nesting *self = count < 0 ? NULL : (Nesting *)type->tp_alloc(type, 0);
+    if (self) self->next_zone_id = next_zone_id;
+    for (Py_ssize_t index = 0; self && index < count; index++) {
+        const OpenZone *zone = &zones[index];
+        Track *track = zone->running_on < 0 ? NULL : get_track(self, (uint32_t)zone->running_on);
+        if (!(zone->running_on < 0 ? park(self, zone) : track && push(track, zone))) {
+            Py_CLEAR(self);
+            PyErr_NoMemory();
+        }
+    }
+    PyBuffer_Release(&buffer);
+    return (PyObject *)self;
+}
+
+static void nesting_dealloc(Nesting *self) {
+    map_each(slot, &self->tracks) free_track(map_pointer(slot->value));
+    map_each(slot, &self->suspended) free(map_pointer(slot->value));
+    map_free(&self->tracks);
+    map_free(&self->suspended);
+    Py_TYPE(self)->tp_free(self);
+}
+
+PyTypeObject NestingType = {
+    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "tickscope.store._kernels.Nesting",
+    .tp_basicsize = sizeof(Nesting),
+    .tp_new = nesting_new,
+    .tp_dealloc = (destructor)nesting_dealloc,
+    .tp_methods = (PyMethodDef[]){
+        {"apply", METHOD(nesting_apply), METH_VARARGS, NULL},
+        {"open_zones", METHOD(nesting_open_zones), METH_NOARGS, NULL},
+        {"needed_by", METHOD(nesting_needed_by), METH_VARARGS, NULL},
+        {"next_zone_id", METHOD(nesting_next_zone_id), METH_NOARGS, NULL},
+        {0},
+    },
+};

@@ -1,0 +1,39 @@
+"""A real-time frame profiler with nanosecond timestamps."""
+
+from __future__ import annotations
+
+from tickscope.model.errors import TickscopeError
+from tickscope.recorder._native import Zone, frame, frame_span, message, plot, section, zone
+from tickscope.recorder.control import app_info, is_recording, record, start, stop
+
+TYPE_CHECKING = False  # importing `typing` would take longer than all of this package
+if TYPE_CHECKING:
+    from os import PathLike
+
+    from tickscope.query.trace import Trace
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "TickscopeError",
+    "Zone",
+    "app_info",
+    "frame",
+    "frame_span",
+    "is_recording",
+    "message",
+    "open",
+    "plot",
+    "record",
+    "section",
+    "start",
+    "stop",
+    "zone",
+]
+
+
+def open(path: str | PathLike[str]) -> Trace:
+    """Open a trace for reading. It may be cut short, damaged or still growing."""
+    from tickscope.query.trace import Trace
+
+    return Trace(path)

@@ -1,0 +1,5 @@
+import sys
+
+from tickscope.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,1 @@
+"""The `tickscope` command: one module for each subcommand."""

@@ -1,0 +1,62 @@
+"""Print the rows of one table of a trace."""
+
+import argparse
+import csv
+import io
+import json
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import tickscope
+from tickscope.cli.output import is_terminal, json_value, printable, progress_bar, say
+from tickscope.model.tables import COLUMNS
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE")
+    parser.add_argument("name", metavar="NAME", help=", ".join(COLUMNS))
+    parser.add_argument("--format", choices=("csv", "jsonl"), default="csv", help="default: csv")
+
+
+def _csv_cell(value: Any) -> Any:
+    if isinstance(value, str):
+        # The apostrophe keeps a spreadsheet from running the text.
+        return "'" + value if value.startswith(_FORMULA_STARTS) else value
+    return json.dumps(value) if isinstance(value, bool | list) else value
+
+
+def _terminal_cell(value: Any) -> Any:
+    return _csv_cell(printable(value) if isinstance(value, str) else value)
+
+
+def main(arguments: argparse.Namespace) -> int:
+    on_terminal = is_terminal(sys.stdout)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(
+            encoding="utf-8", errors="backslashreplace", newline="", write_through=False
+        )
+    with tickscope.open(arguments.file) as trace:
+        table = trace.table(arguments.name)
+        writer = csv.writer(sys.stdout)
+        convert: Callable[[Any], Any] = json_value
+        if arguments.format == "csv":
+            convert = _terminal_cell if on_terminal else _csv_cell
+            writer.writerow(table.columns)
+        for batch in table.batches(iter if on_terminal else progress_bar):
+            columns = [
+                column.tolist() if column.dtype.kind in "iu" else map(convert, column.tolist())
+                for column in batch.values()
+            ]
+            rows = zip(*columns, strict=True)
+            if arguments.format == "csv":
+                writer.writerows(rows)
+            else:
+                sys.stdout.writelines(
+                    json.dumps(dict(zip(batch, row, strict=True))) + "\n" for row in rows
+                )
+        for problem in trace.table("problems") if arguments.name != "problems" else ():
+            say(f"{problem['kind']} ({problem['count']:,}): {problem['detail']}")
+    return 0

@@ -1,0 +1,1 @@
+"""The detached process that drains the recorders and writes the trace."""

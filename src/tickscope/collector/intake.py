@@ -1,0 +1,138 @@
+"""Moves what recorders write in the arena into the trace."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+from typing import Any
+
+import numpy as np
+
+from tickscope.collector._drain import Drain
+from tickscope.collector.marks import Marks
+from tickscope.collector.processes import Processes, describe
+from tickscope.collector.sites import Sites
+from tickscope.collector.timebase import Timebase
+from tickscope.model.channel import Channel
+from tickscope.model.problems import PROBLEMS
+from tickscope.store import zone_chunks, zone_layout
+from tickscope.store.reader import TraceReader
+from tickscope.store.writer import CHUNK_EVENTS, TraceWriter
+
+if TYPE_CHECKING:
+    from tickscope.model.options import Options
+
+# Longer than a thread takes from reading the clock to publishing its event, unless it is preempted.
+_SETTLING_NS = 50_000_000
+_MOST_APP_INFO = 1000
+_BAD_FIELDS = (TypeError, ValueError, IndexError, AttributeError, OverflowError)
+
+
+class Intake:
+    def __init__(self, channel: Channel, options: Options, writer: TraceWriter) -> None:
+        self._writer = writer
+        self.drain = Drain(channel.descriptor, self, options["min_duration_ns"])
+        self._timebase = Timebase(self.drain, channel)
+        self._sites = Sites(writer, options["journal"])
+        self._marks = Marks(self.drain, writer)
+        self._inherited: dict[int, list[int]] = {}
+        self._settled_ns = -1
+        self.processes = Processes(writer)
+        self.unfound_zones = set(options["zones"])
+        self.event_count = 0
+
+    def continue_from(self, reader: TraceReader) -> None:
+        """Take over from a collector that died."""
+        for binding in self._sites.replay():
+            self.drain.bind_site(*binding)
+        self._marks.continue_from(reader)
+        self.drain.number_from(self._writer.nesting.next_zone_id())
+        open_zones = zone_chunks.open_zones_of(self._writer.nesting)
+        for track_id, zone_id in open_zones[["running_on", "zone_id"]].tolist():
+            self._inherited.setdefault(track_id, []).append(zone_id)
+        self.unfound_zones.clear()
+
+    def read(self) -> bool:
+        """One pass over the streams. True if it left nothing unread."""
+        now_ns = self.drain.now_ns()
+        self._timebase.adjust(now_ns)
+        words = max(CHUNK_EVENTS - self._writer.pending - 8192, 1)
+        if caught_up := self.drain.read(words, now_ns - _SETTLING_NS):
+            self._settled_ns = now_ns - _SETTLING_NS
+        self._collect()
+        for process_id in list(self.processes.ended):
+            self.retire(process_id, forced=False)
+        return caught_up
+
+    def save(self) -> None:
+        self._sites.save()
+        self._writer.flush()
+        self.drain.commit()
+
+    def retire(self, process_id: int, *, forced: bool) -> None:
+        member = self.processes.members[process_id]
+        seen_ns = member.ended_ns if member.exit_ns is None else member.exit_ns
+        end_ns = self.drain.retire(process_id, seen_ns or 0, forced)
+        if end_ns is None:
+            return
+        open_zones = self.drain.take_repairs()["open_zones"]
+        self._collect()
+        self._marks.end_process(process_id, end_ns)
+        process = self.processes.close(process_id, end_ns)
+        if open_zones:
+            detail = f"zones were still open in {describe(process)}: {process.cause}"
+            self._writer.report("open_zones", open_zones, detail)
+
+    def _collect(self) -> None:
+        events = np.frombuffer(self.drain.take_events(), zone_layout.EVENT)
+        self._writer.add_zone_events(events)
+        self.event_count += len(events) + self._marks.collect(self._settled_ns)
+        for kind, count in self.drain.take_repairs().items():
+            if count:
+                self._writer.report(kind, count)
+
+    # The drain calls these three.
+
+    def on_stream(self, stream: int, process_id: int, os_thread: int) -> tuple[int, list[int]]:
+        self.processes.add_thread(stream, process_id, os_thread)
+        return stream, self._inherited.pop(stream, [])
+
+    def on_site(self, site: int, fields: list[Any]) -> None:
+        try:
+            self.drain.bind_site(site, *self._sites.add(site, fields))
+        except _BAD_FIELDS:
+            self._writer.report("unknown_sites")
+
+    def on_fact(self, process_id: int, track_id: int, time_ns: int, fields: list[Any]) -> None:
+        member = self.processes.members.get(process_id)
+        match fields:
+            case [
+                "process",
+                int(pid),
+                int(parent),
+                int(space),
+                str(command),
+                int(count),
+                str(python),
+            ] if 0 < pid < 2**31:
+                self.processes.announce(
+                    process_id, time_ns, pid, parent, space, command, count, python
+                )
+            case ["thread", int(os_thread), str(name)]:
+                self.processes.name_thread(process_id, time_ns, os_thread, name)
+            case ["exit", str() | None as exception] if member is not None:
+                member.exit_ns, member.exception = time_ns, exception
+            case ["left", str(output)]:
+                self.processes.end(process_id, time_ns, "left for its own recording")
+                self._writer.report(
+                    "nested_recording", 1, f"a part of the program is in {output} instead"
+                )
+            case ["app_info", str(text)]:
+                notes = self._writer.definitions.rows["notes"].values()
+                if len(notes) < _MOST_APP_INFO and ("app_info", text) not in notes:
+                    self._writer.note("app_info", text)
+            case ["found", str(name)]:
+                self.unfound_zones.discard(name)
+            case ["problem", str(kind), str(detail)] if kind in PROBLEMS:
+                self._writer.report(kind, 1, detail)
+            case _:
+                self._writer.report("damaged_streams")

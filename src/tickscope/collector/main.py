@@ -1,0 +1,170 @@
+"""The collector process: set-up, its answer to whoever started it, and clearing up."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+import ast
+import contextlib
+import itertools
+import os
+import resource
+import signal
+import stat
+import time
+from datetime import UTC, datetime
+from typing import NoReturn
+
+from tickscope.collector import arena, system, timebase
+from tickscope.collector.recording import Recording
+from tickscope.model import channel as states
+from tickscope.model.channel import CLOCKS, COLLECTOR_VARIABLE, Channel
+from tickscope.model.errors import OutputExistsError, RecordingError, TickscopeError
+from tickscope.store.log import StoppedError
+from tickscope.store.reader import TraceReader
+from tickscope.store.writer import TraceWriter
+
+if TYPE_CHECKING:
+    from tickscope.model.options import Options
+
+_SLOW_CLOCK_NS = 400
+
+
+def _create_trace(options: Options) -> TraceWriter:
+    """Sets `options["output"]` to the name that was taken."""
+    path = options["output"]
+    stem, extension = os.path.splitext(path)
+    try:
+        if os.path.exists(path) and not stat.S_ISREG(os.stat(path).st_mode):
+            raise RecordingError(f"cannot write the trace to {path}, which is not a file")
+        if options["force"]:
+            # A new file, so that whoever is reading the old one can finish.
+            path = os.path.realpath(path) if os.path.islink(path) else path
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(path)
+        for number in itertools.count(2):
+            with contextlib.suppress(FileExistsError):
+                writer = TraceWriter.create(path, max_bytes=options["max_size"])
+                options["output"] = path
+                return writer
+            if not options["numbered"]:
+                break
+            path = f"{stem}-{number}{extension}"
+    except StoppedError as error:
+        os.unlink(path)
+        raise RecordingError(f"cannot write {path}: {error.detail}; choose another place") from None
+    except OSError as error:
+        raise RecordingError(
+            f"cannot write {path}: {error.strerror}; choose another place"
+        ) from None
+    raise OutputExistsError(
+        f"{path} exists; choose another name, or overwrite it with -f (force=True)"
+    )
+
+
+def _describe_machine(writer: TraceWriter, channel: Channel) -> None:
+    machine, clock, cost_ns = os.uname(), CLOCKS[channel["clock"]], timebase.read_cost_ns()
+    for key, value in {
+        "started": datetime.now(UTC).isoformat(timespec="milliseconds"),
+        "host": machine.nodename,
+        "system": f"{machine.sysname} {machine.release} {machine.machine}",
+        "cpus": os.cpu_count(),
+        "clock": clock,
+        "system_clock_cost_ns": round(cost_ns),
+        "monotonic_origin_ns": channel["origin_ns"],
+        "arena": channel.path,
+    }.items():
+        writer.note(key, value)
+    if clock == "monotonic" and cost_ns > _SLOW_CLOCK_NS:
+        writer.report(
+            "slow_clock",
+            1,
+            (
+                f"reading the clock takes {cost_ns:.0f} ns here, twice for each zone; "
+                "mark longer stretches, or give the machine a faster clock source"
+            ),
+        )
+
+
+def _begin(options: Options) -> tuple[Channel, Options, TraceWriter, Recording]:
+    channel = arena.create(options["buffer_size"])
+    try:
+        writer = _create_trace(options)
+    except TickscopeError:
+        os.unlink(channel.path)
+        raise
+    options["journal"] = arena.journal_path(channel.path)
+    clock = options["clock"] or ("cycles" if system.kernel_trusts_cycle_counter() else "monotonic")
+    channel["clock"], channel["wait_when_full"] = CLOCKS.index(clock), options["wait"]
+    channel.write_options(options)
+    recording = Recording(channel, options, writer)
+    _describe_machine(writer, channel)
+    writer.note("owner_pid", options["owner_pid"])
+    channel["state"] = states.RECORDING
+    return channel, options, writer, recording
+
+
+def _take_over(arena_path: str, output: str) -> tuple[Channel, Options, TraceWriter, Recording]:
+    try:
+        channel = Channel(arena_path)
+    except OSError:
+        raise RecordingError("its shared memory is gone, so there is nothing to recover") from None
+    if channel["magic"] != states.MAGIC or os.fstat(channel.descriptor).st_uid != os.geteuid():
+        raise RecordingError("its shared memory belongs to another user or version")
+    if not arena.lock(channel):
+        raise RecordingError("its collector is still running")
+    options, reader = channel.read_options(), TraceReader(output)
+    notes = dict(reader.definitions["notes"].values())
+    if notes.get("monotonic_origin_ns", channel["origin_ns"]) != channel["origin_ns"]:
+        raise RecordingError("the trace was replaced by that of another recording")
+    if reader.is_finished or reader.stop_reason:
+        arena.remove(arena_path, options["journal"])
+        raise RecordingError("the trace was already closed")
+    writer = TraceWriter.resume(reader, max_bytes=options["max_size"])
+    recording = Recording(channel, options, writer)
+    recording.intake.continue_from(reader)
+    writer.report("collector_died")
+    return channel, options, writer, recording
+
+
+def _reply(*fields: str) -> None:
+    line = " ".join(os.fsencode(field).hex() for field in fields)
+    with contextlib.suppress(OSError):
+        os.write(1, f"\n{line}\0".encode())
+    nowhere = os.open(os.devnull, os.O_WRONLY)
+    os.dup2(nowhere, 1)
+    os.dup2(nowhere, 2)
+
+
+def main() -> NoReturn:
+    # A pipe or a lock of the program's must not stay open because of us.
+    soft_limit, hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
+    os.closerange(3, min(max(soft_limit, 1024), 1 << 20))
+    with contextlib.suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard_limit, hard_limit))
+    os.chdir("/")
+    request = ast.literal_eval(os.environ[COLLECTOR_VARIABLE])
+    try:
+        channel, options, writer, recording = (
+            _take_over(*request) if isinstance(request, tuple) else _begin(request)
+        )
+    except TickscopeError as error:
+        _reply(type(error).__name__, str(error))
+        os._exit(1)
+
+    # A service manager signals every process of a unit. The program's own end is what counts.
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, lambda *_: recording.end_soon())
+    writer.note("collector_pid", os.getpid())
+    with contextlib.suppress(StoppedError):  # the loop meets it again, and says so
+        writer.flush()
+    channel["heartbeat_ns"] = time.clock_gettime_ns(time.CLOCK_MONOTONIC)
+    _reply("ready", channel.path, options["output"])
+    try:
+        recording.run()
+    except Exception as error:
+        channel["state"] = states.STOPPED
+        channel.write_notice(f"the collector failed, and the trace is cut short: {error!r}")
+        recording.wait_for_owner()
+    arena.remove(channel.path, options["journal"])
+    channel["state"] = states.FINISHED
+    os._exit(0)

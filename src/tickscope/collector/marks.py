@@ -1,0 +1,179 @@
+"""Turns the drain's marks into rows of frames, sections, plots, messages and attributes."""
+
+from collections import defaultdict
+
+import numpy as np
+
+from tickscope.collector._drain import Drain
+from tickscope.model.tables import STORED, VALUE_TYPES, Section, Site, Track
+from tickscope.store.columns import Array, Texts
+from tickscope.store.reader import TraceReader
+from tickscope.store.writer import TraceWriter
+
+# Mirrors Mark in native/collector/drain.h.
+_MARK = np.dtype(
+    [(name, np.int64) for name in ("time_ns", "zone_id", "bits")]
+    + [(name, np.uint32) for name in ("track_id", "site_id", "text_length")]
+    + [("type", np.uint16), ("value_type", np.uint16)]
+)
+_FRAME, _PLOT, _MESSAGE, _OPEN, _CLOSE = range(5)
+_ATTRIBUTES, _MESSAGES, _OTHERS = range(3)
+_FRAME_COLUMNS = STORED["frames"].columns.split()
+
+
+class Marks:
+    def __init__(self, drain: Drain, writer: TraceWriter) -> None:
+        self._drain, self._writer = drain, writer
+        self._definitions = writer.definitions.rows
+        self._waiting = np.empty(0, _MARK)
+        self._last_marks: dict[tuple[int, int], int] = {}  # by process and frame set
+        self._next_index: dict[tuple[int, int], int] = defaultdict(int)
+        self._open: dict[int, dict[int, tuple[int, int, int]]] = defaultdict(dict)
+        self._next_section = max(self._definitions["sections"], default=0) + 1
+        self._frames: list[tuple[int, ...]] = []
+
+    def continue_from(self, reader: TraceReader) -> None:
+        for frame in reader.frames(STORED["frames"].tag):
+            columns = reader.rows("frames", frame)
+            keys = zip(columns["process_id"].tolist(), columns["site_id"].tolist(), strict=True)
+            self._next_index.update(zip(keys, (columns["index"] + 1).tolist(), strict=True))
+        # Their tokens are lost, so they are kept apart from real ones, which are never negative.
+        for section_id, section in self._definitions["sections"].items():
+            if section.end_ns is None:
+                self._open[section.process_id][-section_id] = (0, section.start_ns, section_id)
+
+    def collect(self, settled_ns: int) -> int:
+        """Move what the drain holds into the writer. Returns the number of marks."""
+        attributes, texts = self._take(_ATTRIBUTES)
+        if len(attributes):
+            columns = {
+                name: attributes[name] for name in ("zone_id", "site_id", "track_id", "bits")
+            }
+            self._writer.add_rows(
+                "attributes", {**columns, "type": attributes["value_type"], "text": texts}
+            )
+        messages, texts = self._take(_MESSAGES)
+        if len(messages):
+            columns = {name: messages[name] for name in ("site_id", "track_id", "time_ns")}
+            self._writer.add_rows("messages", {**columns, "text": texts})
+        others, _ = self._take(_OTHERS)
+        if len(others):
+            is_plot = others["type"] == _PLOT
+            self._add_plots(others[is_plot])
+            self._waiting = np.concatenate([self._waiting, others[~is_plot]])
+        self._pair(settled_ns)
+        return len(attributes) + len(messages) + len(others)
+
+    def end_process(self, process_id: int, time_ns: int) -> None:
+        self._pair(time_ns, process_id)
+        for site_id, start_ns, section_id in self._open.pop(process_id, {}).values():
+            self._close(process_id, site_id, start_ns, section_id, time_ns, is_open=True)
+        self._write_frames()
+
+    def _take(self, group: int) -> tuple[Array, Texts]:
+        rows, text = self._drain.take_marks(group)
+        marks = np.frombuffer(rows, _MARK)
+        return marks, Texts(marks["text_length"], text)
+
+    def _add_plots(self, points: Array) -> None:
+        bits = np.ascontiguousarray(points["bits"])
+        is_float = points["value_type"] == VALUE_TYPES.index("float")
+        columns = {name: points[name] for name in ("site_id", "track_id", "time_ns")}
+        self._writer.add_rows(
+            "plots", {**columns, "value": np.where(is_float, bits.view(np.float64), bits)}
+        )
+
+    def _pair(self, settled_ns: int, only_process: int | None = None) -> None:
+        """Marks from different threads are put in order once none can still arrive before them."""
+        if not len(self._waiting):
+            return
+        track_ids, places = np.unique(self._waiting["track_id"], return_inverse=True)
+        tracks = [
+            self._definitions["tracks"].get(track_id, Track()) for track_id in track_ids.tolist()
+        ]
+        processes = np.array([track.process_id for track in tracks])[places]
+        is_due = self._waiting["time_ns"] <= settled_ns
+        if only_process is not None:
+            is_due &= processes == only_process
+        due, processes, self._waiting = (
+            self._waiting[is_due],
+            processes[is_due],
+            self._waiting[~is_due],
+        )
+        order = np.argsort(due["time_ns"], kind="stable")
+        due, processes = due[order], processes[order]
+
+        is_frame = due["type"] == _FRAME
+        sets = processes << 32 | due["site_id"]
+        for key in np.unique(sets[is_frame]).tolist():
+            self._add_frames(key >> 32, key & 0xFFFFFFFF, due["time_ns"][is_frame & (sets == key)])
+        intervals = due[~is_frame][["type", "site_id", "bits", "time_ns"]].tolist()
+        for process_id, mark in zip(processes[~is_frame].tolist(), intervals, strict=True):
+            self._add_interval_mark(process_id, *mark)
+        self._write_frames()
+
+    def _add_frames(self, process_id: int, site_id: int, times: Array) -> None:
+        key = (process_id, site_id)
+        if key in self._last_marks:
+            if late := int((times < self._last_marks[key]).sum()):
+                self._writer.report("late_frames", late)
+            times = np.concatenate([[self._last_marks[key]], times[late:]])
+        self._last_marks[key] = int(times[-1])
+        count, first = len(times) - 1, self._next_index[key]
+        self._next_index[key] += count
+        values = [
+            np.full(count, site_id),
+            np.full(count, process_id),
+            np.arange(first, first + count),
+        ]
+        values += [times[:-1], np.diff(times), np.zeros(count, np.int64)]
+        self._writer.add_rows("frames", dict(zip(_FRAME_COLUMNS, values, strict=True)))
+
+    def _add_interval_mark(
+        self, process_id: int, kind: int, site_id: int, token: int, time_ns: int
+    ) -> None:
+        site = self._definitions["sites"].get(site_id, Site())
+        open_intervals = self._open[process_id]
+        if kind == _OPEN:
+            section_id = 0
+            if site.kind == "section":
+                section_id, self._next_section = self._next_section, self._next_section + 1
+                self._writer.define("sections", section_id, Section(process_id, site.name, time_ns))
+            open_intervals[token] = (site_id, time_ns, section_id)
+            return
+        if token not in open_intervals:
+            sections = self._definitions["sections"]
+            inherited = [
+                key for key in open_intervals if key < 0 and sections[-key].name == site.name
+            ]
+            token = min(inherited, default=token)
+        if token in open_intervals:
+            self._close(process_id, *open_intervals.pop(token), time_ns, is_open=False)
+        else:
+            self._writer.report("unmatched_ends")
+
+    def _close(
+        self,
+        process_id: int,
+        site_id: int,
+        start_ns: int,
+        section_id: int,
+        end_ns: int,
+        *,
+        is_open: bool,
+    ) -> None:
+        if section_id:
+            section = self._definitions["sections"][section_id]
+            self._writer.define(
+                "sections", section_id, section._replace(end_ns=end_ns, open=is_open)
+            )
+            return
+        index = self._next_index[process_id, site_id]
+        self._next_index[process_id, site_id] += 1
+        self._frames.append((site_id, process_id, index, start_ns, end_ns - start_ns, is_open))
+
+    def _write_frames(self) -> None:
+        if self._frames:
+            columns = np.array(self._frames, np.int64).T
+            self._writer.add_rows("frames", dict(zip(_FRAME_COLUMNS, columns, strict=True)))
+            self._frames = []

@@ -1,0 +1,213 @@
+"""The collector's loop, from the first event to the finished file."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+import os
+import time
+
+from tickscope.collector import system
+from tickscope.collector.intake import Intake
+from tickscope.collector.processes import describe, describe_status
+from tickscope.collector.strays import Strays
+from tickscope.model import channel as states
+from tickscope.model.channel import BLOCK_BYTES, Channel
+from tickscope.model.problems import PROBLEMS
+from tickscope.model.units import format_duration
+from tickscope.store.log import StoppedError
+from tickscope.store.writer import CHUNK_EVENTS, TraceWriter
+
+if TYPE_CHECKING:
+    from tickscope.model.options import Options
+
+_SAVE_SECONDS = 0.25
+_STATUS_SECONDS = 0.05
+_GRACE_SECONDS = 1.0  # for descendants to end after the program has
+_SIGNAL_SECONDS = 10.0  # for the program to shut down after the same signal
+_LAST_READ_SECONDS = 5.0
+_BUSY_SLEEP, _IDLE_SLEEP = 0.001, 0.005
+_COUNTED_BY_RECORDERS = ("dropped_zones", "dropped_events", "bad_values", "cut_texts")
+
+
+class Recording:
+    def __init__(self, channel: Channel, options: Options, writer: TraceWriter) -> None:
+        self._channel, self._options, self._writer = channel, options, writer
+        self.intake = Intake(channel, options, writer)
+        self._processes = self.intake.processes
+        self._strays = Strays(options["owner_pid"])
+        self._owner = system.ExitWatch(options["owner_pid"])
+        self._root: system.ExitWatch | None = None
+        self._most_held = min(256, os.fstat(channel.descriptor).st_size // BLOCK_BYTES // 8)
+        self._save_due = self._status_due = 0.0
+        self._grace_ends: float | None = None
+        self._last_moment: float | None = None
+
+    def run(self) -> None:
+        try:
+            while not self._is_over():
+                self._step()
+            self._finish()
+        except StoppedError as error:
+            self._channel["state"] = states.STOPPED
+            self._writer.abort(error.reason, error.detail)
+            self._channel.write_notice(
+                PROBLEMS[error.reason] + (f" ({error.detail})" if error.detail else "")
+            )
+            self.wait_for_owner()
+
+    def wait_for_owner(self) -> None:
+        """The owner reads the notice through the arena, which goes when this process does."""
+        while not (
+            self._channel["stop_request"] or self._owner.has_ended() or self._is_told_to_end()
+        ):
+            time.sleep(_IDLE_SLEEP * 4)
+
+    def end_soon(self) -> None:
+        self._last_moment = self._last_moment or time.monotonic() + _SIGNAL_SECONDS
+
+    def _is_told_to_end(self) -> bool:
+        return self._last_moment is not None and time.monotonic() > self._last_moment
+
+    def _step(self) -> None:
+        events_before = self.intake.event_count
+        caught_up = self.intake.read()
+        self._save_if_due()
+        busy = self.intake.event_count - events_before > 1000
+        # Not caught up and nothing read: a stream waits for another's record.
+        pause = (
+            0 if busy and not caught_up else _BUSY_SLEEP if busy or not caught_up else _IDLE_SLEEP
+        )
+        for process_id in self._processes.wait(pause):
+            self._processes.end(process_id, self.intake.drain.now_ns())
+
+    def _save_if_due(self) -> None:
+        now = time.monotonic()
+        if now >= self._status_due:
+            self._status_due = now + _STATUS_SECONDS
+            self._exchange_status()
+        is_full = self._writer.pending >= CHUNK_EVENTS - 8192
+        held = self.intake.drain.held_blocks()
+        if (
+            is_full
+            or held >= self._most_held
+            or now >= self._save_due
+            or (held and self._channel["full"])
+        ):
+            self._save_due = now + _SAVE_SECONDS
+            self.intake.save()
+
+    def _exchange_status(self) -> None:
+        channel = self._channel
+        channel["heartbeat_ns"] = time.clock_gettime_ns(time.CLOCK_MONOTONIC)
+        channel["event_count"] = self.intake.event_count
+        channel["file_bytes"] = self._writer.size
+        channel["process_count"] = len(self._processes.rows)
+        for kind in _COUNTED_BY_RECORDERS:
+            if count := channel[kind]:
+                self._writer.report(kind, count, is_total=True)
+        if self._root is None and (root_pid := channel["root_pid"]):
+            self._root = system.ExitWatch(root_pid)
+
+    def _is_over(self) -> bool:
+        request = self._channel["stop_request"]
+        if request == states.STOP_NOW or self._is_told_to_end():
+            return True
+        if "children" not in self._options["disabled"] and not request:
+            self._strays.look(self._root.pid if self._root else None, self._processes.latest_by_pid)
+        if not request and not (
+            self._owner.has_ended() and (self._root is None or self._root.has_ended())
+        ):
+            return False
+        if self._grace_ends is None:
+            self._grace_ends = time.monotonic() + _GRACE_SECONDS
+            self.intake.read()
+        return not self._survivors() or time.monotonic() >= self._grace_ends
+
+    def _survivors(self) -> list[int]:
+        return [
+            process_id
+            for process_id, member in self._processes.members.items()
+            if member.ended_ns is None and member.exit_ns is None
+        ]
+
+    def _finish(self) -> None:
+        self._channel["state"] = states.STOPPED
+        deadline = time.monotonic() + _LAST_READ_SECONDS
+        events_before = -1
+        # Recorders stop at their next block, so this ends. The deadline is for damaged ones.
+        while not self.intake.read():
+            self._save_if_due()
+            if self.intake.event_count == events_before and time.monotonic() > deadline:
+                break
+            events_before = self.intake.event_count
+        for process_id in self._processes.wait(0):
+            self._processes.end(process_id, self.intake.drain.now_ns())
+
+        end_ns = self.intake.drain.now_ns()
+        for process_id in self._survivors():
+            if self._grace_ends is not None and process_id in self._processes.rows:
+                name = describe(self._processes.rows[process_id])
+                self._writer.report(
+                    "outlived", 1, f"{name} was still running when the program ended"
+                )
+            self._processes.end(process_id, end_ns, "running when the recording stopped")
+        for process_id in list(self._processes.members):
+            self._processes.end(process_id, end_ns)
+            self.intake.retire(process_id, forced=True)
+        self._report_outcome()
+        self._exchange_status()
+        self._writer.close(
+            max(end_ns, *(row.end_ns or 0 for row in self._processes.rows.values()), 0)
+        )
+        self._leave_notice()
+
+    def _report_outcome(self) -> None:
+        writer = self._writer
+        if status := self._channel["root_status"]:
+            writer.note("exit", describe_status(status - 1)[2])
+            if root_id := self._processes.latest_by_pid.get(self._channel["root_pid"]):
+                self._processes.set_status(root_id, status - 1)
+        for detail in self._strays.describe(self._processes.latest_by_pid):
+            writer.report("unfollowed_child", 1, detail)
+        if not self._processes.rows:
+            writer.report(
+                "nothing_recorded",
+                1,
+                (
+                    f"{PROBLEMS['nothing_recorded']}; the program's Python needs tickscope installed, "
+                    "and TICKSCOPE must not be off"
+                ),
+            )
+        for name in sorted(self.intake.unfound_zones):
+            writer.report(
+                "zone_not_found",
+                1,
+                (
+                    f"--zone {name} was never found; name a function as module.function or "
+                    "module.Class.method"
+                ),
+            )
+        if waited_ns := self._channel["waited_ns"]:
+            writer.report(
+                "waited",
+                1,
+                f"the program waited {format_duration(waited_ns)} for room in shared memory",
+            )
+
+    def _leave_notice(self) -> None:
+        """Losses that a user should hear of even without asking for a report."""
+        loud = (
+            "dropped_zones",
+            "dropped_events",
+            "collector_died",
+            "nothing_recorded",
+            "zone_not_found",
+            "hook_unavailable",
+            "slow_clock",
+        )
+        lines = [
+            f"{row.total:,} {row.detail}" if row.kind.startswith("dropped") else row.detail
+            for row in self._writer.definitions.rows["problems"].values()
+            if row.kind in loud
+        ]
+        self._channel.write_notice("\n".join(lines))

@@ -1,0 +1,89 @@
+"""Gives one id to each distinct site, however many processes define it."""
+
+import contextlib
+import marshal
+import os
+from collections.abc import Hashable, Iterator
+from typing import Any
+
+from tickscope.model.channel import SITE_KINDS
+from tickscope.model.options import LEVELS
+from tickscope.model.tables import Site
+from tickscope.store.writer import TraceWriter
+
+_MOST_SITES = 2_000_000
+_FORMATS = (None, "number", "bytes", "percent")
+_STORED_KINDS = {"function": "zone", "frame_span": "frame"}
+
+
+def _restyle(plot: Site, options: int) -> Site:
+    """Two bits each give format, step and fill. Zero leaves one as it was."""
+    style, color = options >> 16 & 0xFFFF, options >> 32
+    return plot._replace(
+        format=_FORMATS[style & 3] or plot.format,
+        step=(plot.step, False, True, True)[style >> 2 & 3],
+        fill=(plot.fill, False, True, True)[style >> 4 & 3],
+        color=color - 1 if color else plot.color,
+    )
+
+
+class Sites:
+    """A journal of the definitions lets a later collector rebuild this table, with the same ids."""
+
+    def __init__(self, writer: TraceWriter, journal: str) -> None:
+        self._writer, self._journal = writer, journal
+        self._ids: dict[Hashable, int] = {}
+        self._unsaved: list[tuple[int, list[Any]]] = []
+        self.rows: dict[int, Site] = writer.definitions.rows["sites"]
+
+    def add(self, site: int, fields: list[Any]) -> tuple[int, bool]:
+        """The store's id for a recorder's site, and whether it is automatic."""
+        answer = self._intern(*fields)
+        self._unsaved.append((site, fields))
+        return answer
+
+    def save(self) -> None:
+        unsaved, self._unsaved = self._unsaved, []
+        if unsaved:
+            flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NOFOLLOW
+            with (
+                contextlib.suppress(OSError),
+                open(os.open(self._journal, flags, 0o600), "ab") as file,
+            ):
+                marshal.dump(unsaved, file)
+
+    def replay(self) -> Iterator[tuple[int, int, bool]]:
+        with contextlib.suppress(OSError), open(self._journal, "r+b") as file:
+            while os.fstat(file.fileno()).st_uid == os.geteuid():
+                whole = file.tell()
+                try:
+                    entries = marshal.load(file)
+                except (EOFError, ValueError):
+                    file.truncate(whole)
+                    break
+                for site, fields in entries:
+                    yield site, *self._intern(*fields)
+        # Without the journal, new ids must still not collide with those in the trace.
+        while len(self._ids) < max(self.rows, default=0):
+            self._ids[len(self._ids)] = 0
+
+    def _intern(
+        self, options: int, name: str, function: str | None, file: str | None, line: int | None
+    ) -> tuple[int, bool]:
+        kind = SITE_KINDS[options & 0xFF]
+        color = (options >> 32) - 1 if options >> 32 else None
+        row = Site(_STORED_KINDS.get(kind, kind), str(name))
+        if kind in ("zone", "function", "auto", "c_call", "message"):
+            row = Site(row.kind, row.name, function, file, line, LEVELS[options >> 8 & 0xFF], color)
+        if row not in self._ids and len(self._ids) >= _MOST_SITES:
+            self._writer.report("too_many_sites")
+            row = Site(row.kind, "<too many names>")
+        if (site_id := self._ids.get(row)) is None:
+            site_id = self._ids[row] = len(self._ids) + 1
+            self._writer.define("sites", site_id, row)
+        if (
+            kind == "plot"
+            and (styled := _restyle(self.rows[site_id], options)) != self.rows[site_id]
+        ):
+            self._writer.define("sites", site_id, styled)
+        return site_id, kind in ("auto", "c_call")

@@ -1,0 +1,41 @@
+"""Notices Python processes that descend from the program but are not being recorded."""
+
+import shlex
+import time
+from collections.abc import Container, Iterator
+
+from tickscope.collector import system
+
+_INTERVAL = 0.04
+_TIME_SHARE = 0.005
+# These helpers run none of the program's code. The last is the signal witness of `run`.
+_HELPERS = ("multiprocessing.resource_tracker ", "multiprocessing.forkserver ", "sigwait([asked")
+
+
+class Strays:
+    """It looks now and then, so a process that lives for less than a tenth of a second can slip by."""
+
+    def __init__(self, owner_pid: int) -> None:
+        self._owner_pid = owner_pid
+        self._due = 0.0
+        self._sightings: dict[int, tuple[int, list[str]]] = {}
+
+    def look(self, root_pid: int | None, recorded: Container[int]) -> None:
+        if (start := time.monotonic()) < self._due:
+            return
+        unvisited = [root_pid] if root_pid else [*system.children_of(self._owner_pid)]
+        while unvisited:
+            pid = unvisited.pop()
+            unvisited += system.children_of(pid)
+            command = None if pid in recorded else system.python_command(pid)
+            if command and not any(helper in word for word in command for helper in _HELPERS):
+                self._sightings[pid] = (self._sightings.get(pid, (0, []))[0] + 1, command)
+        self._due = start + max(_INTERVAL, (time.monotonic() - start) / _TIME_SHARE)
+
+    def describe(self, recorded: Container[int]) -> Iterator[str]:
+        for pid, (times_seen, command) in self._sightings.items():
+            if times_seen > 1 and pid not in recorded:  # once may be a process that was starting
+                yield (
+                    f"`{shlex.join(command)[:200]}` (pid {pid}) was not recorded: it began before "
+                    "the recording, or ran with -S, an emptied environment or a Python without tickscope"
+                )

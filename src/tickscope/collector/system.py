@@ -1,0 +1,100 @@
+"""Everything that the collector asks of the operating system. Elsewhere than Linux it learns less."""
+
+import contextlib
+import fcntl
+import os
+import select
+import struct
+from collections.abc import Iterator
+from pathlib import Path
+
+_PIDFD_GET_INFO, _PIDFD_INFO_EXIT = 0xC040FF0B, 1 << 3
+_PIDFD_INFO = struct.Struct("=Q52xi")  # mask, exit status
+
+
+def _read(path: str) -> bytes:
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return file.read()
+    except OSError:
+        return b""
+
+
+def kernel_trusts_cycle_counter() -> bool:
+    source = _read("/sys/devices/system/clocksource/clocksource0/current_clocksource")
+    return source.strip() == b"tsc" and os.uname().machine == "x86_64"
+
+
+def pid_namespace() -> int:
+    try:
+        return os.stat("/proc/self/ns/pid").st_ino
+    except OSError:
+        return 0
+
+
+def reserve(descriptor: int, size: int) -> None:
+    """Claim real memory now. A sparse file would kill the program with SIGBUS once space ran out."""
+    if hasattr(os, "posix_fallocate"):
+        os.posix_fallocate(descriptor, 0, size)
+    else:
+        os.write(descriptor, bytes(size))
+
+
+def children_of(pid: int) -> Iterator[int]:
+    with contextlib.suppress(OSError):
+        for thread in os.listdir(f"/proc/{pid}/task"):
+            yield from map(int, _read(f"/proc/{pid}/task/{thread}/children").split())
+
+
+def python_command(pid: int) -> list[str] | None:
+    """The command line of a process, if it is a Python interpreter."""
+    try:
+        program = Path(os.readlink(f"/proc/{pid}/exe")).name
+    except OSError:
+        return None
+    command = _read(f"/proc/{pid}/cmdline").rstrip(b"\0").decode(errors="backslashreplace")
+    return command.split("\0") if program.startswith(("python", "pypy")) else None
+
+
+class ExitWatch:
+    """Sees a process end, and often how, without being its parent."""
+
+    def __init__(self, pid: int) -> None:
+        self.pid = pid
+        self.descriptor: int | None = None
+        with contextlib.suppress(AttributeError, OSError):
+            self.descriptor = os.pidfd_open(pid)
+
+    def has_ended(self) -> bool:
+        if self.descriptor is not None:
+            poller = select.poll()
+            poller.register(self.descriptor, select.POLLIN)
+            return bool(poller.poll(0))
+        try:
+            os.kill(self.pid, 0)
+        except OSError as error:
+            return isinstance(error, ProcessLookupError)
+        return self._zombie_status() is not None
+
+    def wait_status(self) -> int | None:
+        """Known until the parent collects it, and from Linux 6.15 on, afterwards too."""
+        status = self._zombie_status()
+        if status is None and self.descriptor is not None:
+            with contextlib.suppress(OSError):
+                request = _PIDFD_INFO.pack(_PIDFD_INFO_EXIT, 0)
+                mask, found = _PIDFD_INFO.unpack(
+                    fcntl.ioctl(self.descriptor, _PIDFD_GET_INFO, request)
+                )
+                status = found if mask & _PIDFD_INFO_EXIT else None
+        return status
+
+    def close(self) -> None:
+        if self.descriptor is not None:
+            os.close(self.descriptor)
+            self.descriptor = None
+
+    def _zombie_status(self) -> int | None:
+        fields = _read(f"/proc/{self.pid}/stat").rpartition(b")")[2].split()
+        # A main thread that has left its siblings running is a zombie too.
+        is_zombie = len(fields) > 49 and fields[0] == b"Z" and fields[17] == b"1"
+        return int(fields[49]) if is_zombie else None

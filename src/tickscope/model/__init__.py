@@ -1,0 +1,1 @@
+"""What all layers agree on: tables, problems, errors, options and the control channel."""

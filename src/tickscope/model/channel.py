@@ -1,0 +1,85 @@
+"""The arena's header: how recorders, the collector and `run` talk to each other.
+
+It mirrors `native/common/arena.h`. A recording has no socket, and the program holds no descriptor.
+"""
+
+from __future__ import annotations
+
+import marshal
+import os
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from tickscope.model.options import Options
+
+SESSION_VARIABLE = "TICKSCOPE_SESSION"
+COLLECTOR_VARIABLE = "TICKSCOPE_COLLECTOR"
+
+MAGIC = int.from_bytes(b"TIKAREN1", "little")
+BLOCK_BYTES = 4096
+
+HEADER_FIELDS = (
+    "magic", "state", "clock", "manual_ticks", "origin_ticks", "origin_ns", "wait_when_full",
+    "heartbeat_ns", "stop_request", "root_pid", "root_status", "event_count", "file_bytes",
+    "process_count", "options_length", "notice_length", "full", "next_process", "next_stream",
+    "next_site", "dropped_zones", "dropped_events", "bad_values", "cut_texts", "waited_ns",
+)  # fmt: skip
+
+SITE_KINDS = (
+    "zone", "function", "auto", "c_call", "gc", "import", "message", "plot", "frame",
+    "frame_span", "section", "key", "builtin_key", "generator",
+)  # fmt: skip
+
+CLOCKS = ("monotonic", "cycles", "manual")
+
+STARTING, RECORDING, STOPPED, FINISHED = range(4)
+
+# Stop requests. After the program's exit, its descendants get a moment to end too.
+STOP_NOW, STOP_AFTER_EXIT = 1, 2
+
+_NOTICE_AT, _NOTICE_BYTES = 1024, 3072
+_OPTIONS_AT, OPTIONS_BYTES = 4096, 44 * 1024
+_OFFSETS = {name: 8 * index for index, name in enumerate(HEADER_FIELDS)}
+
+
+class Channel:
+    """An open arena, whose header fields are read and written by name."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self.descriptor = os.open(path, os.O_RDWR | os.O_NOFOLLOW)
+
+    def __enter__(self) -> Channel:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        os.close(self.descriptor)
+
+    def __getitem__(self, field: str) -> int:
+        return int.from_bytes(os.pread(self.descriptor, 8, _OFFSETS[field]), sys.byteorder)
+
+    def __setitem__(self, field: str, value: int) -> None:
+        os.pwrite(self.descriptor, value.to_bytes(8, sys.byteorder), _OFFSETS[field])
+
+    def read_options(self) -> Options:
+        length = min(self["options_length"], OPTIONS_BYTES)
+        options: Options = marshal.loads(os.pread(self.descriptor, length, _OPTIONS_AT))
+        return options
+
+    def write_options(self, options: Options) -> None:
+        # Unlike json, marshal is built in, so reading it adds no import to the program.
+        self["options_length"] = os.pwrite(self.descriptor, encode_options(options), _OPTIONS_AT)
+
+    def read_notice(self) -> str:
+        """What the collector wants the user to be told, such as why it stopped early."""
+        length = min(self["notice_length"], _NOTICE_BYTES)
+        return os.pread(self.descriptor, length, _NOTICE_AT).decode(errors="replace")
+
+    def write_notice(self, text: str) -> None:
+        encoded = text.encode(errors="backslashreplace")[:_NOTICE_BYTES]
+        self["notice_length"] = os.pwrite(self.descriptor, encoded, _NOTICE_AT)
+
+
+def encode_options(options: Options) -> bytes:
+    return marshal.dumps(dict(options), 4)

@@ -1,0 +1,25 @@
+"""Expected failures. Each message names the cause and, where there is one, the remedy."""
+
+
+class TickscopeError(Exception):
+    """Base class of every error that tickscope raises on purpose."""
+
+
+class OptionError(TickscopeError, ValueError):
+    """An option, a filter or a name that cannot be used."""
+
+
+class RecordingError(TickscopeError, RuntimeError):
+    """A recording could not be started."""
+
+
+class OutputExistsError(RecordingError, FileExistsError):
+    """The output is there already, and overwriting was not asked for."""
+
+
+class TraceError(TickscopeError):
+    """A file cannot be read as a trace."""
+
+
+class TraceMissingError(TraceError, FileNotFoundError):
+    """There is no such file."""

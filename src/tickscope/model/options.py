@@ -1,0 +1,168 @@
+"""The options of a recording: checked once by whoever starts it, then shared through the arena."""
+
+from __future__ import annotations
+
+import os
+
+from tickscope.model.channel import CLOCKS, OPTIONS_BYTES, encode_options
+from tickscope.model.errors import OptionError
+from tickscope.model.units import format_size, parse_duration, parse_size
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+    from typing import TypedDict
+
+    Names = str | Iterable[str]
+
+    class Keywords(TypedDict, total=False):
+        """What users may pass."""
+
+        force: bool
+        auto: bool
+        c_calls: bool
+        include: Names
+        exclude: Names
+        max_depth: int | None
+        min_duration: int | str | None
+        zone: Names
+        filter: str | None
+        disable: Names
+        max_size: int | str | None
+        buffer_size: int | str | None
+        wait: bool
+
+    class Options(TypedDict):
+        output: str
+        numbered: bool  # take the first free name
+        force: bool
+        auto: bool
+        c_calls: bool
+        include: list[str]
+        exclude: list[str]
+        max_depth: int
+        min_duration_ns: int
+        zones: list[str]
+        levels: dict[str, int]  # the lowest level recorded, by module; "" is every module
+        disabled: list[str]
+        max_size: int
+        buffer_size: int
+        wait: bool
+        clock: str
+        owner_pid: int
+        journal: str
+
+
+LEVELS = ("trace", "debug", "info", "warning", "error", "fatal", "off")
+SOURCES = ("auto", "children", "gc", "imports", "thread-names")
+DEFAULT_OUTPUT = "trace.tick"
+SMALLEST_TRACE = 32_000
+SMALLEST_BUFFER, LARGEST_BUFFER = 256 * 1024, 256 * 1024 * 1024
+
+
+def _names(given: Names, what: str) -> list[str]:
+    try:
+        texts = [given] if isinstance(given, str) else list(given)
+        return [name.strip() for text in texts for name in str.split(text, ",") if name.strip()]
+    except TypeError:
+        raise OptionError(f"{what} must be a name or a list of names, not {given!r}") from None
+
+
+def _patterns(given: Names, what: str) -> list[str]:
+    # Paths are fixed now, because the program may change its directory.
+    return [
+        os.path.abspath(name) if "/" in name and not name.startswith("*") else name
+        for name in _names(given, what)
+    ]
+
+
+def parse_filter(text: str) -> dict[str, int]:
+    levels = {}
+    for rule in _names(text, "the filter"):
+        module, _, level = rule.rpartition("=")
+        level = {"warn": "warning"}.get(level.strip().lower(), level.strip().lower())
+        if level not in LEVELS:
+            raise OptionError(
+                f"the filter {text!r} has no level in {rule!r}; write LEVEL or MODULE=LEVEL, "
+                f"with one of {', '.join(LEVELS)}"
+            )
+        levels[module.strip()] = LEVELS.index(level)
+    return levels
+
+
+def _disabled(given: Names) -> list[str]:
+    names = _names(given, "disable") + _names(os.environ.get("TICKSCOPE_DISABLE", ""), "disable")
+    sources = [name.lower().replace("_", "-") for name in names]
+    sources = [name + "s" if name + "s" in SOURCES else name for name in sources]
+    for name in sources:
+        if name not in SOURCES:
+            raise OptionError(f"cannot disable {name!r}; the sources are {', '.join(SOURCES)}")
+    return sources
+
+
+def _size(given: int | str | None, what: str, least: int, most: int = 2**63) -> int:
+    if given is None:
+        return 0
+    size = parse_size(given, what)
+    if not least <= size <= most:
+        bound = f"at least {format_size(least)}" if size < least else f"at most {format_size(most)}"
+        raise OptionError(f"{what} must be {bound}, not {given!r}")
+    return size
+
+
+def make_options(
+    output: str | os.PathLike[str] | None,
+    *,
+    force: bool = False,
+    auto: bool = False,
+    c_calls: bool = False,
+    include: Names = (),
+    exclude: Names = (),
+    max_depth: int | None = None,
+    min_duration: int | str | None = None,
+    zone: Names = (),
+    filter: str | None = None,
+    disable: Names = (),
+    max_size: int | str | None = None,
+    buffer_size: int | str | None = None,
+    wait: bool = False,
+) -> Options:
+    if max_depth is not None and not (isinstance(max_depth, int) and 0 < max_depth < 2**31):
+        raise OptionError(f"the maximum depth must be a whole number above 0, not {max_depth!r}")
+    clock = os.environ.get("TICKSCOPE_CLOCK", "")
+    if clock and (clock not in CLOCKS or clock == "cycles"):
+        raise OptionError(f"TICKSCOPE_CLOCK must be monotonic, manual or unset, not {clock!r}")
+    zones = [name.replace(":", ".") for name in _names(zone, "zone")]
+    for name in zones:
+        if "." not in name.strip("."):
+            raise OptionError(f"name the zone {name!r} with its module, as in pkg.mod.{name}")
+
+    disabled = _disabled(disable)
+    includes, excludes = _patterns(include, "include"), _patterns(exclude, "exclude")
+    # Each of these means nothing without automatic zones, so each turns them on.
+    auto = any((auto, c_calls, includes, excludes, max_depth, min_duration is not None))
+    options: Options = {
+        "output": os.path.abspath(DEFAULT_OUTPUT if output is None else os.fsdecode(output)),
+        "numbered": output is None and not force,
+        "force": bool(force),
+        "auto": auto and "auto" not in disabled,
+        "c_calls": bool(c_calls),
+        "include": includes,
+        "exclude": excludes,
+        "max_depth": int(max_depth or 0),
+        "min_duration_ns": parse_duration(min_duration or 0, "the minimum duration"),
+        "zones": zones,
+        "levels": parse_filter(
+            os.environ.get("TICKSCOPE_FILTER", "") if filter is None else filter
+        ),
+        "disabled": disabled,
+        "max_size": _size(max_size, "the maximum size", SMALLEST_TRACE),
+        "buffer_size": _size(buffer_size, "the buffer size", SMALLEST_BUFFER, LARGEST_BUFFER),
+        "wait": bool(wait),
+        "clock": clock,
+        "owner_pid": os.getpid(),
+        "journal": "",
+    }
+    if len(encode_options(options)) > OPTIONS_BYTES - 8192:
+        raise OptionError("the options are too long; use fewer names, or patterns with *")
+    return options

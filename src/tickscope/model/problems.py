@@ -1,0 +1,45 @@
+"""Every kind of loss, repair or misuse that can appear in the `problems` table."""
+
+PROBLEMS = {
+    # The program
+    "process_killed": "a process was ended by a signal",
+    "uncaught_exception": "a process was ended by an exception",
+    "open_zones": "zones had not ended when their process or the recording did",
+    "unmatched_ends": "zone ends had no known begin, and were ignored",
+    "late_attributes": "attributes named no open zone, and were ignored",
+    "bad_values": "values for a plot or zone were not numbers, and were ignored",
+    "cut_texts": "texts were cut to 256 KiB",
+    "late_frames": "frame marks came out of order, and were ignored",
+    # What was followed
+    "nothing_recorded": "no Python process joined the recording",
+    "unfollowed_child": "a Python process ran without being recorded",
+    "outlived": "a process was still running when the recording ended",
+    "nested_recording": "a process left for a recording of its own",
+    "zone_not_found": "a function named by --zone was never found",
+    "hook_unavailable": "another tool holds an interpreter hook that tickscope needs",
+    "slow_clock": "reading the clock is slow here, which inflates short zones",
+    # Room
+    "dropped_zones": (
+        "zones were dropped because shared memory was full; raise --buffer-size or use --wait"
+    ),
+    "dropped_events": (
+        "other events were dropped because shared memory was full; "
+        "raise --buffer-size or use --wait"
+    ),
+    "waited": "the program waited for room in shared memory",
+    "too_many_sites": "zones beyond 2,000,000 distinct names share one name; use a label instead",
+    "max_size": "recording stopped early because the trace reached --max-size",
+    "disk_full": "recording stopped early because the disk was nearly full",
+    "write_failed": "recording stopped early because the trace could not be written",
+    # Damage
+    "collector_died": "the collector died, and another took over what was left in shared memory",
+    "unknown_sites": "events named a site that was never defined",
+    "damaged_streams": "a thread's events were overwritten in shared memory, and the rest are lost",
+    "still_recording": "the trace is still being written",
+    "truncated": "the trace was cut off, or its collector was killed; it is read up to that point",
+    "damaged_chunks": "parts of the file are damaged, and were skipped",
+    "missing_segments": "segments of the trace were removed",
+}
+
+# Why a recording stopped before its program did. The file header holds the index.
+STOP_REASONS = ("", "max_size", "disk_full", "write_failed")

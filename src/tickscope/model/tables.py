@@ -1,0 +1,147 @@
+"""The tables that users see, and the forms in which they are stored."""
+
+from typing import NamedTuple
+
+COLUMNS: dict[str, tuple[str, ...]] = {
+    name: tuple(columns.split())
+    for name, columns in {
+        "zones": "name label function file line pid track depth start_ns dur_ns self_ns run_ns "
+        "text value open kind level color process_id track_id zone_id parent_id stack_id",
+        "frames": "set index pid start_ns dur_ns open process_id",
+        "sections": "name pid start_ns dur_ns open process_id",
+        "plots": "name pid time_ns value format step fill color process_id track_id",
+        "messages": "text level pid track time_ns color file line process_id track_id stack_id",
+        "attributes": "zone_id key type value process_id track_id",
+        "samples": "pid track time_ns weight_ns state stack process_id track_id stack_id",
+        "waits": "kind name pid track holder start_ns dur_ns process_id track_id holder_id",
+        "flows": "kind from_track from_ns to_track to_ns from_track_id to_track_id",
+        "cpu_slices": "cpu pid track start_ns dur_ns process_id track_id",
+        "allocations": "pool address size pid alloc_ns free_ns stack process_id track_id stack_id",
+        "gpu_zones": "name context pid start_ns dur_ns cpu_start_ns process_id track_id",
+        "processes": "process_id pid parent_pid name command python start_ns end_ns exit_code "
+        "signal cause",
+        "tracks": "track_id name kind pid tid process_id",
+        "stack_frames": "stack_id parent_id function file line",
+        "problems": "kind count detail",
+    }.items()
+}
+
+
+class Site(NamedTuple):
+    """Anything that events refer to by name: a zone's place in the source, a plot, a key."""
+
+    kind: str = "zone"
+    name: str = "<unknown>"
+    function: str | None = None
+    file: str | None = None
+    line: int | None = None
+    level: str | None = None
+    color: int | None = None
+    format: str = "number"
+    step: bool = False
+    fill: bool = False
+
+
+class Track(NamedTuple):
+    process_id: int = 0
+    name: str = "<unknown>"
+    kind: str = "thread"
+    tid: int | None = None
+
+
+class Process(NamedTuple):
+    pid: int = 0
+    parent_pid: int | None = None
+    name: str = "<unknown>"
+    command: str | None = None
+    python: str | None = None
+    start_ns: int = 0
+    end_ns: int | None = None
+    exit_code: int | None = None
+    signal: str | None = None
+    cause: str | None = None
+
+
+class StackFrame(NamedTuple):
+    """Stacks form a tree, so a whole stack is the id of its innermost frame."""
+
+    parent_id: int = 0
+    function: str = "<unknown>"
+    file: str | None = None
+    line: int | None = None
+
+
+class Section(NamedTuple):
+    process_id: int = 0
+    name: str = "<unknown>"
+    start_ns: int = 0
+    end_ns: int | None = None
+    open: bool = True
+
+
+class Problem(NamedTuple):
+    kind: str = "<unknown>"
+    total: int = 0
+    detail: str = ""
+
+
+class Note(NamedTuple):
+    """A fact about the whole trace, such as its host or a line of application info."""
+
+    key: str = "<unknown>"
+    value: str | int | float | None = None
+
+
+Definition = Site | Track | Process | StackFrame | Section | Problem | Note
+
+# Definitions are rows with an id, above 0. A later row with the same id replaces an earlier one.
+DEFINITIONS: dict[str, type[Definition]] = {
+    "sites": Site,
+    "tracks": Track,
+    "processes": Process,
+    "stack_frames": StackFrame,
+    "sections": Section,
+    "problems": Problem,
+    "notes": Note,
+}
+
+
+class Stored(NamedTuple):
+    """How one kind of event other than zones is kept. Columns are int64 unless they say not."""
+
+    tag: bytes
+    key: str  # each chunk's header holds this column's range
+    columns: str
+
+
+# Facts that arrive after their row (attributes, frees, GPU times) are keyed by that row's id.
+STORED = {
+    "frames": Stored(b"FRAM", "start_ns", "site_id process_id index start_ns dur_ns open"),
+    "plots": Stored(b"PLOT", "time_ns", "site_id track_id time_ns value:float"),
+    "messages": Stored(b"MESG", "time_ns", "site_id track_id time_ns stack_id text:text"),
+    "attributes": Stored(b"ATTR", "zone_id", "zone_id site_id track_id type bits text:text"),
+    "samples": Stored(b"SAMP", "time_ns", "track_id time_ns weight_ns waiting stack_id"),
+    "waits": Stored(b"WAIT", "start_ns", "site_id track_id holder_id start_ns dur_ns"),
+    "flows": Stored(b"FLOW", "from_ns", "site_id from_track_id from_ns to_track_id to_ns"),
+    "cpu_slices": Stored(b"CPUS", "start_ns", "cpu track_id start_ns dur_ns"),
+    "allocations": Stored(
+        b"ALOC", "alloc_ns", "allocation_id site_id track_id address size alloc_ns stack_id"
+    ),
+    "frees": Stored(b"FREE", "allocation_id", "allocation_id free_ns"),
+    "gpu_zones": Stored(b"GPUZ", "cpu_start_ns", "gpu_zone_id site_id track_id cpu_start_ns"),
+    "gpu_times": Stored(b"GPUT", "gpu_zone_id", "gpu_zone_id start_ns dur_ns"),
+}
+
+# The definition table that a column points into.
+REFERENCES = {
+    "site_id": "sites",
+    "track_id": "tracks",
+    "holder_id": "tracks",
+    "from_track_id": "tracks",
+    "to_track_id": "tracks",
+    "process_id": "processes",
+    "stack_id": "stack_frames",
+}
+
+# An attribute's `type`. Its `bits` hold a bool, an int64 or a double.
+VALUE_TYPES = ("none", "bool", "int", "float", "str")

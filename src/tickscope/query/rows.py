@@ -1,0 +1,176 @@
+"""Builds each table that users see from what is stored, one chunk at a time."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from tickscope.model.tables import DEFINITIONS, STORED, VALUE_TYPES
+from tickscope.query.lookups import Lookups, definition_column, nullable, objects
+from tickscope.store import framing, zone_layout
+from tickscope.store.columns import Array, Columns, take
+
+Batch = dict[str, Array]
+Source = Callable[[], Batch]
+
+
+def _values(attributes: Columns) -> Array:
+    kinds, bits = attributes["type"], attributes["bits"]
+    values = np.full(len(kinds), None, object)
+    for name, column in (("bool", bits != 0), ("int", bits), ("float", bits.view(np.float64))):
+        rows = kinds == VALUE_TYPES.index(name)
+        values[rows] = column[rows].astype(object)
+    rows = np.flatnonzero(kinds == VALUE_TYPES.index("str"))
+    values[rows] = objects(attributes["text"][rows].strings())
+    return values
+
+
+def _annotate(lookups: Lookups, zones: Batch) -> None:
+    """Fill in what was said about each zone while it ran. Texts add up; of the rest, the last wins."""
+    lines: dict[int, list[str]] = {}
+    for places, attributes in lookups.late("attributes").find(zones["zone_id"]):
+        keys = lookups.sites.get(attributes["site_id"], kind="kind", name="name")
+        values, is_builtin = _values(attributes), keys["kind"] == "builtin_key"
+        for key in ("label", "value", "color", "stack_id"):
+            rows = is_builtin & (keys["name"] == key)
+            zones[key][places[rows]] = values[rows]
+        rows = is_builtin & (keys["name"] == "text")
+        for place, line in zip(places[rows].tolist(), values[rows], strict=True):
+            lines.setdefault(place, []).append(str(line))
+    zones["text"][list(lines)] = objects(["\n".join(texts) for texts in lines.values()])
+
+
+def _zones(lookups: Lookups, rows: Array) -> Batch:
+    numbers = ("zone_id", "depth", "start_ns", "dur_ns", "self_ns", "run_ns")
+    from_site = ("name", "function", "file", "line", "kind", "level", "color")
+    zones = {name: rows[name].astype(np.int64) for name in numbers}
+    zones |= lookups.sites.get(rows["site_id"], **{name: name for name in from_site})
+    zones |= lookups.of_tracks(rows["track_id"])
+    zones |= {
+        name: np.full(len(rows), None, object) for name in ("label", "text", "value", "stack_id")
+    }
+    zones["parent_id"] = nullable(rows["parent_id"], rows["parent_id"] < 0)
+    zones["open"] = rows["flags"] & zone_layout.FLAG_OPEN != 0
+    _annotate(lookups, zones)
+    return zones
+
+
+def _frames(lookups: Lookups, stored: Columns) -> Batch:
+    sets = lookups.sites.get(stored["site_id"], set="name")
+    return {**sets, **lookups.of_processes(stored["process_id"]), "open": stored["open"] != 0}
+
+
+def _plots(lookups: Lookups, stored: Columns) -> Batch:
+    fields = ("name", "format", "step", "fill", "color")
+    return lookups.sites.get(stored["site_id"], **{name: name for name in fields})
+
+
+def _messages(lookups: Lookups, stored: Columns) -> Batch:
+    site = lookups.sites.get(
+        stored["site_id"], level="level", color="color", file="file", line="line"
+    )
+    stack_ids = nullable(stored["stack_id"], stored["stack_id"] == 0)
+    return {**site, "text": objects(stored["text"].strings()), "stack_id": stack_ids}
+
+
+def _attributes(lookups: Lookups, stored: Columns) -> Batch:
+    types = objects(list(VALUE_TYPES))[np.clip(stored["type"], 0, len(VALUE_TYPES) - 1)]
+    return {
+        **lookups.sites.get(stored["site_id"], key="name"),
+        "type": types,
+        "value": _values(stored),
+    }
+
+
+def _samples(lookups: Lookups, stored: Columns) -> Batch:
+    states = objects(["running", "waiting"])[(stored["waiting"] != 0).astype(np.intp)]
+    return {"state": states, **lookups.of_stacks(stored["stack_id"])}
+
+
+def _waits(lookups: Lookups, stored: Columns) -> Batch:
+    holders = stored["holder_id"]
+    site = lookups.sites.get(stored["site_id"], kind="kind", name="name")
+    return {
+        **site,
+        "holder": lookups.track_names(holders),
+        "holder_id": nullable(holders, holders == 0),
+    }
+
+
+def _flows(lookups: Lookups, stored: Columns) -> Batch:
+    ends = {end: lookups.track_names(stored[f"{end}_id"]) for end in ("from_track", "to_track")}
+    return {**lookups.sites.get(stored["site_id"], kind="name"), **ends}
+
+
+def _allocations(lookups: Lookups, stored: Columns) -> Batch:
+    return {
+        **lookups.sites.get(stored["site_id"], pool="name"),
+        **lookups.late("frees").columns(stored["allocation_id"], "free_ns"),
+        **lookups.of_stacks(stored["stack_id"]),
+        "address": stored["address"].view(np.uint64),
+    }
+
+
+def _gpu_zones(lookups: Lookups, stored: Columns) -> Batch:
+    return {
+        **lookups.sites.get(stored["site_id"], name="name"),
+        **lookups.late("gpu_times").columns(stored["gpu_zone_id"], "start_ns", "dur_ns"),
+        "context": lookups.track_names(stored["track_id"]),
+    }
+
+
+# Each adds to the stored columns, and to those that a track id gives.
+_EXTRAS: dict[str, Callable[[Lookups, Columns], Batch]] = {
+    "frames": _frames,
+    "plots": _plots,
+    "messages": _messages,
+    "attributes": _attributes,
+    "samples": _samples,
+    "waits": _waits,
+    "flows": _flows,
+    "cpu_slices": lambda lookups, stored: {},
+    "allocations": _allocations,
+    "gpu_zones": _gpu_zones,
+}
+
+
+def _events(lookups: Lookups, table: str, frame: framing.Frame) -> Batch:
+    stored = lookups.reader.rows(table, frame)
+    if table == "attributes":  # the others are columns of `zones`
+        kinds = lookups.sites.get(stored["site_id"], kind="kind")["kind"]
+        stored = take(stored, np.flatnonzero(kinds != "builtin_key"))
+    tracks = lookups.of_tracks(stored["track_id"]) if "track_id" in stored else {}
+    return {**stored, **tracks, **_EXTRAS[table](lookups, stored)}
+
+
+def _definitions(lookups: Lookups, table: str) -> Batch:
+    lookup, row_type = lookups.table(table), DEFINITIONS[table]
+    batch = {name: definition_column(lookup.rows[:-1], row_type, name) for name in row_type._fields}
+    if table == "processes":
+        return {**batch, "process_id": lookup.ids}
+    if table == "stack_frames":
+        parents = batch["parent_id"]
+        return {**batch, "stack_id": lookup.ids, "parent_id": nullable(parents, parents == 0)}
+    batch |= lookups.of_processes(batch["process_id"])
+    if table == "tracks":
+        return {**batch, "track_id": lookup.ids}
+    ends = [lookups.reader.end_ns if end is None else end for end in batch["end_ns"]]
+    return {**batch, "dur_ns": np.maximum(np.array(ends, np.int64) - batch["start_ns"], 0)}
+
+
+def _bind(function: Callable[..., Batch], *arguments: Any) -> Source:
+    return lambda: function(*arguments)
+
+
+def sources(lookups: Lookups, table: str) -> Iterator[Source]:
+    """A function for each batch of a table. Nothing is read until one is called."""
+    reader = lookups.reader
+    if table == "zones":
+        for frame in reader.frames(framing.ZONES):
+            yield _bind(lambda chunk: _zones(lookups, reader.zone_rows(chunk)), frame)
+        yield lambda: _zones(lookups, reader.unended_zones)
+    elif table in _EXTRAS:
+        for frame in reader.frames(STORED[table].tag):
+            yield _bind(_events, lookups, table, frame)
+    else:
+        yield _bind(_definitions, lookups, table)

@@ -1,0 +1,210 @@
+"""Statistics of zones and frames. Stored summaries answer for whole segments."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Any
+
+import numpy as np
+
+from tickscope.model.tables import STORED
+from tickscope.query import percentiles
+from tickscope.query.lookups import Lookups
+from tickscope.query.table import Progress
+from tickscope.store import _kernels, framing, zone_layout
+from tickscope.store.columns import Array
+from tickscope.store.framing import Frame
+from tickscope.store.reader import TraceReader
+from tickscope.store.summaries import Summary
+
+Row = dict[str, Any]
+
+
+def _matches(pattern: str | None, text: str) -> bool:
+    if pattern is None:
+        return True
+    pattern, text = pattern.casefold(), text.casefold()
+    return pattern in text or ("*" in pattern and fnmatchcase(text, pattern.replace("[", "[[]")))
+
+
+@dataclass(frozen=True)
+class Selection:
+    """A zone counts if it lies wholly inside the range."""
+
+    name: str | None = None
+    track: str | None = None
+    start_ns: int = -(2**63)
+    end_ns: int = 2**63 - 1
+
+    def contains(self, start_ns: Any, end_ns: Any) -> Any:
+        return (start_ns >= self.start_ns) & (end_ns <= self.end_ns)
+
+    def overlaps(self, frame: Frame) -> bool:
+        return frame.high >= self.start_ns and frame.low <= self.end_ns
+
+
+class _Grouping:
+    """Sites with one name, file and line are one group, on all the selected tracks."""
+
+    def __init__(self, lookups: Lookups, selection: Selection) -> None:
+        self._selection, self._sites, self._tracks = (
+            selection,
+            lookups.sites,
+            lookups.table("tracks"),
+        )
+        firsts: dict[object, int] = {}
+        self._group_of = np.array(
+            [
+                firsts.setdefault((site.name, site.file, site.line), place)
+                for place, site in enumerate(self._sites.rows)
+            ]
+        )
+        self._wanted_sites = np.array(
+            [_matches(selection.name, site.name) for site in self._sites.rows]
+        )
+        names = [track.name for track in self._tracks.rows]
+        # "worker-1" should not bring in "worker-10".
+        is_exact = selection.track in names
+        self._wanted_tracks = np.array(
+            [
+                name == selection.track if is_exact else _matches(selection.track, name)
+                for name in names
+            ]
+        )
+
+    def regroup(self, records: Array) -> Array:
+        """Rewrites the ids of rows or totals. Returns which of them are wanted."""
+        places = self._sites.places(records["site_id"])
+        wanted: Array = (
+            self._wanted_sites[places]
+            & self._wanted_tracks[self._tracks.places(records["track_id"])]
+        )
+        records["site_id"], records["track_id"] = self._group_of[places], 0
+        return wanted
+
+    def select(self, rows: Array) -> Array:
+        rows = rows.copy()
+        in_range = self._selection.contains(rows["start_ns"], rows["start_ns"] + rows["dur_ns"])
+        selected: Array = rows[self.regroup(rows) & in_range]
+        return selected
+
+
+def _is_whole(frames: list[Frame]) -> bool:
+    return any(frame.tag == framing.OPEN_ZONES for frame in frames)
+
+
+def _plan(reader: TraceReader, selection: Selection, use: Callable[[Summary], None]) -> list[Frame]:
+    """Uses the widest summaries that fit. Returns the chunks that they leave to be read."""
+    chunks, covered_from = [], max(reader.segments, default=0) + 1
+    whole = {number for number, frames in reader.segments.items() if _is_whole(frames)}
+    for number in sorted(reader.segments, reverse=True):
+        if number >= covered_from:
+            continue
+        frames = reader.segments[number]
+        summaries = [frame for frame in frames if frame.tag == framing.SUMMARY]
+        for frame in sorted(summaries, key=lambda frame: -frame.rows):
+            covered = range(number - frame.rows + 1, number + 1)
+            fits = (
+                selection.contains(frame.low, frame.high)
+                and covered
+                and all(n in whole for n in covered)
+            )
+            if fits and (summary := reader.summary(frame)) is not None:
+                use(summary)
+                covered_from = covered.start
+                break
+        else:
+            chunks += [
+                frame
+                for frame in frames
+                if frame.tag == framing.ZONES and selection.overlaps(frame)
+            ]
+    return chunks
+
+
+def _figures(summary: Summary, found: dict[int, Array]) -> Iterator[Row]:
+    groups = summary.groups
+    counts = np.maximum(groups["count"], 1)
+    sums = ("count", "total_ns", "self_ns", "run_ns", "nonrecursive_ns", "min_ns", "max_ns")
+    columns = {name: groups[name] for name in sums}
+    columns["mean_ns"] = groups["total_ns"] / counts
+    columns["std_ns"] = np.sqrt(np.nan_to_num(np.maximum(groups["squares"], 0)) / counts)
+    columns |= {f"p{percent}_ns": values for percent, values in found.items()}
+    columns["open"] = groups["open_count"]
+    for values in zip(*(column.tolist() for column in columns.values()), strict=True):
+        yield dict(zip(columns, values, strict=True))
+
+
+def zone_statistics(
+    lookups: Lookups, selection: Selection, exact: bool, progress: Progress
+) -> list[Row]:
+    reader, grouping, tally = lookups.reader, _Grouping(lookups, selection), _kernels.Tally()
+
+    def use(summary: Summary) -> None:
+        summary.groups["count"][~grouping.regroup(summary.groups)] = 0
+        tally.merge(*summary)
+
+    def selected(chunks: list[Frame]) -> Iterator[Array]:
+        for frame in progress(chunks):
+            yield grouping.select(reader.zone_rows(frame))
+        yield grouping.select(reader.unended_zones)
+
+    for rows in selected(_plan(reader, selection, use)):
+        tally.add(rows)
+    summary = Summary.of(tally)
+    chunks = [
+        frame for frame in reader.frames(framing.ZONES) if exact and selection.overlaps(frame)
+    ]
+    found = percentiles.exact(summary, selected(chunks)) if exact else percentiles.estimate(summary)
+    sites = [lookups.sites.rows[place] for place in summary.groups["site_id"].tolist()]
+    zones = [
+        {
+            "name": site.name,
+            "file": site.file,
+            "line": site.line,
+            "function": site.function,
+            "kind": site.kind,
+            **figures,
+        }
+        for site, figures in zip(sites, _figures(summary, found), strict=True)
+    ]
+    return sorted(zones, key=lambda zone: (-zone["self_ns"], zone["name"]))
+
+
+def frame_statistics(lookups: Lookups, selection: Selection, exact: bool) -> list[Row]:
+    """For each frame set of each process. Only the selection's time range applies."""
+    sets: dict[int, int] = {}
+
+    def as_zone_rows() -> Iterable[Array]:
+        for frame in filter(selection.overlaps, lookups.reader.frames(STORED["frames"].tag)):
+            stored = lookups.reader.rows("frames", frame)
+            keys, places = np.unique(
+                stored["process_id"] << 32 | stored["site_id"], return_inverse=True
+            )
+            rows = np.zeros(len(places), zone_layout.ROW)
+            rows["site_id"] = np.array([sets.setdefault(key, len(sets)) for key in keys.tolist()])[
+                places
+            ]
+            rows["dur_ns"], rows["flags"] = stored["dur_ns"], stored["open"] != 0
+            yield rows[
+                selection.contains(stored["start_ns"], stored["start_ns"] + stored["dur_ns"])
+            ]
+
+    tally = _kernels.Tally()
+    for rows in as_zone_rows():
+        tally.add(rows)
+    summary = Summary.of(tally)
+    found = percentiles.exact(summary, as_zone_rows()) if exact else percentiles.estimate(summary)
+    keys = np.array(list(sets), np.int64)[summary.groups["site_id"]]
+    names = lookups.sites.get(keys & 0xFFFFFFFF, name="name")["name"]
+    pids = lookups.of_processes(keys >> 32)["pid"].tolist()
+    only_for_zones = ("self_ns", "run_ns", "nonrecursive_ns")
+    frames = [
+        {
+            "set": name,
+            "pid": pid,
+            **{key: value for key, value in figures.items() if key not in only_for_zones},
+        }
+        for name, pid, figures in zip(names, pids, _figures(summary, found), strict=True)
+    ]
+    return sorted(frames, key=lambda row: (row["set"] != "main", row["set"], row["pid"]))

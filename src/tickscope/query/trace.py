@@ -1,0 +1,130 @@
+"""An open trace: the one way in for the command line and for programs."""
+
+import os
+from typing import Any, Self
+
+import numpy as np
+
+from tickscope.model.errors import OptionError
+from tickscope.model.problems import PROBLEMS
+from tickscope.model.tables import COLUMNS, STORED
+from tickscope.model.units import parse_duration
+from tickscope.query import liveness, rows
+from tickscope.query.lookups import Lookups, objects
+from tickscope.query.statistics import Selection, frame_statistics, zone_statistics
+from tickscope.query.table import Progress, Table
+from tickscope.store import framing
+
+_MACHINE_NOTES = ("started", "host", "system", "cpus", "clock", "system_clock_cost_ns", "exit")
+
+
+class Trace:
+    """It shows the file as it was when opened. Open it again to see what a recording has added."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = os.fsdecode(path)
+        self._reader = liveness.open_settled(self.path)
+        self._is_live = not self._reader.is_finished and liveness.is_being_written(self._reader)
+        self._lookups = Lookups(self._reader)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<Trace {self.path!r}>"
+
+    def close(self) -> None:
+        self._reader.close()
+
+    def table(self, name: str) -> Table:
+        """One of the tables in docs/traces.md."""
+        if name not in COLUMNS:
+            raise OptionError(f"there is no table {name!r}; the tables are {', '.join(COLUMNS)}")
+        sources = (
+            [self._problem_columns] if name == "problems" else rows.sources(self._lookups, name)
+        )
+        return Table(name, COLUMNS[name], list(sources))
+
+    def stats(
+        self,
+        *,
+        name: str | None = None,
+        track: str | None = None,
+        start: int | str | None = None,
+        end: int | str | None = None,
+        exact: bool = False,
+        progress: Progress = iter,
+    ) -> dict[str, Any]:
+        """What `tickscope stats --json` prints. Times are nanoseconds, or text such as "1.5s"."""
+        selection = Selection(
+            name,
+            track,
+            Selection.start_ns if start is None else parse_duration(start, "the start"),
+            Selection.end_ns if end is None else parse_duration(end, "the end"),
+        )
+        if selection.start_ns > selection.end_ns:
+            raise OptionError(f"the start, {start}, is after the end, {end}")
+        return {
+            "duration_ns": self._reader.end_ns,
+            "zones": zone_statistics(self._lookups, selection, exact, progress),
+            "frames": frame_statistics(self._lookups, selection, exact),
+            "problems": self._problems(),
+        }
+
+    def info(self, *, verify: bool = False, progress: Progress = iter) -> dict[str, Any]:
+        """What `tickscope info --json` prints. `verify` checks every checksum first."""
+        reader = self._reader
+        if verify:
+            reader.verify(progress(reader.all_frames))
+        notes = list(reader.definitions["notes"].values())
+        counts = {
+            "zones": sum(frame.rows for frame in reader.frames(framing.ZONES))
+            + len(reader.unended_zones)
+        }
+        for table in COLUMNS:
+            if table in STORED and table != "attributes":
+                counts[table] = sum(frame.rows for frame in reader.frames(STORED[table].tag))
+            elif table in reader.definitions and table != "problems":
+                counts[table] = len(reader.definitions[table])
+        return {
+            "path": self.path,
+            "format_version": framing.FORMAT_VERSION,
+            "size_bytes": reader.size,
+            "duration_ns": reader.end_ns,
+            **{key: dict(notes).get(key) for key in _MACHINE_NOTES},
+            "app_info": [note.value for note in notes if note.key == "app_info"],
+            "counts": counts,
+            "processes": list(self.table("processes")),
+            "segments": [
+                {
+                    "index": number,
+                    "offset": frames[0].offset,
+                    "size_bytes": frames[-1].end - frames[0].offset,
+                }
+                for number, frames in reader.segments.items()
+            ],
+            "problems": self._problems(),
+        }
+
+    def _problems(self) -> list[dict[str, Any]]:
+        reader = self._reader
+        stored = list(reader.definitions["problems"].values())
+        found = {
+            "still_recording": self._is_live,
+            "truncated": not (reader.is_finished or self._is_live or reader.stop_reason),
+            "open_zones": 0 if self._is_live else len(reader.unended_zones),
+            "missing_segments": max(reader.segments, default=-1) + 1 - len(reader.segments),
+            "damaged_chunks": len(reader.damaged),
+        }
+        if reader.stop_reason and all(problem.kind != reader.stop_reason for problem in stored):
+            found[reader.stop_reason] = 1
+        stored += [(kind, int(count), PROBLEMS[kind]) for kind, count in found.items() if count]
+        return [dict(zip(COLUMNS["problems"], problem, strict=True)) for problem in stored]
+
+    def _problem_columns(self) -> rows.Batch:
+        problems = self._problems()
+        batch = {name: objects([row[name] for row in problems]) for name in COLUMNS["problems"]}
+        return {**batch, "count": batch["count"].astype(np.int64)}

@@ -1,0 +1,109 @@
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
+from types import TracebackType
+from typing import Any, Literal, Self, SupportsFloat, TypeAlias, TypeVar, final, overload
+
+_Level: TypeAlias = Literal["trace", "debug", "info", "warning", "error", "fatal"]
+_F = TypeVar("_F", bound=Callable[..., Any] | classmethod[Any, ..., Any] | property)
+
+@final
+class Zone:
+    def __enter__(self) -> Self: ...
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+        /,
+    ) -> None: ...
+    def __call__(self, function: _F, /) -> _F: ...
+    def text(self, text: object, /) -> None: ...
+    def value(self, value: SupportsFloat, /) -> None: ...
+    def label(self, label: object, /) -> None: ...
+    def color(self, color: int, /) -> None: ...
+    def set(self, /, **attributes: object) -> None: ...
+
+@overload
+def zone(
+    name: str | None = None,
+    *,
+    color: int | None = None,
+    active: object = True,
+    level: _Level = "info",
+    args: bool = False,
+    skip: Iterable[str] = (),
+) -> Zone: ...
+@overload
+def zone(
+    name: _F,
+    *,
+    color: int | None = None,
+    active: object = True,
+    level: _Level = "info",
+    args: bool = False,
+    skip: Iterable[str] = (),
+) -> _F: ...
+def frame(name: str | None = None) -> None: ...
+def frame_span(name: str) -> AbstractContextManager[None, None]: ...
+def section(name: str) -> AbstractContextManager[None, None]: ...
+def plot(
+    name: str,
+    value: SupportsFloat,
+    *,
+    format: Literal["number", "bytes", "percent"] | None = None,
+    step: bool | None = None,
+    fill: bool | None = None,
+    color: int | None = None,
+) -> None: ...
+def message(text: object, *, level: _Level = "info", color: int | None = None) -> None: ...
+
+# The rest is for the recorder's own Python code.
+
+_Field: TypeAlias = str | float | None
+_T = TypeVar("_T")
+
+HEADER_FIELDS: str
+SITE_KINDS: str
+MONITORING_CALLBACKS: dict[str, Callable[..., object]]  # 3.12 and later
+
+@final
+class MarkedFunction: ...
+
+@final
+class MarkedCallable: ...
+
+def set_callbacks(**callbacks: Callable[..., object]) -> None: ...
+def attach(path: str, /) -> None: ...
+def detach() -> None: ...
+def resume() -> None:
+    """Start recording, as a new process of the attached arena."""
+
+def pause() -> None: ...
+def is_live() -> bool: ...
+def define_site(*fields: _Field) -> int:
+    """The new site's id, or -1 if there was no room for it."""
+
+def write_fact(*fields: _Field) -> bool: ...
+def forget_sites() -> None:
+    """Empty every thread's cache of sites."""
+
+def quietly(function: Callable[..., _T], /, *arguments: object) -> _T:
+    """Call `function` unseen by any profiler or debugger, ours included."""
+
+def set_manual_clock(ns: int, /) -> None: ...
+def time_clock_reads(clock: int, count: int, /) -> int: ...
+def mark(function: _T, name: str | None, options: int, binder: object, mode: int, /) -> _T: ...
+def mark_in_place(marked: object, enable: bool, /) -> None: ...
+def gc_callback(zone: int, generation: int, collected: int, /) -> Callable[..., None]: ...
+def import_hook(
+    load: object, timed: bool, watched: frozenset[str], on_loaded: Callable[[str], None], /
+) -> object: ...
+def configure_auto(enabled: bool, c_calls: bool, max_depth: int, /) -> None: ...
+
+# CPython 3.11 only.
+def start_profiling() -> int:
+    """Hook all threads. Returns how many have another profiler."""
+
+def stop_profiling() -> None: ...
+def is_profiling() -> bool: ...
+def watch_generators(enable: bool, /) -> None: ...

@@ -1,0 +1,168 @@
+"""Starting and stopping recordings from inside a program, and joining the one of a parent.
+
+The rest of the recorder is imported only when there is something to record.
+"""
+
+from __future__ import annotations
+
+import _thread
+import os
+import sys
+
+from tickscope.model.errors import RecordingError
+from tickscope.recorder import _native
+from tickscope.recorder.decorators import SWITCHED_OFF
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Self, Unpack
+
+    from tickscope.model.options import Keywords
+    from tickscope.recorder.launcher import Collector
+
+    Path = str | os.PathLike[str]
+
+_lock = _thread.RLock()
+_hooks_installed = False
+_owned: Collector | None = None  # of the recording that this process started
+_outer: str | None = None  # the recording that this process left for its own
+
+
+def is_recording() -> bool:
+    """Whether markup is being recorded at this moment."""
+    return _native.is_live()
+
+
+def app_info(text: object) -> None:
+    """Add a line about the program, such as its version or settings, to the trace."""
+    if _native.is_live():
+        from tickscope.recorder.values import describe
+
+        _native.write_fact("app_info", _native.quietly(describe, text, 1))
+
+
+def start(output: Path | None = None, **options: Unpack[Keywords]) -> str | None:
+    """Start recording this process and its children, and return the trace's path.
+
+    The keywords are the options of `tickscope run`. With `TICKSCOPE=off` it does nothing.
+    """
+    if SWITCHED_OFF or sys.is_finalizing():
+        return None
+    with _lock:
+        return _native.quietly(_start, output, options)
+
+
+def stop() -> None:
+    """End the recording that `start` began, and wait until its trace is complete."""
+    if not sys.is_finalizing():
+        with _lock:
+            _native.quietly(_stop, False)
+
+
+class record:  # noqa: N801 - used like a function
+    """Record a `with` block. It takes what `start` takes; `path` is the trace's."""
+
+    def __init__(self, output: Path | None = None, **options: Unpack[Keywords]) -> None:
+        self._output, self._options = output, options
+        self.path: str | None = None
+
+    def __enter__(self) -> Self:
+        self.path = start(self._output, **self._options)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        stop()
+
+
+def _start(output: Path | None, keywords: Keywords) -> str:
+    global _owned, _outer
+    from tickscope.model.options import make_options
+    from tickscope.recorder import session
+    from tickscope.recorder.launcher import Collector
+
+    if _owned is not None:
+        raise RecordingError(f"already recording to {_owned.output}; call stop() first")
+    _owned = Collector.start(make_options(output, **keywords))
+    if session.current is not None:
+        _outer = session.current.path
+        _native.write_fact("left", _owned.output)
+    _join(_owned.arena)
+    return _owned.output
+
+
+def _stop(exiting: bool) -> None:
+    global _owned, _outer
+    if _owned is None:
+        return
+    from tickscope.model.channel import STOP_AFTER_EXIT, STOP_NOW, Channel
+    from tickscope.recorder import session
+
+    collector, outer, _owned, _outer = _owned, _outer, None, None
+    if session.current is not None and not exiting:
+        session.current.leave()
+    try:
+        with Channel(collector.arena) as channel:
+            notice = collector.stop(channel, STOP_AFTER_EXIT if exiting else STOP_NOW)
+    except OSError as error:
+        notice = f"lost touch with the collector ({error.strerror})"
+    if notice and sys.stderr is not None:
+        try:  # noqa: SIM105 - importing contextlib would slow every start
+            print(f"tickscope: {collector.output}: {notice}", file=sys.stderr)
+        except (OSError, ValueError):
+            pass
+    if outer is not None and not exiting:
+        _join(outer)
+
+
+def _join(path: str) -> None:
+    global _hooks_installed
+    from tickscope.recorder import session
+
+    if session.current is not None and session.current.path == path:
+        session.current.targets.mark_loaded()
+        return
+    try:
+        joining = session.Session(path)
+        if session.current is not None:
+            session.current.leave()
+        joining.join()
+    except (OSError, EOFError, ValueError):  # it has ended, or belongs to another user or version
+        return
+    if not _hooks_installed:
+        import atexit
+
+        _hooks_installed = True
+        # Handlers run in reverse order, so the program's own come first and are recorded.
+        atexit.register(_native.quietly, _at_exit)
+        os.register_at_fork(after_in_child=lambda: _native.quietly(_after_fork))
+
+
+def follow(path: str) -> None:
+    """Join a parent's recording, if it is still running."""
+    if not SWITCHED_OFF and _owned is None:
+        _native.quietly(_join, path)
+
+
+def _at_exit() -> None:
+    from tickscope.recorder import session
+
+    if session.current is not None:
+        session.current.finish()
+    _stop(exiting=True)
+
+
+def _after_fork() -> None:
+    global _lock, _owned, _outer
+    from tickscope.recorder import session
+
+    _lock, _owned, _outer = _thread.RLock(), None, None
+    if session.current is None:
+        return
+    if session.current.wants("children"):
+        session.current.announce()
+    else:
+        session.current.leave()
+
+
+if "TICKSCOPE_SESSION" in os.environ:
+    follow(os.environ["TICKSCOPE_SESSION"])

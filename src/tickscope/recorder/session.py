@@ -1,0 +1,172 @@
+"""One process's part in a recording: its hooks, and what it says about itself."""
+
+from __future__ import annotations
+
+import gc
+import os
+import sys
+
+from tickscope.model.channel import RECORDING, SESSION_VARIABLE, Channel
+from tickscope.recorder import _native, threads, values
+from tickscope.recorder.sites import Resolver, define, plain_options
+from tickscope.recorder.targets import Targets
+from tickscope.recorder.tracer import Tracer
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+    from tickscope.recorder.sites import Answer
+
+current: Session | None = None
+
+_FOLLOW = """
+try: from tickscope.recorder.control import follow
+except ImportError: pass
+else: follow(path)
+"""
+
+
+class _Invitation:
+    """Travels with each `multiprocessing.Process`, and joins the recording when it is unpickled.
+
+    The environment is not enough: a fork server keeps that of the moment when it was started.
+    """
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return (exec, (_FOLLOW, {"path": current.path})) if current else (tuple, ())
+
+
+def _pid_namespace() -> int:
+    try:
+        return os.stat("/proc/self/ns/pid").st_ino
+    except OSError:
+        return 0
+
+
+def _uncaught_exception() -> str | None:
+    error = getattr(sys, "last_value", None)
+    traceback = getattr(sys, "last_traceback", None)
+    # Test runners set these too, but from far below the outermost frame.
+    if error is None or traceback is None or traceback.tb_frame.f_back or hasattr(sys, "ps1"):
+        return None
+    texts = [part for part in error.args if type(part) is str]
+    return ": ".join([type(error).__qualname__, *texts[:1]])[:1000]
+
+
+class Session:
+    def __init__(self, path: str) -> None:
+        """Raises OSError if there is no such recording any more."""
+        with Channel(path) as channel:
+            if channel["state"] != RECORDING:
+                raise OSError("the recording has ended")
+            self.options = channel.read_options()
+        self.path = path
+        self.targets = Targets(self.options["zones"])
+        self._tracer = Tracer()
+        self.resolver = Resolver(self.options, self._tracer.watch_generator)
+        self._undo: list[Callable[[], object]] = []
+        self._on_import: dict[str, Callable[[Any], None]] = {}
+
+    def wants(self, source: str) -> bool:
+        return source not in self.options["disabled"]
+
+    def join(self) -> None:
+        global current
+        _native.attach(self.path)
+        current = self
+        self.announce()
+        if self.wants("children"):
+            os.environ[SESSION_VARIABLE] = self.path
+            self._on_import["multiprocessing.process"] = self._invite_children
+        else:
+            os.environ.pop(SESSION_VARIABLE, None)
+        if self.wants("thread-names"):
+            self._on_import["threading"] = lambda module: self._undo.append(
+                threads.follow_renames(module)
+            )
+        if self.wants("gc"):
+            self._time_collections()
+        self._hook_imports()
+        self._tracer.start()
+        self.resolver.traced_names = self.targets.take_untraceable()
+        if self.options["auto"] or self.resolver.traced_names:
+            self._tracer.trace_calls(self.options["c_calls"], self.options["max_depth"])
+
+    def announce(self) -> None:
+        """Begin recording as a new process, which is also what the child of a fork is."""
+        _native.resume()
+        version = sys.version.split()[0] + getattr(sys, "abiflags", "")
+        command = "\0".join(sys.orig_argv)[:8000]
+        _native.write_fact(
+            "process", os.getpid(), os.getppid(), _pid_namespace(), command, len(sys.argv), version
+        )
+        _name_thread()
+
+    def finish(self) -> None:
+        """At exit. Hooks stay in place: changing them now could deadlock with daemon threads."""
+        self._tracer.check()
+        _native.write_fact("exit", _uncaught_exception())
+        _native.pause()
+
+    def leave(self) -> None:
+        global current
+        if _native.is_live():
+            self._tracer.check()
+        _native.pause()
+        current = None
+        if os.environ.get(SESSION_VARIABLE) == self.path:
+            del os.environ[SESSION_VARIABLE]
+        self._tracer.stop()
+        self.targets.unmark()
+        while self._undo:
+            self._undo.pop()()
+        _native.forget_sites()
+        if not getattr(sys, "_is_gil_enabled", lambda: True)():
+            sys._current_frames()  # stops the world, so no thread is left inside the recorder
+        _native.detach()
+
+    def _time_collections(self) -> None:
+        keys = [define(plain_options("key"), key) for key in ("generation", "collected")]
+        sites = [define(plain_options("gc"), "gc"), *keys]
+        if min(sites) > 0:
+            callback = _native.gc_callback(*sites)
+            gc.callbacks.append(callback)
+            self._undo.append(lambda: callback in gc.callbacks and gc.callbacks.remove(callback))
+
+    def _hook_imports(self) -> None:
+        importlib = vars(sys.modules["_frozen_importlib"])
+        name = "_find_and_load_unlocked"  # not called for modules that are already loaded
+        load = importlib[name]
+        watched = frozenset(self._on_import) | self.targets.modules
+        hook = _native.import_hook(load, self.wants("imports"), watched, self._loaded)
+        importlib[name] = hook
+        self._undo.append(lambda: importlib[name] is hook and importlib.update({name: load}))
+        for module in watched:
+            self._loaded(module)
+
+    def _loaded(self, name: str) -> None:
+        if current is not self:
+            return
+        if name in sys.modules and (patch := self._on_import.pop(name, None)):
+            patch(sys.modules[name])
+        self.targets.mark_loaded()
+
+    def _invite_children(self, process_module: Any) -> None:
+        inherited = process_module.current_process()._config
+        inherited["tickscope"] = _Invitation()
+        self._undo.append(lambda: inherited.pop("tickscope", None))
+
+
+def _resolve(*request: Any) -> Answer:
+    session = current
+    return session.resolver.resolve(*request) if session else (-1, None)
+
+
+def _name_thread() -> bool:
+    session = current
+    return not (session and session.wants("thread-names")) or threads.name_current_thread()
+
+
+_native.set_callbacks(resolve=_resolve, name_thread=_name_thread, describe=values.describe)

@@ -1,0 +1,40 @@
+"""Thread names, taken from `threading` without importing it or registering dummy threads."""
+
+from __future__ import annotations
+
+import _thread
+import os
+import sys
+
+from tickscope.recorder import _native
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+
+def name_current_thread() -> bool:
+    """False if the thread is still starting, and should be asked again."""
+    threading = sys.modules.get("threading")
+    thread = getattr(threading, "_active", {}).get(_thread.get_ident())
+    native_id = _thread.get_native_id()
+    if thread is None and native_id != os.getpid():
+        return not getattr(threading, "_limbo", None)
+    return _native.write_fact("thread", native_id, getattr(thread, "_name", "MainThread"))
+
+
+def follow_renames(threading: Any) -> Callable[[], None]:
+    """Report assignments to `Thread.name`. Returns the function that undoes this."""
+    thread_class = threading.Thread
+    original = vars(thread_class).get("name")
+    if not isinstance(original, property):
+        return lambda: None
+
+    def rename(thread: Any, name: object) -> None:
+        original.__set__(thread, name)
+        if thread.native_id is not None:
+            _native.write_fact("thread", thread.native_id, thread._name)
+
+    thread_class.name = original.setter(rename)
+    return lambda: setattr(thread_class, "name", original)

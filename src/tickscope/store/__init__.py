@@ -1,0 +1,1 @@
+"""Writes, reads and repairs `.tick` files. docs/format.md describes them."""

@@ -1,0 +1,155 @@
+"""Columns of numbers and text, as parts of a frame."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tickscope.store.framing import DamageError, Parts
+
+Array = NDArray[Any]
+
+_DELTAS = 0x80
+MOST_ROWS = 1 << 24
+
+
+@dataclass(frozen=True)
+class Texts:
+    """Strings kept as UTF-8, so that writing them creates no Python objects."""
+
+    lengths: Array
+    data: bytes
+
+    @classmethod
+    def of(cls, strings: Iterable[str]) -> Self:
+        encoded = [string.encode(errors="backslashreplace") for string in strings]
+        return cls(np.array([len(item) for item in encoded], np.int64), b"".join(encoded))
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    def __getitem__(self, rows: Array | slice) -> "Texts":
+        lengths = self.lengths[rows].astype(np.int64)
+        if not self.data:
+            return Texts(lengths, b"")
+        starts = (np.cumsum(self.lengths, dtype=np.int64) - self.lengths)[rows]
+        total = int(lengths.sum())
+        shifts = starts - (np.cumsum(lengths) - lengths)
+        if total and (shifts == shifts[0]).all():
+            return Texts(lengths, self.data[int(shifts[0]) : int(shifts[0]) + total])
+        picks = np.repeat(shifts, lengths) + np.arange(total)
+        return Texts(lengths, np.frombuffer(self.data, np.uint8)[picks].tobytes())
+
+    def strings(self) -> list[str]:
+        ends = np.cumsum(self.lengths).tolist()
+        return [
+            self.data[start:end].decode(errors="backslashreplace")
+            for start, end in zip([0, *ends], ends, strict=False)
+        ]
+
+
+Columns = Mapping[str, Any]  # each an Array or Texts, all of one length
+
+
+def concatenate(batches: Sequence[Columns]) -> Columns:
+    if len(batches) == 1:
+        return batches[0]
+    joined: dict[str, Array | Texts] = {}
+    for name, first in batches[0].items():
+        pieces = [batch[name] for batch in batches]
+        if isinstance(first, Texts):
+            lengths = np.concatenate([piece.lengths for piece in pieces])
+            joined[name] = Texts(lengths, b"".join(piece.data for piece in pieces))
+        else:
+            joined[name] = np.concatenate(pieces)
+    return joined
+
+
+def take(columns: Columns, rows: Array | slice) -> Columns:
+    return {name: column[rows] for name, column in columns.items()}
+
+
+def _zigzag(values: Array) -> Array:
+    return ((values << 1) ^ (values >> 63)).view(np.uint64)  # type: ignore[no-any-return]
+
+
+def _pack_numbers(values: Array) -> bytes:
+    """One byte for the width, then a plane for each byte of the values or of their differences."""
+    if not len(values):
+        return b"\0"
+    bits = (
+        values.astype(np.float64).view(np.int64)
+        if values.dtype.kind == "f"
+        else values.astype(np.int64)
+    )
+    deltas = bits.copy()
+    deltas[1:] -= bits[:-1]
+    plain, stepped = _zigzag(bits), _zigzag(deltas)
+    use_deltas = stepped.sum(dtype=np.float64) * 4 < plain.sum(dtype=np.float64)
+    chosen = stepped if use_deltas else plain
+    width = (int(chosen.max()).bit_length() + 7) // 8
+    planes = chosen.astype("<u8", copy=False).view(np.uint8).reshape(-1, 8)[:, :width].T
+    return bytes([width | (_DELTAS if use_deltas else 0)]) + planes.tobytes()
+
+
+def _unpack_numbers(data: bytes, rows: int) -> Array:
+    width = data[0] & ~_DELTAS if data else 9
+    if width > 8 or not 0 <= rows <= MOST_ROWS or len(data) != 1 + width * rows:
+        raise DamageError("a column has the wrong length")
+    octets = np.zeros((rows, 8), np.uint8)
+    octets[:, :width] = np.frombuffer(data, np.uint8, offset=1).reshape(width, rows).T
+    coded = octets.view("<u8").ravel()
+    values: Array = (coded >> 1).view(np.int64) ^ -(coded & 1).view(np.int64)
+    return np.cumsum(values) if data[0] & _DELTAS else values
+
+
+def pack_columns(columns: Columns) -> dict[str, bytes]:
+    parts = {}
+    for name, column in columns.items():
+        if isinstance(column, Texts):
+            parts[name], parts[name + ".utf8"] = _pack_numbers(column.lengths), column.data
+        else:
+            parts[name] = _pack_numbers(column)
+    return parts
+
+
+def column_kinds(description: str) -> dict[str, str]:
+    """From `Stored.columns` to int, float or text by name."""
+    return {
+        name: kind or "int" for name, _, kind in (c.partition(":") for c in description.split())
+    }
+
+
+def unpack_columns(parts: Parts, kinds: Mapping[str, str], rows: int) -> Columns:
+    """A column that an older writer did not have reads as zeros, or as empty text."""
+    columns: dict[str, Array | Texts] = {}
+    for name, kind in kinds.items():
+        values = _unpack_numbers(parts.get(name, b"\0"), rows)
+        if kind == "text":
+            data = parts.get(name + ".utf8", b"")
+            if rows and (values.min() < 0 or values.max() > len(data) or values.sum() != len(data)):
+                raise DamageError("a text column has the wrong length")
+            columns[name] = Texts(values, data)
+        else:
+            columns[name] = values.view(np.float64) if kind == "float" else values
+    return columns
+
+
+def pack_records(prefix: str, records: Array) -> dict[str, bytes]:
+    names = records.dtype.names if len(records) else ()
+    parts = pack_columns({f"{prefix}.{name}": records[name] for name in names or ()})
+    return {prefix: len(records).to_bytes(4, "little"), **parts}
+
+
+def unpack_records(prefix: str, parts: Parts, layout: np.dtype[np.void]) -> Array:
+    rows = int.from_bytes(parts.get(prefix, b""), "little")
+    # Only a column of zeros takes no room, and no table of records is all zeros.
+    if rows > max(1, sum(map(len, parts.values()))):
+        raise DamageError("a table is longer than its frame")
+    records = np.empty(rows, layout)
+    for name in layout.names or ():
+        values = _unpack_numbers(parts.get(f"{prefix}.{name}", b"\0"), rows)
+        records[name] = values.view(np.float64) if layout[name].kind == "f" else values
+    return records

@@ -1,0 +1,105 @@
+"""Definitions, and which of them the segment being written still lacks."""
+
+import json
+from collections.abc import Iterable
+from typing import Any, get_type_hints
+
+from tickscope.model.tables import DEFINITIONS, Definition, Process, Section, StackFrame, Track
+from tickscope.store.framing import DamageError, Parts
+
+Tables = dict[str, dict[int, Any]]
+
+# These are written only where events use them. All others are written when they change.
+_ON_USE = ("sites", "stack_frames")
+_MOST_PER_FRAME = 16384
+
+
+def _is_restated(table: str, row: Definition) -> bool:
+    """Whether every new segment begins with this row."""
+    if isinstance(row, Process | Section):
+        return row.end_ns is None
+    return table in ("problems", "notes")
+
+
+class Definitions:
+    def __init__(self, known: Tables | None = None) -> None:
+        self.rows: Tables = known or {table: {} for table in DEFINITIONS}
+        self._in_segment: dict[str, set[int]] = {table: set() for table in DEFINITIONS}
+        self._due: Tables = {table: {} for table in DEFINITIONS}
+
+    def put(self, table: str, row_id: int, row: Definition) -> None:
+        self.rows[table][row_id] = row
+        was_written = row_id in self._in_segment[table]
+        self._in_segment[table].discard(row_id)
+        if was_written or table not in _ON_USE:
+            self.require(table, [row_id])
+        if isinstance(row, Section) and row.end_ns is not None:
+            del self.rows[table][row_id]  # nothing refers to it, and there may be millions
+
+    def require(self, table: str, row_ids: Iterable[int]) -> None:
+        rows, in_segment = self.rows[table], self._in_segment[table]
+        missing = list(set(row_ids) - in_segment)
+        while missing:
+            row_id = missing.pop()
+            if row_id in in_segment or row_id not in rows:
+                continue
+            in_segment.add(row_id)
+            row = self._due[table][row_id] = rows[row_id]
+            if isinstance(row, StackFrame):
+                missing.append(row.parent_id)
+            elif isinstance(row, Track | Section):
+                self.require("processes", [row.process_id])
+
+    def begin_segment(self) -> None:
+        for table, rows in self.rows.items():
+            self._in_segment[table] = set()
+            if table not in (*_ON_USE, "tracks"):
+                self.require(table, [key for key, row in rows.items() if _is_restated(table, row)])
+
+    def any_due(self) -> bool:
+        return any(self._due.values())
+
+    def take_due(self, tables: Iterable[str] = DEFINITIONS) -> Parts:
+        """The next frame's worth of rows to write, or nothing."""
+        parts = {}
+        for table in tables:
+            due = self._due[table]
+            if row_ids := sorted(due)[:_MOST_PER_FRAME]:
+                columns = zip(*(due.pop(row_id) for row_id in row_ids), strict=True)
+                named = dict(zip(DEFINITIONS[table]._fields, columns, strict=True))
+                parts[table] = json.dumps({"id": row_ids, **named}, separators=(",", ":")).encode()
+        return parts
+
+
+_TYPES = {table: get_type_hints(row_type) for table, row_type in DEFINITIONS.items()}
+
+
+def _is_sound(values: object, kind: Any, count: int) -> bool:
+    if not isinstance(values, list) or len(values) != count:
+        return False
+    types = set(map(type, values))
+    fits = int not in types or all(abs(value) < 2**63 for value in values if type(value) is int)
+    return fits and all(issubclass(found, kind) for found in types)
+
+
+def read_definitions(parts: Parts, into: Tables) -> None:
+    """Tables and columns that a later version added are passed over."""
+    for table in parts.keys() & DEFINITIONS.keys():
+        row_type = DEFINITIONS[table]
+        try:
+            stored = json.loads(parts[table])
+            row_ids = stored["id"]
+            count = len(row_ids)
+        except (ValueError, KeyError, TypeError, RecursionError):
+            raise DamageError("definitions are not JSON columns") from None
+        columns = [
+            stored.get(name, [value] * count) for name, value in row_type._field_defaults.items()
+        ]
+        kinds = [int, *_TYPES[table].values()]
+        if not all(
+            _is_sound(*pair, count) for pair in zip([row_ids, *columns], kinds, strict=True)
+        ):
+            raise DamageError("a definition has the wrong type")
+        into[table].update(
+            zip(row_ids, map(row_type._make, zip(*columns, strict=True)), strict=True)
+        )

@@ -1,0 +1,98 @@
+"""Finds the frames of a file: through its chained indexes where they hold, else by scanning."""
+
+import threading
+from io import FileIO
+
+from tickscope.store import framing
+from tickscope.store.columns import unpack_records
+from tickscope.store.framing import FRAME_HEADER_BYTES, DamageError, Frame
+from tickscope.store.log import INDEX_ENTRY
+
+_WINDOW = 1 << 20
+_START = framing.FILE_HEADER.size
+
+
+class Directory:
+    """The frames that were whole when the file was opened."""
+
+    def __init__(self, file: FileIO, size: int, salt: int) -> None:
+        self._file, self._size, self._salt = file, size, salt
+        self._lock = threading.Lock()
+        self.damaged: set[int] = set()  # offsets
+        self.frames = self._find_frames()
+
+    def read(self, frame: Frame) -> dict[str, bytes]:
+        return framing.unpack(frame, self._read(frame.offset + FRAME_HEADER_BYTES, frame.length))
+
+    def _read(self, offset: int, length: int) -> bytes:
+        with self._lock:
+            self._file.seek(offset)
+            return self._file.read(max(0, min(length, self._size - offset)))
+
+    def _header_at(self, offset: int) -> Frame | None:
+        if offset < _START:
+            return None
+        return framing.unpack_header(self._read(offset, FRAME_HEADER_BYTES), offset, self._salt)
+
+    def _find_frames(self) -> list[Frame]:
+        index = self._last_index()
+        unread = index.end if index else _START
+        runs = [self._scan(unread, self._size)]
+        while index is not None and index.tag == framing.INDEX and index.end == unread:
+            try:
+                frames, previous = self._read_index(index)
+            except DamageError:
+                break
+            runs.append([*frames, index])
+            unread = frames[0].offset
+            index = self._header_at(index.offset - previous) if previous else None
+        runs.append(self._scan(_START, unread))
+        return [frame for run in reversed(runs) for frame in run]
+
+    def _last_index(self) -> Frame | None:
+        marker = framing.FRAME_MAGIC + framing.INDEX
+        for end in range(self._size, _START, -_WINDOW):
+            start = max(_START, end - _WINDOW)
+            window = self._read(start, end - start + len(marker) - 1)
+            position = len(window)
+            while (position := window.rfind(marker, 0, position)) >= 0:
+                frame = self._header_at(start + position)
+                if frame is not None and frame.end <= self._size:
+                    return frame
+        return None
+
+    def _read_index(self, index: Frame) -> tuple[list[Frame], int]:
+        parts = self.read(index)
+        entries = unpack_records("frames", parts, INDEX_ENTRY).tolist()
+        frames = [
+            Frame._make(((tag & 0xFFFFFFFF).to_bytes(4), *fields, index.offset - distance))
+            for tag, *fields, distance in entries
+        ]
+        ends = [frame.end for frame in frames if frame.length >= 0]
+        in_a_row = ends == [*(frame.offset for frame in frames[1:]), index.offset]
+        if not in_a_row or self._header_at(frames[0].offset) != frames[0]:
+            raise DamageError("the segment is not where its index says")
+        return frames, int.from_bytes(parts.get("previous", b"")[:8], "little")
+
+    def _scan(self, offset: int, end: int) -> list[Frame]:
+        frames = []
+        while offset + FRAME_HEADER_BYTES <= end:
+            frame = self._header_at(offset)
+            if frame is not None and frame.end <= end:
+                frames.append(frame)
+                offset = frame.end
+            elif frame is not None and end == self._size:
+                break  # cut off, or still being written
+            else:
+                self.damaged.add(offset)
+                offset = self._next_header(offset + 1, end)
+        return frames
+
+    def _next_header(self, offset: int, end: int) -> int:
+        for start in range(offset, end, _WINDOW):
+            window = self._read(start, min(_WINDOW + len(framing.FRAME_MAGIC) - 1, end - start))
+            position = -1
+            while (position := window.find(framing.FRAME_MAGIC, position + 1)) >= 0:
+                if self._header_at(start + position) is not None:
+                    return start + position
+        return end

@@ -1,0 +1,111 @@
+"""The container: a file header, then checksummed frames of named, compressed parts."""
+
+import struct
+import sys
+import zlib
+from collections.abc import Mapping
+from typing import NamedTuple
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+FILE_MAGIC = b"\x89TICK\r\n\x1a"
+FORMAT_VERSION = 1
+FILE_HEADER = struct.Struct("<8sHBxI")  # magic, version, stop reason, salt
+STOP_REASON_OFFSET = 10
+
+FRAME_MAGIC = b"\xf7TKF"
+_FIELDS = struct.Struct("<4s4sIIIIqq")
+FRAME_HEADER_BYTES = _FIELDS.size + 4
+
+ZONES, OPEN_ZONES, DEFINITIONS = b"ZONE", b"OPEN", b"DEFS"
+SUMMARY, INDEX, END = b"SUMM", b"INDX", b"END "
+
+LARGEST_PAYLOAD = 256 << 20
+_OWN_BLOCK_BYTES = 512
+_PART = struct.Struct("<IB")
+
+Parts = Mapping[str, bytes]
+
+
+class DamageError(Exception):
+    """A frame is not what its writer wrote."""
+
+
+class Frame(NamedTuple):
+    tag: bytes
+    segment: int
+    length: int
+    rows: int
+    checksum: int
+    low: int
+    high: int
+    offset: int  # of the header; not stored in it
+
+    @property
+    def end(self) -> int:
+        return self.offset + FRAME_HEADER_BYTES + self.length
+
+
+def pack_header(frame: Frame, salt: int) -> bytes:
+    # The salt keeps a frame that is quoted in some text from being taken for a real one.
+    fields = _FIELDS.pack(FRAME_MAGIC, *frame[:-1])
+    return fields + zlib.crc32(fields, salt).to_bytes(4, "little")
+
+
+def unpack_header(data: bytes, offset: int, salt: int) -> Frame | None:
+    fields, checksum = data[: _FIELDS.size], data[_FIELDS.size :]
+    if not fields.startswith(FRAME_MAGIC) or checksum != zlib.crc32(fields, salt).to_bytes(
+        4, "little"
+    ):
+        return None
+    return Frame._make((*_FIELDS.unpack(fields)[1:], offset))
+
+
+class Packer:
+    def __init__(self) -> None:
+        # Timings are noise with a skewed spread. Short matches in them cost more than they save.
+        parameter = zstd.CompressionParameter
+        self._compressor = zstd.ZstdCompressor(
+            options={parameter.compression_level: 1, parameter.min_match: 7}
+        )
+
+    def pack(self, parts: Parts) -> bytes:
+        directory = b"".join(
+            _PART.pack(len(data), len(name)) + name.encode() for name, data in parts.items()
+        )
+        compress = self._compressor.compress
+        pieces = [compress(len(parts).to_bytes(2, "little") + directory)]
+        for data in parts.values():
+            # A block of its own gives a part its own entropy code.
+            if len(data) >= _OWN_BLOCK_BYTES:
+                pieces.append(self._compressor.flush(zstd.ZstdCompressor.FLUSH_BLOCK))
+                pieces.append(compress(data, zstd.ZstdCompressor.FLUSH_BLOCK))
+            else:
+                pieces.append(compress(data))
+        pieces.append(self._compressor.flush())
+        return b"".join(pieces)
+
+
+def unpack(frame: Frame, payload: bytes) -> dict[str, bytes]:
+    if len(payload) != frame.length or zlib.crc32(payload) != frame.checksum:
+        raise DamageError("wrong checksum")
+    try:
+        decompressor = zstd.ZstdDecompressor()
+        data = decompressor.decompress(payload, LARGEST_PAYLOAD)
+        lengths, position = {}, 2
+        for _ in range(int.from_bytes(data[:2], "little")):
+            length, name_length = _PART.unpack_from(data, position)
+            position += _PART.size + name_length
+            lengths[data[position - name_length : position].decode()] = length
+    except (zstd.ZstdError, struct.error, UnicodeDecodeError) as error:
+        raise DamageError(str(error)) from None
+    if not decompressor.eof or position + sum(lengths.values()) != len(data):
+        raise DamageError("wrong length")
+    parts = {}
+    for name, length in lengths.items():
+        parts[name] = data[position : position + length]
+        position += length
+    return parts

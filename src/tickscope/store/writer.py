@@ -1,0 +1,237 @@
+"""Takes batches of columns from any source, and writes them as self-contained segments."""
+
+import contextlib
+from collections.abc import Iterator
+from io import FileIO
+from typing import Self
+
+import numpy as np
+
+from tickscope.model.problems import PROBLEMS
+from tickscope.model.tables import REFERENCES, STORED, Definition, Note, Problem
+from tickscope.store import _kernels, framing, zone_chunks, zone_layout
+from tickscope.store.columns import Array, Columns, Texts, concatenate, pack_columns, take
+from tickscope.store.definitions import Definitions
+from tickscope.store.log import Log, StoppedError
+from tickscope.store.reader import TraceReader
+from tickscope.store.summaries import RollUp, Summary
+
+CHUNK_EVENTS = 1 << 16
+SEGMENT_ZONES = 1 << 22
+_SEGMENT_BYTES = 16 << 20
+_SEGMENT_FRAMES = 2048
+_LARGEST_TALLY = 1 << 20
+_CHUNK_TEXT_BYTES = 4 << 20
+_MOST_DETAILS = 20
+_ID_GAP = 1 << 16
+
+
+class TraceWriter:
+    """Every `flush` leaves the file a consistent picture of all tracks up to that moment."""
+
+    def __init__(
+        self, file: FileIO, path: str, *, max_bytes: int = 0, segment_zones: int = SEGMENT_ZONES
+    ) -> None:
+        self._log = Log(file, path, max_bytes)
+        self._segment_zones = segment_zones
+        self._chunk_rows = min(CHUNK_EVENTS, segment_zones * 2, max_bytes // 64 or CHUNK_EVENTS)
+        self.definitions = Definitions()
+        self.nesting = _kernels.Nesting(b"", 0)
+        self._tally, self._roll_up = _kernels.Tally(), RollUp()
+        self._zones_in_segment = 0
+        self._events: list[Array] = []
+        self._rows = np.empty(CHUNK_EVENTS, zone_layout.ROW)
+        self._batches: dict[str, list[Columns]] = {}
+        self._problem_ids: dict[str, dict[str, int]] = {}
+        self.pending = 0
+
+    @classmethod
+    def create(cls, path: str, **limits: int) -> Self:
+        """Raises FileExistsError rather than overwrite."""
+        writer = cls(FileIO(path, "xb"), path, **limits)
+        try:
+            writer._log.begin_file()
+        except StoppedError:
+            writer._log.close()
+            raise
+        return writer
+
+    @classmethod
+    def resume(cls, reader: TraceReader, **limits: int) -> Self:
+        """Go on after the last whole frame of an unfinished trace, in a new segment."""
+        writer = cls(FileIO(reader.path, "r+b"), reader.path, **limits)
+        writer.definitions, writer.nesting = Definitions(reader.definitions), reader.final_state()
+        for row_id, problem in reader.definitions["problems"].items():
+            writer._problem_ids.setdefault(problem.kind, {})[problem.detail] = row_id
+        next_segment = max(reader.segments, default=-1) + 1
+        writer._log.continue_file(reader.intact_bytes, reader.salt, next_segment)
+        return writer
+
+    @property
+    def size(self) -> int:
+        return self._log.size
+
+    def define(self, table: str, row_id: int, row: Definition) -> None:
+        self.definitions.put(table, row_id, row)
+
+    def note(self, key: str, value: str | float | None) -> None:
+        self.define("notes", len(self.definitions.rows["notes"]) + 1, Note(key, value))
+
+    def report(
+        self, kind: str, count: int = 1, detail: str = "", *, is_total: bool = False
+    ) -> None:
+        """Count a problem. Past a few distinct details, the rest of a kind share one row."""
+        problems, ids = self.definitions.rows["problems"], self._problem_ids.setdefault(kind, {})
+        if not detail or (detail not in ids and len(ids) >= _MOST_DETAILS):
+            detail = PROBLEMS[kind]
+        row_id = ids.setdefault(detail, len(problems) + 1)
+        before = problems[row_id].total if row_id in problems else 0
+        if (total := count if is_total else before + count) != before:
+            self.define("problems", row_id, Problem(kind, total, detail))
+
+    def add_zone_events(self, events: Array) -> None:
+        if len(events):
+            self._events.append(events)
+            self.pending += len(events)
+
+    def add_rows(self, table: str, columns: Columns) -> None:
+        if rows := len(columns[STORED[table].key]):
+            self._batches.setdefault(table, []).append(columns)
+            self.pending += rows
+
+    def flush(self) -> None:
+        """Raises StoppedError when there is no more room. Only `abort` may follow that."""
+        batches, events = self._batches, self._events
+        self._batches, self._events, self.pending = {}, [], 0
+        for table, pieces in batches.items():
+            for columns in self._split(table, concatenate(pieces)):
+                self._write_rows(table, columns)
+        if events:
+            # As bytes, since NumPy copies structured arrays field by field.
+            joined = (
+                events[0]
+                if len(events) == 1
+                else np.frombuffer(b"".join(events), zone_layout.EVENT)
+            )
+            for chunk in np.array_split(joined, -(-len(joined) // self._chunk_rows)):
+                self._write_zones(chunk)
+        if self.definitions.any_due():
+            self._prepare_frame()
+
+    def close(self, end_ns: int) -> None:
+        """Zones that are still open are ended at `end_ns`, and marked."""
+        self.flush()
+        open_zones = zone_chunks.open_zones_of(self.nesting)
+        self.add_zone_events(zone_chunks.abandoning_events(open_zones, end_ns))
+        self.flush()
+        self._prepare_frame(may_roll=False)
+        with contextlib.suppress(StoppedError):  # readers can do without summaries
+            self._write_summaries(is_last=True)
+        self._finish(end_ns, has_open_zones=False)
+
+    def abort(self, reason: str, detail: str = "") -> None:
+        """Close the file early, with as much of an ending as there is room for."""
+        self._log.set_stop_reason(reason)
+        self.report(reason, 1, f"{PROBLEMS[reason]} ({detail})" if detail else "")
+        with contextlib.suppress(StoppedError):
+            self._log.append(
+                framing.DEFINITIONS, self.definitions.take_due(["problems"]), closing=True
+            )
+            self._finish(0, has_open_zones=True)
+        self._log.close()
+
+    def _finish(self, end_ns: int, *, has_open_zones: bool) -> None:
+        self._log.append(framing.END, {}, int(has_open_zones), (0, end_ns), closing=True)
+        with contextlib.suppress(StoppedError):  # readers can do without an index
+            self._log.end_segment()
+        self._log.close()
+
+    def _split(self, table: str, columns: Columns) -> Iterator[Columns]:
+        key = STORED[table].key
+        keys = columns[key]
+        text_bytes = sum(
+            len(column.data) for column in columns.values() if isinstance(column, Texts)
+        )
+        cut = 0
+        if len(keys) > self._chunk_rows or text_bytes > min(
+            _CHUNK_TEXT_BYTES, self._chunk_rows * 64
+        ):
+            cut = len(keys) // 2
+        elif key.endswith("_id"):
+            # Joins look chunks up by their range of ids, so a few old ids must not widen it.
+            if (keys[1:] < keys[:-1]).any():
+                columns = take(columns, np.argsort(keys, kind="stable"))
+            gaps = np.diff(columns[key])
+            if len(gaps) and gaps.max() > max(_ID_GAP, gaps.sum() // 2):
+                cut = int(gaps.argmax()) + 1
+        if cut:
+            yield from self._split(table, take(columns, slice(cut)))
+            yield from self._split(table, take(columns, slice(cut, None)))
+        else:
+            yield columns
+
+    def _write_rows(self, table: str, columns: Columns) -> None:
+        stored = STORED[table]
+        references = [(REFERENCES[name], columns[name]) for name in columns if name in REFERENCES]
+        self._prepare_frame(references)
+        keys = columns[stored.key]
+        ends = keys + columns["dur_ns"] if stored.key == "start_ns" else keys
+        self._log.append(
+            stored.tag, pack_columns(columns), len(keys), (int(keys.min()), int(ends.max()))
+        )
+
+    def _write_zones(self, events: Array) -> None:
+        chunk = zone_chunks.pack_chunk(events, self.nesting)
+        self._prepare_frame([("sites", chunk.site_ids), ("tracks", chunk.track_ids)])
+        count = self.nesting.apply(events, self._rows)
+        self._log.append(framing.ZONES, chunk.parts, count, (chunk.first_ns, chunk.last_ns))
+        self._tally.add(self._rows[:count])
+        self._zones_in_segment += count
+
+    def _prepare_frame(
+        self, references: list[tuple[str, Array]] | None = None, *, may_roll: bool = True
+    ) -> None:
+        """Make sure that a segment is under way, and that it defines what the next frame uses."""
+        if may_roll and self._segment_is_full():
+            self._write_summaries(is_last=False)
+            self._log.end_segment()
+        open_zones = None
+        if not self._log.frames:
+            self.definitions.begin_segment()
+            open_zones = zone_chunks.open_zones_of(self.nesting)
+            references = [
+                *(references or ()),
+                ("sites", open_zones["site_id"]),
+                ("tracks", open_zones["track_id"]),
+            ]
+        for table, row_ids in references or ():
+            self.definitions.require(table, _distinct(row_ids))
+        while parts := self.definitions.take_due():
+            self._log.append(framing.DEFINITIONS, parts)
+        if open_zones is not None:
+            state = zone_chunks.pack_state(open_zones, self.nesting.next_zone_id())
+            self._log.append(framing.OPEN_ZONES, state, len(open_zones))
+
+    def _segment_is_full(self) -> bool:
+        return (
+            self._zones_in_segment >= self._segment_zones
+            or self._log.segment_bytes() >= _SEGMENT_BYTES
+            or len(self._log.frames) >= _SEGMENT_FRAMES
+            or self._tally.size() >= _LARGEST_TALLY
+        )
+
+    def _write_summaries(self, *, is_last: bool) -> None:
+        own = Summary.of(self._tally)
+        self._tally, self._zones_in_segment = _kernels.Tally(), 0
+        for summary, segments in self._roll_up.add(own, is_last):
+            self._log.append(
+                framing.SUMMARY, summary.pack(), segments, (summary.first_ns, summary.last_ns)
+            )
+
+
+def _distinct(row_ids: Array) -> list[int]:
+    """Drops repeats of the row before, which is cheap and leaves little for a set to do."""
+    changes = np.ones(len(row_ids), bool)
+    changes[1:] = row_ids[1:] != row_ids[:-1]
+    distinct: list[int] = row_ids[changes].tolist()
+    return distinct

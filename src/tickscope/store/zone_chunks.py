@@ -1,0 +1,82 @@
+"""Chunks of zone events. Each carries the open zones it needs, so it decodes by itself."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tickscope.store import _kernels, zone_layout
+from tickscope.store.columns import Array, pack_records, unpack_records
+from tickscope.store.framing import DamageError, Frame, Parts
+
+_STREAMS = [channel + plane for channel in "kgtx" for plane in "012"]
+MOST_EVENTS = 1 << 20
+
+
+class Chunk(NamedTuple):
+    parts: Parts
+    first_ns: int
+    last_ns: int
+    site_ids: Array
+    track_ids: Array
+
+
+def pack_state(open_zones: Array, next_zone_id: int) -> dict[str, bytes]:
+    return {"next": next_zone_id.to_bytes(8, "little"), **pack_records("open", open_zones)}
+
+
+def unpack_state(parts: Parts) -> _kernels.Nesting:
+    next_zone_id = int.from_bytes(parts.get("next", b"")[:8], "little", signed=True)
+    return _kernels.Nesting(unpack_records("open", parts, zone_layout.OPEN_ZONE), next_zone_id)
+
+
+def open_zones_of(nesting: _kernels.Nesting) -> Array:
+    return np.frombuffer(nesting.open_zones(), zone_layout.OPEN_ZONE)
+
+
+def pack_chunk(events: Array, nesting: _kernels.Nesting) -> Chunk:
+    """`nesting` is the state before the events, and is left as it is."""
+    needed = np.frombuffer(nesting.needed_by(events), zone_layout.OPEN_ZONE)
+    streams, sites, tracks, first_ns, last_ns = _kernels.encode_events(events)
+    site_ids = np.frombuffer(sites, np.uint32)
+    parts = pack_state(needed, nesting.next_zone_id())
+    parts |= pack_records("sites", site_ids.view([("id", np.uint32)]))
+    parts |= {name: data for name, data in zip(_STREAMS, streams, strict=True) if data}
+    return Chunk(
+        parts,
+        first_ns,
+        last_ns,
+        np.concatenate([site_ids, needed["site_id"]]),
+        np.concatenate([np.frombuffer(tracks, np.uint32), needed["track_id"]]),
+    )
+
+
+def unpack_events(frame: Frame, parts: Parts) -> Array:
+    streams = tuple(parts.get(name, b"") for name in _STREAMS)
+    if len(streams[0]) > 2 * MOST_EVENTS:
+        raise DamageError("a chunk has too many events")
+    sites = unpack_records("sites", parts, np.dtype([("id", np.uint32)]))
+    events = np.empty(len(streams[0]), zone_layout.EVENT)
+    try:
+        return events[: _kernels.decode_events(streams, sites, frame.low, events)]
+    except ValueError as error:
+        raise DamageError(str(error)) from None
+
+
+def apply_events(nesting: _kernels.Nesting, events: Array) -> Array:
+    rows = np.empty(len(events), zone_layout.ROW)
+    try:
+        return rows[: nesting.apply(events, rows)]
+    except ValueError as error:
+        raise DamageError(str(error)) from None
+
+
+def abandoning_events(open_zones: Array, time_ns: int) -> Array:
+    """The events that end all of `open_zones`, marking them as open."""
+    running = open_zones[open_zones["running_on"] >= 0][::-1]
+    suspended = open_zones[open_zones["running_on"] < 0]
+    events = np.zeros(len(running) + 2 * len(suspended), zone_layout.EVENT)
+    events["time_ns"], events["code"] = time_ns, zone_layout.ABANDON
+    events["track_id"] = np.concatenate([running["running_on"], suspended["track_id"].repeat(2)])
+    resumes = events[len(running) :: 2]
+    resumes["code"], resumes["zone_id"] = zone_layout.RESUME, suspended["zone_id"]
+    return events

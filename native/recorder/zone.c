@@ -307,8 +307,11 @@ int zone_init(PyObject *module) {
         return -1;
     }
     PyObject *special = PyObject_New(PyObject, &SpecialType);
-    if (!special) return -1;
-    ZoneType.tp_dict = Py_BuildValue("{sOsN}", "__enter__", special, "__exit__", special);
-    if (!ZoneType.tp_dict || PyModule_AddType(module, &ZoneType) < 0) return -1;
+    bool added = special && PyModule_AddType(module, &ZoneType) == 0 &&
+                 PyDict_SetItemString(ZoneType.tp_dict, "__enter__", special) == 0 &&
+                 PyDict_SetItemString(ZoneType.tp_dict, "__exit__", special) == 0;
+    Py_XDECREF(special);
+    if (!added) return -1;
+    PyType_Modified(&ZoneType);
     return PyModule_AddFunctions(module, functions);
 }

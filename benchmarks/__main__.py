@@ -1,0 +1,38 @@
+"""Measures every speed target in one run, and prints a Markdown table."""
+
+import argparse
+import os
+import platform
+import sys
+import tempfile
+from itertools import chain
+from pathlib import Path
+
+from benchmarks import overhead, scale
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("--only", choices=("overhead", "scale"))
+    parser.add_argument("--rounds", type=int, default=7, help="interleaved repeats (default: 7)")
+    parser.add_argument("--zones", type=int, default=100_000_000, help="of the long recordings")
+    arguments = parser.parse_args()
+    # Imports are timed with cached bytecode, as users have it.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
+    print(f"Python {platform.python_version()}, {platform.platform()}, {os.cpu_count()} cores\n")
+    print("| What | Measured | Target | Met |\n|---|---|---|---|")
+    missed = False
+    with tempfile.TemporaryDirectory() as name:
+        parts = {
+            "overhead": overhead.run(Path(name), arguments.rounds),
+            "scale": scale.run(Path(name), arguments.rounds, arguments.zones),
+        }
+        for result in parts[arguments.only] if arguments.only else chain(*parts.values()):
+            print(result, flush=True)
+            missed |= result.met is False
+    return int(missed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

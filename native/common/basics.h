@@ -13,6 +13,8 @@
 #define likely(condition) __builtin_expect(!!(condition), 1)
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
 #define HOT static inline __attribute__((always_inline))
+/* Without this, other files reach a variable through the global offset table. */
+#define SHARED extern __attribute__((visibility("hidden")))
 #define COLD __attribute__((cold, noinline))
 
 #define load_relaxed(place) atomic_load_explicit(place, memory_order_relaxed)

@@ -10,7 +10,7 @@ typedef struct {
     size_t max_depth;
 } AutoSettings;
 
-extern AutoSettings auto_settings;
+SHARED AutoSettings auto_settings;
 
 enum { AUTO_ERROR = -1, AUTO_SEEN, AUTO_UNWANTED };
 

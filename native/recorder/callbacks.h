@@ -11,7 +11,7 @@ typedef struct {
 #undef DECLARE_CALLBACK
 } Callbacks;
 
-extern Callbacks callbacks;
+SHARED Callbacks callbacks;
 
 #define RECURSION_HEADROOM 64
 

@@ -8,6 +8,8 @@
 #endif
 
 #define HAS_MONITORING (PY_VERSION_HEX >= 0x030C0000)
+/* Earlier, `with` makes two bound methods for each use. */
+#define WITH_CALLS_METHODS_UNBOUND (PY_VERSION_HEX >= 0x030E0000)
 
 #define Py_BUILD_CORE
 #if PY_VERSION_HEX >= 0x030E0000

@@ -27,17 +27,16 @@ HOT PyObject *answer(int outcome, bool may_disable) {
     Py_RETURN_NONE;
 }
 
-HOT int push_current(void) {
-    Thread *thread = auto_thread();
-    Frame *frame = thread ? current_frame(thread_state()) : NULL;
-    return frame ? auto_push_frame(thread, frame) : AUTO_SEEN;
+HOT int with_current_frame(int (*action)(Thread *, Frame *)) {
+    if (unlikely(!load_relaxed(&auto_settings.enabled))) return AUTO_SEEN;
+    PyThreadState *state = thread_state();
+    Thread *thread = thread_of(state);
+    Frame *frame = current_frame(state);
+    return likely(thread && frame) ? action(thread, frame) : AUTO_SEEN;
 }
 
-HOT int pop_current(void) {
-    Thread *thread = auto_thread();
-    Frame *frame = thread ? current_frame(thread_state()) : NULL;
-    return frame ? auto_pop_frame(thread, frame) : AUTO_SEEN;
-}
+#define push_current() with_current_frame(auto_push_frame)
+#define pop_current() with_current_frame(auto_pop_frame)
 
 CALLBACK(on_start) { return answer(push_current(), true); }
 CALLBACK(on_return) { return answer(pop_current(), true); }

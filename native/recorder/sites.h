@@ -36,7 +36,7 @@ typedef struct {
     PyObject *subject; /* what it stands for, if not that frame's code, or NULL */
 } SiteKey;
 
-extern _Atomic uint32_t site_generation;
+SHARED _Atomic uint32_t site_generation;
 
 uint32_t site_resolve(Thread *thread, const SiteKey *key, uint32_t hash);
 uint32_t site_resolve_uncached(Thread *thread, const SiteKey *key);

@@ -58,6 +58,8 @@ typedef struct {
     int clock;
     Arena *arena;
     uint32_t block_count, process;
+    uint64_t last_state_id;
+    Thread *last_thread;
 } Session;
 
 typedef struct {
@@ -65,8 +67,8 @@ typedef struct {
     uintptr_t stack_deep, stack_floor;
 } ThreadLocals;
 
-extern Session session;
-extern _Thread_local ThreadLocals locals;
+SHARED Session session;
+SHARED _Thread_local ThreadLocals locals;
 
 int streams_init(void);
 int session_map(const char *path);
@@ -91,6 +93,19 @@ HOT Thread *this_thread(void) {
     if (!epoch) return NULL;
     Thread *thread = locals.thread;
     return likely(thread && thread->identity >> 32 == epoch) ? thread : thread_attach();
+}
+
+/* The same, for callers that need the interpreter's thread state anyway. Under the GIL that state
+ * is a cheaper key than thread-local storage, which costs a call in a loaded module. */
+HOT Thread *thread_of(PyThreadState *state __attribute__((unused))) {
+#ifndef Py_GIL_DISABLED
+    Thread *thread = session.last_thread;
+    if (likely(session.last_state_id == state->id && thread && is_current(thread->identity))) return thread;
+    session.last_state_id = state->id;
+    return session.last_thread = this_thread();
+#else
+    return this_thread();
+#endif
 }
 
 /* Takes credit for `words`, claiming blocks as needed. False when the arena is full. */

@@ -19,7 +19,7 @@ typedef struct Entry {
     struct Entry *older;   /* an earlier entry into the same zone object */
 } Entry;
 
-extern _Atomic size_t suspendable_count;
+SHARED _Atomic size_t suspendable_count;
 
 Frame *owning_generator(Frame *frame);
 void suspension_watch(Thread *thread, Entry *entry, Frame *generator);

@@ -47,9 +47,11 @@ HOT void release_entry(Zone *self, Entry *entry) {
 }
 
 HOT PyObject *zone_enter(Zone *self) {
-    Thread *thread = this_thread();
-    if (!thread || !self->active) return Py_NewRef(self);
-    Frame *frame = current_frame(thread_state());
+    if (!recording() || !self->active) return Py_NewRef(self);
+    PyThreadState *state = thread_state();
+    Thread *thread = thread_of(state);
+    if (unlikely(!thread)) return Py_NewRef(self);
+    Frame *frame = current_frame(state);
     uint32_t site = site_here(thread, frame, self->name, self->options);
     if (unlikely(site & SITE_ERROR)) return NULL;
 
@@ -111,7 +113,13 @@ static COLD PyObject *zone_decorate(Zone *self, PyObject *function) {
                                  self->active ? Py_True : Py_False, self->skip ? self->skip : Py_None);
 }
 
-/* The zone is its own bound `__enter__` and `__exit__`, which saves `with` two allocations. */
+static PyObject *enter_method(Zone *self, PyObject *Py_UNUSED(unused)) { return zone_enter(self); }
+
+static PyObject *exit_method(Zone *self, PyObject *const *Py_UNUSED(arguments), Py_ssize_t Py_UNUSED(count)) {
+    return zone_exit(self);
+}
+
+/* Before 3.14 the zone is its own bound `__enter__` and `__exit__`, to save two allocations. */
 static PyObject *zone_call(PyObject *self, PyObject *const *arguments, size_t flagged_count,
                            PyObject *keywords) {
     Py_ssize_t count = keywords ? -1 : PyVectorcall_NARGS(flagged_count);
@@ -270,6 +278,8 @@ static PyObject *zone_function(PyObject *Py_UNUSED(module), PyObject *const *arg
 }
 
 static PyMethodDef zone_methods[] = {
+    {"__enter__", METHOD(enter_method), METH_NOARGS, NULL},
+    {"__exit__", METHOD(exit_method), METH_FASTCALL, NULL},
     {"text", METHOD(zone_text), METH_O, "text($self, text, /)\n--\n\nAdd a line of text."},
     {"value", METHOD(zone_value), METH_O, "value($self, value, /)\n--\n\nAttach a number."},
     {"label", METHOD(zone_label), METH_O,
@@ -299,19 +309,22 @@ static PyMethodDef functions[] = {
     {0},
 };
 
+static int replace_special_methods(void) {
+    PyObject *special = PyType_Ready(&SpecialType) < 0 ? NULL : PyObject_New(PyObject, &SpecialType);
+    bool replaced = special && PyDict_SetItemString(ZoneType.tp_dict, "__enter__", special) == 0 &&
+                    PyDict_SetItemString(ZoneType.tp_dict, "__exit__", special) == 0;
+    Py_XDECREF(special);
+    PyType_Modified(&ZoneType);
+    return replaced ? 0 : -1;
+}
+
 int zone_init(PyObject *module) {
     if (intern_names((const char *[]){"name", "color", "active", "level", "args", "skip", NULL},
                      parameters) < 0 ||
         intern_names((const char *[]){"text", "value", "label", "color", NULL}, builtin_keys) < 0 ||
-        PyType_Ready(&SpecialType) < 0) {
+        PyModule_AddType(module, &ZoneType) < 0 ||
+        (!WITH_CALLS_METHODS_UNBOUND && replace_special_methods() < 0)) {
         return -1;
     }
-    PyObject *special = PyObject_New(PyObject, &SpecialType);
-    bool added = special && PyModule_AddType(module, &ZoneType) == 0 &&
-                 PyDict_SetItemString(ZoneType.tp_dict, "__enter__", special) == 0 &&
-                 PyDict_SetItemString(ZoneType.tp_dict, "__exit__", special) == 0;
-    Py_XDECREF(special);
-    if (!added) return -1;
-    PyType_Modified(&ZoneType);
     return PyModule_AddFunctions(module, functions);
 }

@@ -48,6 +48,17 @@ CALLBACK(on_resume) {
     return answer(outcome, false);
 }
 
+/* An exception goes straight to the innermost generator, and those around it get no event. */
+CALLBACK(on_throw) {
+    int outcome = push_current();
+    Thread *thread = any_suspendable() ? this_thread() : NULL;
+    if (thread) {
+        thread->checked_generator = NULL;
+        suspension_check(thread);
+    }
+    return answer(outcome, false);
+}
+
 CALLBACK(on_yield) {
     if (any_suspendable()) generator_suspended(current_frame(thread_state()));
     return answer(pop_current(), false);
@@ -71,7 +82,7 @@ int tracer_init(PyObject *module) {
         vectorcallfunc function;
     } events[] = {
         {"PY_START", on_start},  {"PY_RETURN", on_return},  {"PY_UNWIND", on_unwind},
-        {"PY_RESUME", on_resume}, {"PY_THROW", on_resume},   {"PY_YIELD", on_yield},
+        {"PY_RESUME", on_resume}, {"PY_THROW", on_throw},   {"PY_YIELD", on_yield},
         {"CALL", on_call},       {"C_RETURN", on_c_return}, {"C_RAISE", on_c_return},
     };
     PyObject *monitoring = PySys_GetObject("monitoring");

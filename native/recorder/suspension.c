@@ -147,8 +147,11 @@ COLD void suspension_check(Thread *thread) {
         if (frame_is_generator(frame) && first_entry(frame)) owners[count++] = frame;
     }
     if (!frame && is_current(thread->identity)) {
+        /* Zones stay only if all the owners outside theirs are running already. */
+        size_t in_order = count;
+        while (in_order && first_entry(owners[in_order - 1])->running_on == thread) in_order--;
         while (thread->running) {
-            size_t index = 0;
+            size_t index = in_order;
             while (index < count && owners[index] != thread->running->generator) index++;
             if (index < count) break;
             suspend_innermost(thread);

@@ -5,6 +5,7 @@ import os
 import resource
 import select
 import signal
+import subprocess
 import sys
 import time
 from collections.abc import Callable
@@ -84,9 +85,10 @@ class Supervisor:
             number: signal.signal(number, _wake) for number in (*caught, signal.SIGCHLD)
         }
         self._witness = _Witness()
-        # Python ignores these two at start-up, which the program would otherwise inherit.
-        defaults = (signal.SIGPIPE, signal.SIGXFSZ)
-        self.pid = os.posix_spawnp(command[0], command, environment, setsigdef=defaults)
+        # The empty preexec_fn rules out posix_spawn, which leaves two of libc's signals ignored.
+        self._child = subprocess.Popen(command, env=environment, close_fds=False, preexec_fn=int)
+        self._child.returncode = 0  # `wait` collects it, and Popen must not
+        self.pid = self._child.pid
         _release_input_and_output()
 
     def __enter__(self) -> Self:

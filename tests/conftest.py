@@ -1,0 +1,23 @@
+import contextlib
+import os
+import signal
+
+import pytest
+from hypothesis import settings
+
+pytest.register_assert_rewrite("support")
+
+from support import Workspace  # noqa: E402
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def work(tmp_path):
+    workspace = Workspace(tmp_path)
+    yield workspace
+    for process in workspace.started:
+        with contextlib.suppress(ProcessLookupError), process:
+            if process.poll() is None:
+                os.killpg(process.pid, signal.SIGKILL)

@@ -66,7 +66,11 @@ class Worker:
         self.case, self._calls = case, 0
         port, output = str(_FIRST_PORT + list(CASES).index(case)), str(folder / "-".join(case))
         # Tracy's sampling is off, which only makes it cheaper.
-        environment = os.environ | {"TRACY_NO_EXIT": "1", "TRACY_NO_SYS_TRACE": "1", "TRACY_PORT": port}
+        environment = os.environ | {
+            "TRACY_NO_EXIT": "1",
+            "TRACY_NO_SYS_TRACE": "1",
+            "TRACY_PORT": port,
+        }
         self._server = None
         if case[0] in _TRACY_CLIENTS:
             self._server = start([os.environ["TRACY_CAPTURE"], "-f", "-p", port, "-o", output])
@@ -136,7 +140,9 @@ def run(folder: Path, rounds: int) -> Iterator[Result]:
         target = f"within {factor}x" if peer == "clock" else f"at least {factor}x less"
         if not theirs:
             return Result(what, f"{shown}; the peer was not run", target, None)
-        pairs = zip(ours, theirs, strict=True) if peer == "clock" else zip(theirs, ours, strict=True)
+        pairs = (
+            zip(ours, theirs, strict=True) if peer == "clock" else zip(theirs, ours, strict=True)
+        )
         low, ratio, high = quantiles([first / second for first, second in pairs], n=4)
         shown += f" against {median(theirs):,.0f} {unit}: {ratio:.1f}x ({low:.1f}-{high:.1f})"
         return Result(what, shown, target, ratio <= factor if peer == "clock" else ratio >= factor)

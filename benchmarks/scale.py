@@ -67,7 +67,9 @@ def _record(program: str, count: int, folder: Path) -> Recorded:
     while run.poll() is None:
         if collector is None and (collector := _find_collector(path)):
             opened = Path(f"/proc/{collector}/fd").iterdir()
-            buffer_bytes = max(each.stat().st_size for each in opened if each.resolve().suffix == ".arena")
+            buffer_bytes = max(
+                each.stat().st_size for each in opened if each.resolve().suffix == ".arena"
+            )
         for pid in [run.pid, *children_of(run.pid), *([collector] if collector else [])]:
             peaks[pid] = max(peaks.get(pid, 0), _peak_bytes(pid))
         time.sleep(0.02)
@@ -75,7 +77,9 @@ def _record(program: str, count: int, folder: Path) -> Recorded:
     if run.returncode or collector is None:
         raise SystemExit(f"the {program} recording failed, or was too short to watch")
     megabytes = (sum(peaks.values()) + buffer_bytes) / 1e6
-    return Recorded(path, count - _stats(path)[2], megabytes, path.stat().st_size / count, count / seconds)
+    return Recorded(
+        path, count - _stats(path)[2], megabytes, path.stat().st_size / count, count / seconds
+    )
 
 
 def run(folder: Path, rounds: int, zones: int) -> Iterator[Result]:
@@ -85,7 +89,9 @@ def run(folder: Path, rounds: int, zones: int) -> Iterator[Result]:
         rate = f"{large.lost:,}, at {large.zones_per_second / 1e6:.1f} million a second"
         yield Result(f"{what}: dropped", rate, "none", not (large.lost or small.lost))
         size = large.bytes_per_zone
-        yield Result(f"{what}: bytes per zone", f"{size:.2f}", f"at most {most_bytes}", size <= most_bytes)
+        yield Result(
+            f"{what}: bytes per zone", f"{size:.2f}", f"at most {most_bytes}", size <= most_bytes
+        )
         memory = f"{large.megabytes:.0f} MB; {small.megabytes:.0f} MB at a tenth"
         met = max(large.megabytes, small.megabytes) < 300
         yield Result(f"{what}: memory of all processes", memory, "under 300 MB", met)
@@ -93,5 +99,12 @@ def run(folder: Path, rounds: int, zones: int) -> Iterator[Result]:
         pairs = [(_stats(small.path), _stats(large.path)) for _ in range(rounds)]
         short, long = (median(pair[side][0] for pair in pairs) for side in (0, 1))
         peak = max(pair[1][1] for pair in pairs)
-        measured = f"{peak:.0f} MB; {long:.2f} s against {short:.2f} s at a tenth: {long / short:.1f}x"
-        yield Result(f"{what}: `stats`", measured, "under 200 MB; at most 2x", peak < 200 and long <= 2 * short)
+        measured = (
+            f"{peak:.0f} MB; {long:.2f} s against {short:.2f} s at a tenth: {long / short:.1f}x"
+        )
+        yield Result(
+            f"{what}: `stats`",
+            measured,
+            "under 200 MB; at most 2x",
+            peak < 200 and long <= 2 * short,
+        )

@@ -60,7 +60,8 @@ typedef struct {
 } Knot;
 
 #define KNOT_COUNT 64
-#define REPAIRS(X) X(unmatched_ends) X(unknown_sites) X(damaged_streams) X(late_attributes) X(open_zones)
+#define REPAIRS(X) \
+    X(unmatched_ends) X(unknown_sites) X(damaged_streams) X(late_attributes) X(open_zones)
 
 typedef struct {
     PyObject_HEAD
@@ -128,7 +129,8 @@ void streams_commit(Drain *drain);
 void stream_free(Stream *stream);
 
 /* records.c: `words` starts with the ticks. */
-Outcome read_record(Drain *drain, Stream *stream, unsigned type, const uint64_t *words, size_t count);
+Outcome read_record(Drain *drain, Stream *stream, unsigned type, const uint64_t *words,
+                    size_t count);
 
 /* pairing.c. A stream is asked to WAIT only while it has patience. */
 void emit_begins(Drain *drain, Stream *stream, size_t depth);

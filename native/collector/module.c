@@ -14,7 +14,8 @@ static PyObject *drain_new(PyTypeObject *type, PyObject *arguments, PyObject *Py
     if (!PyArg_ParseTuple(arguments, "iOL", &file, &listener, &min_duration_ns)) return NULL;
     if (fstat(file, &status) < 0) return PyErr_SetFromErrno(PyExc_OSError);
     size_t blocks = (size_t)status.st_size / BLOCK_BYTES;
-    if (blocks <= FIRST_BLOCK || blocks > MAX_BLOCKS) return PyErr_Format(PyExc_ValueError, "not an arena");
+    if (blocks <= FIRST_BLOCK || blocks > MAX_BLOCKS)
+        return PyErr_Format(PyExc_ValueError, "not an arena");
     Arena *arena = mmap(NULL, blocks * BLOCK_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
     if (arena == MAP_FAILED) return PyErr_SetFromErrno(PyExc_OSError);
     Drain *self = (Drain *)type->tp_alloc(type, 0);
@@ -47,12 +48,15 @@ static void drain_dealloc(Drain *self) {
     Py_TYPE(self)->tp_free(self);
 }
 
-static uint64_t present_ticks(Drain *self) { return read_ticks((int)self->arena->clock, self->arena); }
+static uint64_t present_ticks(Drain *self) {
+    return read_ticks((int)self->arena->clock, self->arena);
+}
 
 static PyObject *drain_read(Drain *self, PyObject *arguments) {
     Py_ssize_t budget;
     long long settled_ns;
-    if (!PyArg_ParseTuple(arguments, "nL", &budget, &settled_ns) || streams_discover(self) < 0) return NULL;
+    if (!PyArg_ParseTuple(arguments, "nL", &budget, &settled_ns) || streams_discover(self) < 0)
+        return NULL;
     size_t count = self->streams.count;
     Py_ssize_t taken = 0;
     /* Streams take turns until a whole round finds too little to be worth another. */
@@ -62,23 +66,32 @@ static PyObject *drain_read(Drain *self, PyObject *arguments) {
         int words = stream_read(self, stream, WORDS_PER_TURN);
         if (words < 0) return NULL;
         taken += words;
-        quiet = words >= WORDS_PER_TURN || (words && (was_waiting || stream->waiting)) ? 0 : quiet + 1;
+        quiet =
+            words >= WORDS_PER_TURN || (words && (was_waiting || stream->waiting)) ? 0 : quiet + 1;
     }
-    bool caught_up = taken < budget, waiting = false;
-    for (size_t index = 0; caught_up && index < count; index++) {
+    bool had_time = taken < budget, waiting = false;
+    int64_t all_settled_ns = settled_ns;
+    for (size_t index = 0; index < count; index++) {
         Stream *stream = self->streams.items[index];
-        stream->patience -= stream->waiting;
+        stream->patience -= had_time && stream->waiting;
         waiting |= stream->waiting;
-        if (!stream->waiting) emit_lasting_begins(self, stream, settled_ns);
+        if (had_time ? !stream->waiting : stream_is_drained(self, stream)) {
+            emit_lasting_begins(self, stream, settled_ns);
+        } else if (stream->last_ns < all_settled_ns) {
+            all_settled_ns = stream->last_ns;
+        }
     }
-    return self->out_of_memory ? PyErr_NoMemory() : PyBool_FromLong(caught_up && !waiting);
+    if (self->out_of_memory) return PyErr_NoMemory();
+    return Py_BuildValue("NL", PyBool_FromLong(had_time && !waiting), (long long)all_settled_ns);
 }
 
 static PyObject *drain_retire(Drain *self, PyObject *arguments) {
     unsigned process;
     long long time_ns;
     int forced;
-    if (!PyArg_ParseTuple(arguments, "ILp", &process, &time_ns, &forced) || streams_discover(self) < 0) return NULL;
+    if (!PyArg_ParseTuple(arguments, "ILp", &process, &time_ns, &forced) ||
+        streams_discover(self) < 0)
+        return NULL;
     Stream **first = self->streams.items;
     for (size_t index = 0; index < self->streams.count; index++) {
         if (first[index]->process != process) continue;
@@ -105,7 +118,8 @@ static PyObject *drain_take_marks(Drain *self, PyObject *argument) {
     size_t group = PyLong_AsSize_t(argument);
     if (group >= GROUP_COUNT) return PyErr_Format(PyExc_ValueError, "no such group");
     Marks *marks = &self->marks[group];
-    PyObject *result = Py_BuildValue("NN", vector_to_bytes(&marks->rows), vector_to_bytes(&marks->text));
+    PyObject *result =
+        Py_BuildValue("NN", vector_to_bytes(&marks->rows), vector_to_bytes(&marks->text));
     marks->rows.count = marks->text.count = 0;
     return result;
 }
@@ -134,7 +148,8 @@ static PyObject *drain_add_knot(Drain *self, PyObject *arguments) {
     long long ns;
     if (!PyArg_ParseTuple(arguments, "KLK", &ticks, &ns, &scale)) return NULL;
     for (int index = KNOT_COUNT - 1; index > 0; index--) {
-        self->knots[index] = self->knots[0].scale ? self->knots[index - 1] : (Knot){ticks, ns, scale};
+        self->knots[index] =
+            self->knots[0].scale ? self->knots[index - 1] : (Knot){ticks, ns, scale};
     }
     self->knots[0] = (Knot){ticks, ns, scale};
     Py_RETURN_NONE;
@@ -147,7 +162,8 @@ static PyObject *drain_now_ns(Drain *self, PyObject *Py_UNUSED(unused)) {
 static PyObject *drain_read_clocks(Drain *self, PyObject *Py_UNUSED(unused)) {
     uint64_t best_ticks = 0, best_ns = 0, narrowest = UINT64_MAX;
     for (int attempt = 0; attempt < 16; attempt++) {
-        uint64_t before = present_ticks(self), ns = monotonic_ns(), width = present_ticks(self) - before;
+        uint64_t before = present_ticks(self), ns = monotonic_ns(),
+                 width = present_ticks(self) - before;
         if (width < narrowest) narrowest = width, best_ticks = before + width / 2, best_ns = ns;
     }
     return Py_BuildValue("KK", (unsigned long long)best_ticks, (unsigned long long)best_ns);
@@ -172,25 +188,27 @@ static PyObject *drain_number_from(Drain *self, PyObject *zone_id) {
 }
 
 static PyTypeObject DrainType = {
-    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "tickscope.collector._drain.Drain",
+    PyVarObject_HEAD_INIT(NULL, 0)
+    .tp_name = "tickscope.collector._drain.Drain",
     .tp_basicsize = sizeof(Drain),
     .tp_new = drain_new,
     .tp_dealloc = (destructor)drain_dealloc,
-    .tp_methods = (PyMethodDef[]){
-        {"read", METHOD(drain_read), METH_VARARGS, NULL},
-        {"retire", METHOD(drain_retire), METH_VARARGS, NULL},
-        {"take_events", METHOD(drain_take_events), METH_NOARGS, NULL},
-        {"take_marks", METHOD(drain_take_marks), METH_O, NULL},
-        {"take_repairs", METHOD(drain_take_repairs), METH_NOARGS, NULL},
-        {"commit", METHOD(drain_commit), METH_NOARGS, NULL},
-        {"held_blocks", METHOD(drain_held_blocks), METH_NOARGS, NULL},
-        {"bind_site", METHOD(drain_bind_site), METH_VARARGS, NULL},
-        {"number_from", METHOD(drain_number_from), METH_O, NULL},
-        {"add_knot", METHOD(drain_add_knot), METH_VARARGS, NULL},
-        {"now_ns", METHOD(drain_now_ns), METH_NOARGS, NULL},
-        {"read_clocks", METHOD(drain_read_clocks), METH_NOARGS, NULL},
-        {0},
-    },
+    .tp_methods =
+        (PyMethodDef[]){
+            {"read", METHOD(drain_read), METH_VARARGS, NULL},
+            {"retire", METHOD(drain_retire), METH_VARARGS, NULL},
+            {"take_events", METHOD(drain_take_events), METH_NOARGS, NULL},
+            {"take_marks", METHOD(drain_take_marks), METH_O, NULL},
+            {"take_repairs", METHOD(drain_take_repairs), METH_NOARGS, NULL},
+            {"commit", METHOD(drain_commit), METH_NOARGS, NULL},
+            {"held_blocks", METHOD(drain_held_blocks), METH_NOARGS, NULL},
+            {"bind_site", METHOD(drain_bind_site), METH_VARARGS, NULL},
+            {"number_from", METHOD(drain_number_from), METH_O, NULL},
+            {"add_knot", METHOD(drain_add_knot), METH_VARARGS, NULL},
+            {"now_ns", METHOD(drain_now_ns), METH_NOARGS, NULL},
+            {"read_clocks", METHOD(drain_read_clocks), METH_NOARGS, NULL},
+            {0},
+        },
 };
 
 static int module_exec(PyObject *module) { return PyModule_AddType(module, &DrainType); }

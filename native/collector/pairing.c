@@ -22,7 +22,9 @@ void emit_lasting_begins(Drain *drain, Stream *stream, int64_t now_ns) {
     emit_begins(drain, stream, depth);
 }
 
-static Span *find_span(Drain *drain, uint64_t key) { return map_pointer(map_get(&drain->spans, key)); }
+static Span *find_span(Drain *drain, uint64_t key) {
+    return map_pointer(map_get(&drain->spans, key));
+}
 
 static Span *make_span(Drain *drain, Stream *stream, StackZone *zone) {
     /* An inherited zone has no name that a later record could use. */
@@ -74,12 +76,14 @@ static void resume(Drain *drain, Stream *stream, uint64_t key, Span *span, uint8
 static void take_off_stack(Drain *drain, Stream *stream, size_t index, bool ends) {
     StackZone *zones = stream->stack.items;
     size_t count = stream->stack.count;
-    if (ends && index >= stream->emitted && stream->last_ns - zones[index].start_ns < drain->min_duration_ns) {
+    if (ends && index >= stream->emitted &&
+        stream->last_ns - zones[index].start_ns < drain->min_duration_ns) {
         vector_remove(&stream->stack, index);
         return;
     }
     emit_begins(drain, stream, count);
-    for (size_t above = count - 1; above > index; above--) emit_suspend(drain, stream, &zones[above]);
+    for (size_t above = count - 1; above > index; above--)
+        emit_suspend(drain, stream, &zones[above]);
     if (ends) {
         if (zones[index].is_span) drop_span(drain, zones[index].key);
         emit(drain, stream->track, ZONE_END, stream->last_ns, 0);
@@ -122,7 +126,8 @@ Outcome pair_step(Drain *drain, Stream *stream, unsigned type, uint32_t origin, 
     Span *span = find_span(drain, key);
     /* Streams are read in no order, so what came before this step may be unread in another. */
     bool known = holder || span, in_turn = step == (span ? span->step : 0);
-    bool elsewhere = holder && holder != stream && !stream_is_drained(drain, holder) && !holder->waiting;
+    bool elsewhere =
+        holder && holder != stream && !stream_is_drained(drain, holder) && !holder->waiting;
     bool may_come = known ? !in_turn || elsewhere : origin != stream->id;
     if (may_come && stream->patience > 0) return WAIT;
 
@@ -136,7 +141,8 @@ Outcome pair_step(Drain *drain, Stream *stream, unsigned type, uint32_t origin, 
         if (type != RECORD_RESUME) take_off_stack(drain, stream, index, type == RECORD_END);
     } else {
         if (holder) {
-            if (holder->last_ns < time_ns && stream_is_drained(drain, holder)) holder->last_ns = time_ns;
+            if (holder->last_ns < time_ns && stream_is_drained(drain, holder))
+                holder->last_ns = time_ns;
             take_off_stack(drain, holder, index, false);
         }
         span = find_span(drain, key);

@@ -63,7 +63,8 @@ static Outcome read_site(Drain *drain, Words *words) {
     PyObject *fields;
     Outcome outcome = read_fields(words, &fields);
     if (outcome != DONE) return outcome;
-    PyObject *done = PyObject_CallMethod(drain->listener, "on_site", "KN", (unsigned long long)site, fields);
+    PyObject *done =
+        PyObject_CallMethod(drain->listener, "on_site", "KN", (unsigned long long)site, fields);
     Py_XDECREF(done);
     return done ? DONE : FAILED;
 }
@@ -72,13 +73,14 @@ static Outcome read_fact(Drain *drain, Stream *stream, Words *words, int64_t tim
     PyObject *fields;
     Outcome outcome = read_fields(words, &fields);
     if (outcome != DONE) return outcome;
-    PyObject *done = PyObject_CallMethod(drain->listener, "on_fact", "IILN", stream->process, stream->track,
-                                         (long long)time_ns, fields);
+    PyObject *done = PyObject_CallMethod(drain->listener, "on_fact", "IILN", stream->process,
+                                         stream->track, (long long)time_ns, fields);
     Py_XDECREF(done);
     return done ? DONE : FAILED;
 }
 
-static Outcome read_mark(Drain *drain, Stream *stream, Words *words, bool is_attribute, uint64_t ticks) {
+static Outcome read_mark(Drain *drain, Stream *stream, Words *words, bool is_attribute,
+                         uint64_t ticks) {
     uint64_t head = *words->next++;
     uint32_t entry = site_entry(drain, (uint32_t)head), high = (uint32_t)(head >> 32);
     Mark mark = {.track_id = stream->track, .site_id = entry_site_id(entry)};
@@ -102,7 +104,9 @@ static Outcome read_mark(Drain *drain, Stream *stream, Words *words, bool is_att
     drain->unknown_sites += !entry;
     mark.bits = field.bits;
     mark.value_type = (uint16_t)field.type;
-    int group = is_attribute ? GROUP_ATTRIBUTES : mark.type == MARK_MESSAGE ? GROUP_MESSAGES : GROUP_OTHERS;
+    int group = is_attribute                ? GROUP_ATTRIBUTES
+                : mark.type == MARK_MESSAGE ? GROUP_MESSAGES
+                                            : GROUP_OTHERS;
     mark.text_length = group == GROUP_OTHERS ? 0 : (uint32_t)field.length;
     Marks *marks = &drain->marks[group];
     if (!vector_reserve(&marks->rows, 1) || !vector_reserve(&marks->text, mark.text_length)) {
@@ -110,12 +114,14 @@ static Outcome read_mark(Drain *drain, Stream *stream, Words *words, bool is_att
         return DONE;
     }
     marks->rows.items[marks->rows.count++] = mark;
-    if (mark.text_length) memcpy(marks->text.items + marks->text.count, field.text, mark.text_length);
+    if (mark.text_length)
+        memcpy(marks->text.items + marks->text.count, field.text, mark.text_length);
     marks->text.count += mark.text_length;
     return DONE;
 }
 
-Outcome read_record(Drain *drain, Stream *stream, unsigned type, const uint64_t *all, size_t count) {
+Outcome read_record(Drain *drain, Stream *stream, unsigned type, const uint64_t *all,
+                    size_t count) {
     uint64_t ticks = all[0];
     Words words = {all + 1, all + count};
     switch (type) {
@@ -131,10 +137,12 @@ Outcome read_record(Drain *drain, Stream *stream, unsigned type, const uint64_t 
     case RECORD_SUSPEND:
     case RECORD_RESUME:
         if (count != 3) return DAMAGED;
-        return pair_step(drain, stream, type, (uint32_t)(all[1] >> 32), all[2], (uint32_t)all[1], ticks);
+        return pair_step(drain, stream, type, (uint32_t)(all[1] >> 32), all[2], (uint32_t)all[1],
+                         ticks);
     case RECORD_ATTRIBUTE:
     case RECORD_MARK:
-        return count < 3 ? DAMAGED : read_mark(drain, stream, &words, type == RECORD_ATTRIBUTE, ticks);
+        return count < 3 ? DAMAGED
+                         : read_mark(drain, stream, &words, type == RECORD_ATTRIBUTE, ticks);
     case RECORD_SITE:
         advance(drain, stream, ticks);
         return count < 2 ? DAMAGED : read_site(drain, &words);

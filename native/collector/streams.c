@@ -32,7 +32,8 @@ static int inherit_zones(Stream *stream, PyObject *zone_ids) {
     for (Py_ssize_t index = 0; index < PyList_GET_SIZE(zone_ids); index++) {
         StackZone *zone = vector_push(&stream->stack);
         if (!zone) return PyErr_NoMemory(), -1;
-        *zone = (StackZone){.key = INHERITED_KEY, .zone_id = PyLong_AsLongLong(PyList_GET_ITEM(zone_ids, index))};
+        *zone = (StackZone){.key = INHERITED_KEY,
+                            .zone_id = PyLong_AsLongLong(PyList_GET_ITEM(zone_ids, index))};
         stream->emitted++;
     }
     return PyErr_Occurred() ? -1 : 0;
@@ -63,7 +64,8 @@ static int add_stream(Drain *drain, uint32_t index) {
 
     PyObject *zone_ids, *answer = PyObject_CallMethod(drain->listener, "on_stream", "III", found.id,
                                                       found.process, block->os_thread);
-    bool parsed = answer && PyArg_ParseTuple(answer, "IO!", &stream->track, &PyList_Type, &zone_ids);
+    bool parsed =
+        answer && PyArg_ParseTuple(answer, "IO!", &stream->track, &PyList_Type, &zone_ids);
     int status = parsed ? inherit_zones(stream, zone_ids) : -1;
     Py_XDECREF(answer);
     return status;
@@ -93,7 +95,8 @@ static bool gather(Drain *drain, const Stream *stream, size_t count) {
         Block *block = arena_block(drain->arena, index);
         size_t used = published(block), part = used > position ? used - position : 0;
         if (part > count - drain->record.count) part = count - drain->record.count;
-        memcpy(drain->record.items + drain->record.count, &block->words[position], part * sizeof(uint64_t));
+        memcpy(drain->record.items + drain->record.count, &block->words[position],
+               part * sizeof(uint64_t));
         drain->record.count += part;
         if (drain->record.count == count) return true;
         index = used == BLOCK_WORDS ? following(drain, block) : 0;
@@ -124,7 +127,8 @@ HOT Outcome read_word(Drain *drain, Stream *stream, uint64_t word) {
     if (unlikely(word_kind(word) != WORD_END)) return DAMAGED;
     uint64_t serial = stream->serial - word_subject(word);
     StackZone *innermost = stream->stack.count ? vector_last(&stream->stack) : NULL;
-    if (likely(innermost && innermost->key == zone_key(stream->id, serial) && !innermost->is_span)) {
+    if (likely(innermost && innermost->key == zone_key(stream->id, serial) &&
+               !innermost->is_span)) {
         pair_end(drain, stream, advance(drain, stream, ticks));
         return DONE;
     }
@@ -145,7 +149,9 @@ int stream_read(Drain *drain, Stream *stream, size_t budget) {
         if (stream->damaged) position = used; /* still consumed, so that the arena does not fill */
         for (; position < used; position++) {
             word = block->words[position];
-            if (word_kind(word) == WORD_RECORD || (outcome = read_word(drain, stream, word)) != DONE) break;
+            if (word_kind(word) == WORD_RECORD ||
+                (outcome = read_word(drain, stream, word)) != DONE)
+                break;
         }
         taken += position - start;
         stream->position = position;
@@ -157,7 +163,8 @@ int stream_read(Drain *drain, Stream *stream, size_t budget) {
             outcome = DAMAGED;
         } else if (!gather(drain, stream, 1 + count)) {
             break;
-        } else if ((outcome = read_record(drain, stream, word_subject(word), drain->record.items + 1, count)) == DONE) {
+        } else if ((outcome = read_record(drain, stream, word_subject(word),
+                                          drain->record.items + 1, count)) == DONE) {
             taken += 1 + count;
             stream->patience = PATIENCE;
             stream->position += 1 + (uint32_t)count;
@@ -189,7 +196,8 @@ bool stream_is_drained(Drain *drain, Stream *stream) {
     }
     if (position >= published(block)) return true;
     uint64_t word = block->words[position];
-    if (word_kind(word) != WORD_RECORD || word_amount(word) > MAX_RECORD_WORDS || stream->damaged) return false;
+    if (word_kind(word) != WORD_RECORD || word_amount(word) > MAX_RECORD_WORDS || stream->damaged)
+        return false;
     size_t missing = position + 1 + (size_t)word_amount(word);
     for (; missing > BLOCK_WORDS; missing -= BLOCK_WORDS) {
         uint32_t next = published(block) == BLOCK_WORDS ? following(drain, block) : 0;
@@ -210,7 +218,8 @@ static void set_head(Drain *drain, uint32_t index, bool is_head) {
 }
 
 static void give_back(Drain *drain, uint32_t index, uint32_t until) {
-    for (uint32_t left = drain->block_count; left && index != until && is_block(drain, index); left--) {
+    for (uint32_t left = drain->block_count; left && index != until && is_block(drain, index);
+         left--) {
         uint32_t next = load_acquire(&arena_block(drain->arena, index)->next);
         atomic_fetch_and(&drain->arena->claimed[index / 64], ~block_bit(index));
         index = next;

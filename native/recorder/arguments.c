@@ -12,8 +12,8 @@ int intern_names(const char *const *texts, PyObject **names) {
 }
 
 int arguments_init(void) {
-    return intern_names((const char *[]){"trace", "debug", "info", "warning", "error", "fatal", NULL},
-                        levels);
+    return intern_names(
+        (const char *[]){"trace", "debug", "info", "warning", "error", "fatal", NULL}, levels);
 }
 
 static Py_ssize_t index_of(PyObject *text, PyObject *const *names) {
@@ -58,7 +58,8 @@ int parse_arguments(const char *function, PyObject *const *arguments, Py_ssize_t
 /* A new reference to an exact str, so that hashing it runs no user code. */
 PyObject *parse_name(PyObject *object) {
     if (PyUnicode_Check(object)) return PyUnicode_FromObject(object);
-    return PyErr_Format(PyExc_TypeError, "the name must be a str, not %s", Py_TYPE(object)->tp_name);
+    return PyErr_Format(PyExc_TypeError, "the name must be a str, not %s",
+                        Py_TYPE(object)->tp_name);
 }
 
 int parse_color(PyObject *object, uint32_t *color) {

@@ -17,12 +17,14 @@ COLD bool auto_pop_buried(Thread *thread, const void *frame, const void *callee)
 /* Bound methods come and go, but their definition stays. */
 static const PyMethodDef *c_definition(PyObject *callable) {
     if (PyCFunction_Check(callable)) return ((PyCFunctionObject *)callable)->m_ml;
-    if (Py_IS_TYPE(callable, &PyMethodDescr_Type)) return ((PyMethodDescrObject *)callable)->d_method;
+    if (Py_IS_TYPE(callable, &PyMethodDescr_Type))
+        return ((PyMethodDescrObject *)callable)->d_method;
     return NULL;
 }
 
 static uint32_t c_call_site(Thread *thread, const PyMethodDef *definition, PyObject *callable) {
-    return site_lookup(thread, &(SiteKey){definition, Py_None, PLAIN_OPTIONS(SITE_C_CALL), NULL, callable});
+    return site_lookup(thread,
+                       &(SiteKey){definition, Py_None, PLAIN_OPTIONS(SITE_C_CALL), NULL, callable});
 }
 
 int auto_push_c_call(Thread *thread, Frame *frame, PyObject *callable) {

@@ -18,7 +18,9 @@ int auto_push_c_call(Thread *thread, Frame *frame, PyObject *callable);
 void auto_pop_c_call(Thread *thread, Frame *frame, PyObject *callable);
 bool auto_pop_buried(Thread *thread, const void *frame, const void *callee);
 
-HOT Thread *auto_thread(void) { return load_relaxed(&auto_settings.enabled) ? this_thread() : NULL; }
+HOT Thread *auto_thread(void) {
+    return load_relaxed(&auto_settings.enabled) ? this_thread() : NULL;
+}
 
 HOT uint32_t auto_site(Thread *thread, Frame *frame) {
     PyObject *code = (PyObject *)frame_code(frame);
@@ -30,7 +32,8 @@ HOT void auto_push(Thread *thread, const void *frame, const void *callee, uint32
     if (unlikely(!call)) return;
     call->frame = frame;
     call->callee = callee;
-    zone_begin_at(thread, likely(thread->calls.count <= auto_settings.max_depth) ? site : 0, &call->zone);
+    zone_begin_at(thread, likely(thread->calls.count <= auto_settings.max_depth) ? site : 0,
+                  &call->zone);
 }
 
 HOT int auto_push_frame(Thread *thread, Frame *frame) {

@@ -31,12 +31,14 @@ static COLD void report(PyObject *object, void (*event)(const void *)) {
         return result; \
     }
 
-#define WRAP_NEXT(name) WRAP(name, PyObject *, (PyObject *self), (self))
+#define WRAP_NEXT(name) WRAP(name, PyObject *, (PyObject * self), (self))
 #define WRAP_SLOT(name) \
-    WRAP(name, PySendResult, (PyObject *self, PyObject *value, PyObject **out), (self, value, out))
-#define WRAP_SEND(name) WRAP(name, PyObject *, (PyObject *self, PyObject *value), (self, value))
+    WRAP(name, PySendResult, (PyObject * self, PyObject * value, PyObject * *out), \
+         (self, value, out))
+#define WRAP_SEND(name) WRAP(name, PyObject *, (PyObject * self, PyObject * value), (self, value))
 #define WRAP_THROW(name) \
-    WRAP(name, PyObject *, (PyObject *self, PyObject *const *values, Py_ssize_t count), (self, values, count))
+    WRAP(name, PyObject *, (PyObject * self, PyObject *const *values, Py_ssize_t count), \
+         (self, values, count))
 
 WRAP_NEXT(generator_next)
 WRAP_NEXT(item_next)
@@ -52,7 +54,8 @@ WRAP_THROW(item_throw)
 
 static void *method_slot(PyTypeObject *type, const char *name, int flags) {
     for (PyMethodDef *method = type->tp_methods; method->ml_name; method++) {
-        if (strcmp(method->ml_name, name) == 0 && method->ml_flags == flags) return &method->ml_meth;
+        if (strcmp(method->ml_name, name) == 0 && method->ml_flags == flags)
+            return &method->ml_meth;
     }
     return NULL;
 }

@@ -3,6 +3,8 @@
 
 #include "../common/basics.h"
 
+#include <dlfcn.h>
+
 #if PY_VERSION_HEX < 0x030B0000 || PY_VERSION_HEX >= 0x030F0000
 #error "tickscope supports CPython 3.11 to 3.14"
 #endif
@@ -112,6 +114,24 @@ static inline void add_c_recursion(PyThreadState *state, int calls) {
 #endif
 }
 
+/* 3.14 checks the stack's bounds itself. NULL means the thread's own. False if it cannot be told.
+ */
+static inline bool tell_interpreter_of_stack(void *low, size_t size) {
+#if PY_VERSION_HEX >= 0x030E0000
+    /* Looked up by name, because the first releases of 3.14 lack both. */
+    int (*set)(PyThreadState *, void *, size_t) =
+        dlsym(RTLD_DEFAULT, "PyUnstable_ThreadState_SetStackProtection");
+    void (*reset)(PyThreadState *) =
+        dlsym(RTLD_DEFAULT, "PyUnstable_ThreadState_ResetStackProtection");
+    if (!set || !reset) return false;
+    if (low) return set(thread_state(), low, size) == 0;
+    reset(thread_state());
+#else
+    (void)low, (void)size;
+#endif
+    return true;
+}
+
 static inline bool is_finalizing(void) {
 #if PY_VERSION_HEX >= 0x030D0000
     return Py_IsFinalizing();
@@ -135,7 +155,8 @@ static inline PyObject *reduce_by_name(PyObject *function, PyObject *Py_UNUSED(u
 static inline int redirect_function(PyObject *function, vectorcallfunc call, bool away) {
     static PyMethodDef methods[] = {{"__reduce__", reduce_by_name, METH_NOARGS, NULL}, {0}};
     static PyTypeObject subtype = {
-        PyVarObject_HEAD_INIT(NULL, 0).tp_name = "function",
+        PyVarObject_HEAD_INIT(NULL, 0)
+        .tp_name = "function",
         .tp_base = &PyFunction_Type,
         .tp_methods = methods,
     };

@@ -17,7 +17,8 @@ COLD uint32_t marked_resolve(Marked *self, Thread *thread) {
 
     SiteKey key = {NULL, self->name, self->options, NULL, self->function};
     uint32_t site = site_resolve_uncached(thread, &key);
-    if (!(site & (SITE_ERROR | SITE_DROPPED))) store_relaxed(&self->site, identity >> 32 << 32 | site);
+    if (!(site & (SITE_ERROR | SITE_DROPPED)))
+        store_relaxed(&self->site, identity >> 32 << 32 | site);
     return site;
 }
 
@@ -50,7 +51,8 @@ HOT PyObject *call_in_zone(Marked *self, CALL_PARAMETERS) {
 }
 
 /* For generators and coroutines, and for recording arguments. */
-static PyObject *call_in_full(Marked *self, CALL_PARAMETERS) {
+static PyObject *call_in_full(PyObject *object, CALL_PARAMETERS) {
+    Marked *self = (Marked *)object;
     Thread *thread = this_thread();
     uint32_t site = thread ? marked_site(self, thread) : 0;
     if (site & SITE_ERROR) return NULL;
@@ -82,26 +84,26 @@ done:
     return result;
 }
 
-static __attribute__((noinline)) PyObject *call_deep(Marked *self, CALL_PARAMETERS) {
-    if (deep_call_enter() < 0) return NULL;
-    PyObject *result = self->mode == MODE_CALL && !self->bind_arguments
-                           ? call_in_zone(self, arguments, count, keywords)
-                           : call_in_full(self, arguments, count, keywords);
-    deep_call_leave();
-    return result;
+static PyObject *call_plainly(PyObject *self, CALL_PARAMETERS) {
+    return call_in_zone((Marked *)self, arguments, count, keywords);
 }
 
 static PyObject *marked_call(PyObject *self, CALL_PARAMETERS) {
-    if (stack_is_deep()) return call_deep((Marked *)self, arguments, count, keywords);
+    if (stack_is_deep()) return deep_call(call_plainly, self, arguments, count, keywords);
     return call_in_zone((Marked *)self, arguments, count, keywords);
+}
+
+static PyObject *marked_call_in_full(PyObject *self, CALL_PARAMETERS) {
+    return deep_call(call_in_full, self, arguments, count, keywords);
 }
 
 static PyObject *marked_new(PyObject *function, PyObject *name, uint64_t options,
                             PyObject *bind_arguments, int mode) {
     bool binds_like_function = PyType_HasFeature(Py_TYPE(function), Py_TPFLAGS_METHOD_DESCRIPTOR);
-    Marked *self = PyObject_GC_New(Marked, binds_like_function ? &MarkedFunctionType : &MarkedCallableType);
+    Marked *self =
+        PyObject_GC_New(Marked, binds_like_function ? &MarkedFunctionType : &MarkedCallableType);
     if (!self) return NULL;
-    self->vectorcall = mode == MODE_CALL && !bind_arguments ? marked_call : (vectorcallfunc)(void (*)(void))call_deep;
+    self->vectorcall = mode == MODE_CALL && !bind_arguments ? marked_call : marked_call_in_full;
     self->function = Py_NewRef(function);
     bool is_function = PyFunction_Check(function);
     self->call = is_function ? PyVectorcall_Function(function) : PyObject_Vectorcall;
@@ -123,7 +125,8 @@ static PyObject *mark(PyObject *Py_UNUSED(module), PyObject *arguments) {
     if (!PyArg_ParseTuple(arguments, "OOKOi", &function, &name, &options, &bind_arguments, &mode)) {
         return NULL;
     }
-    return marked_new(function, name, options, bind_arguments == Py_None ? NULL : bind_arguments, mode);
+    return marked_new(function, name, options, bind_arguments == Py_None ? NULL : bind_arguments,
+                      mode);
 }
 
 /* There is no tp_clear: the function breaks any cycle, and calls never meet a NULL. */
@@ -165,7 +168,8 @@ static PyObject *bind_callable(Marked *self, PyObject *instance, PyObject *type)
 static PyObject *marked_getattr(Marked *self, PyObject *name) {
     int own = PySet_Contains(own_attributes, name);
     if (own < 0) return NULL;
-    return own ? PyObject_GenericGetAttr((PyObject *)self, name) : PyObject_GetAttr(self->function, name);
+    return own ? PyObject_GenericGetAttr((PyObject *)self, name)
+               : PyObject_GetAttr(self->function, name);
 }
 
 static int marked_setattr(Marked *self, PyObject *name, PyObject *value) {
@@ -263,8 +267,8 @@ static PyObject *mark_in_place(PyObject *Py_UNUSED(module), PyObject *arguments)
     if (!PyArg_ParseTuple(arguments, "O!p", &MarkedFunctionType, &marked, &enable)) return NULL;
     marked = (Marked *)PyDict_SetDefault(marked_in_place, marked->function, (PyObject *)marked);
     if (!marked) return NULL;
-    if (marked->code && redirect_function(marked->function, enable ? call_in_place : marked->call,
-                                          enable) < 0) {
+    if (marked->code &&
+        redirect_function(marked->function, enable ? call_in_place : marked->call, enable) < 0) {
         return NULL;
     }
     Py_RETURN_NONE;
@@ -277,9 +281,9 @@ static PyMethodDef functions[] = {
 };
 
 int marked_init(PyObject *module) {
-    PyObject *names = Py_BuildValue("(sssssssss)", "__class__", "__wrapped__", "__call__", "__get__",
-                                    "__reduce__", "__reduce_ex__", "__copy__", "__deepcopy__",
-                                    "__set_name__");
+    PyObject *names =
+        Py_BuildValue("(sssssssss)", "__class__", "__wrapped__", "__call__", "__get__",
+                      "__reduce__", "__reduce_ex__", "__copy__", "__deepcopy__", "__set_name__");
     own_attributes = names ? PyFrozenSet_New(names) : NULL;
     Py_XDECREF(names);
     reducer_name = PyUnicode_InternFromString("reducer_override");

@@ -9,7 +9,8 @@ enum { STYLE_FORMAT = 0, STYLE_STEP = 2, STYLE_FILL = 4 };
 static PyObject *name_parameter[2], *plot_parameters[7], *message_parameters[4], *plot_formats[4];
 static PyObject *main_frame_set;
 
-static bool write_mark(Thread *thread, uint64_t type, uint32_t site, const Value *value, size_t extra) {
+static bool write_mark(Thread *thread, uint64_t type, uint32_t site, const Value *value,
+                       size_t extra) {
     uint64_t head = type << 32 | SITE_ID(site);
     bool written = SITE_ID(site) && write_record(thread, RECORD_MARK, &head, 1, value, 1, extra);
     if (!written && site && is_current(thread->identity)) session_count(dropped_events);
@@ -45,20 +46,23 @@ static PyObject *plot_function(PyObject *Py_UNUSED(module), PyObject *const *arg
     PyObject *found[6] = {0};
     unsigned style = 0;
     uint32_t color;
-    if (parse_arguments("plot", arguments, count, keywords, plot_parameters, 2, 2, found) < 0) return NULL;
+    if (parse_arguments("plot", arguments, count, keywords, plot_parameters, 2, 2, found) < 0)
+        return NULL;
     if (found[FORMAT] && found[FORMAT] != Py_None) {
         const char *rule = "format must be number, bytes or percent";
         if (parse_choice(found[FORMAT], rule, plot_formats, &style) < 0) return NULL;
         style = (style + 1) << STYLE_FORMAT;
     }
     if (parse_switch(found[STEP], STYLE_STEP, &style) < 0 ||
-        parse_switch(found[FILL], STYLE_FILL, &style) < 0 || parse_color(found[COLOR], &color) < 0) {
+        parse_switch(found[FILL], STYLE_FILL, &style) < 0 ||
+        parse_color(found[COLOR], &color) < 0) {
         return NULL;
     }
     PyObject *name = parse_name(found[NAME]);
     if (!name) return NULL;
     Thread *thread = this_thread();
-    uint32_t site = thread ? site_named(thread, name, site_options(SITE_PLOT, LEVEL_INFO, style, color)) : 0;
+    uint32_t site =
+        thread ? site_named(thread, name, site_options(SITE_PLOT, LEVEL_INFO, style, color)) : 0;
     Py_DECREF(name);
     if (!site) Py_RETURN_NONE;
 
@@ -78,7 +82,8 @@ static PyObject *message_function(PyObject *Py_UNUSED(module), PyObject *const *
     PyObject *found[3] = {0};
     unsigned level;
     uint32_t color;
-    if (parse_arguments("message", arguments, count, keywords, message_parameters, 1, 1, found) < 0 ||
+    if (parse_arguments("message", arguments, count, keywords, message_parameters, 1, 1, found) <
+            0 ||
         parse_level(found[LEVEL], &level) < 0 || parse_color(found[COLOR], &color) < 0) {
         return NULL;
     }
@@ -141,8 +146,10 @@ static PyObject *interval_exit(Interval *self, PyObject *const *Py_UNUSED(argume
     }
     END_EXCLUSIVE();
     if (!thread || !is_current(entry.identity)) Py_RETURN_NONE;
-    if (entry.origin->identity == entry.identity) atomic_fetch_add(&entry.origin->refunded, CLOSE_WORDS);
-    write_mark(thread, MARK_CLOSE, entry.site, &(Value){.tag = VALUE_INT, .integer = (int64_t)entry.token}, 0);
+    if (entry.origin->identity == entry.identity)
+        atomic_fetch_add(&entry.origin->refunded, CLOSE_WORDS);
+    write_mark(thread, MARK_CLOSE, entry.site,
+               &(Value){.tag = VALUE_INT, .integer = (int64_t)entry.token}, 0);
     Py_RETURN_NONE;
 }
 
@@ -153,20 +160,23 @@ static void interval_dealloc(Interval *self) {
 }
 
 static PyTypeObject IntervalType = {
-    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "tickscope.Interval",
+    PyVarObject_HEAD_INIT(NULL, 0)
+    .tp_name = "tickscope.Interval",
     .tp_basicsize = sizeof(Interval),
     .tp_dealloc = (destructor)interval_dealloc,
-    .tp_methods = (PyMethodDef[]){
-        {"__enter__", METHOD(interval_enter), METH_NOARGS, NULL},
-        {"__exit__", METHOD(interval_exit), METH_FASTCALL, NULL},
-        {0},
-    },
+    .tp_methods =
+        (PyMethodDef[]){
+            {"__enter__", METHOD(interval_enter), METH_NOARGS, NULL},
+            {"__exit__", METHOD(interval_exit), METH_FASTCALL, NULL},
+            {0},
+        },
 };
 
 static PyObject *interval_new(const char *function, unsigned kind, PyObject *const *arguments,
                               Py_ssize_t count, PyObject *keywords) {
     PyObject *given = NULL;
-    if (parse_arguments(function, arguments, count, keywords, name_parameter, 1, 1, &given) < 0) return NULL;
+    if (parse_arguments(function, arguments, count, keywords, name_parameter, 1, 1, &given) < 0)
+        return NULL;
     Interval *self = (Interval *)PyType_GenericAlloc(&IntervalType, 0);
     if (!self) return NULL;
     self->kind = kind;
@@ -188,7 +198,8 @@ static PyObject *section_function(PyObject *Py_UNUSED(module), PyObject *const *
 
 static PyMethodDef functions[] = {
     {"frame", METHOD(frame_function), FAST,
-     "frame(name=None)\n--\n\nEnd a frame and begin the next, in the main frame set or a named one."},
+     "frame(name=None)\n--\n\nEnd a frame and begin the next, in the main frame set or a named "
+     "one."},
     {"frame_span", METHOD(frame_span_function), FAST,
      "frame_span(name)\n--\n\nMake a `with` block one frame of a set whose frames have gaps."},
     {"section", METHOD(section_function), FAST,

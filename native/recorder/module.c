@@ -7,8 +7,10 @@
 
 Callbacks callbacks;
 
-static PyObject *set_callbacks(PyObject *Py_UNUSED(module), PyObject *arguments, PyObject *keywords) {
-    if (PyTuple_GET_SIZE(arguments) || !keywords) return PyErr_Format(PyExc_TypeError, "give keywords");
+static PyObject *set_callbacks(PyObject *Py_UNUSED(module), PyObject *arguments,
+                               PyObject *keywords) {
+    if (PyTuple_GET_SIZE(arguments) || !keywords)
+        return PyErr_Format(PyExc_TypeError, "give keywords");
 #define TAKE_CALLBACK(name) \
     if (!callbacks.name) callbacks.name = Py_XNewRef(PyDict_GetItemString(keywords, #name));
     CALLBACKS(TAKE_CALLBACK)
@@ -48,7 +50,8 @@ static PyObject *write_fields(unsigned type, PyObject *const *fields, Py_ssize_t
     Thread *thread = this_thread();
     Value values[MAX_FIELDS];
     Py_ssize_t ready = 0;
-    while (thread && ready < count && value_from(fields[ready], AS_ATTRIBUTE, &values[ready]) == 0) ready++;
+    while (thread && ready < count && value_from(fields[ready], AS_ATTRIBUTE, &values[ready]) == 0)
+        ready++;
     long result = -1;
     if (thread && ready == count) {
         uint64_t site = type == RECORD_SITE ? session_count(next_site) + 1 : 1;
@@ -61,11 +64,13 @@ static PyObject *write_fields(unsigned type, PyObject *const *fields, Py_ssize_t
     return PyErr_Occurred() ? NULL : PyLong_FromLong(result);
 }
 
-static PyObject *define_site(PyObject *Py_UNUSED(module), PyObject *const *fields, Py_ssize_t count) {
+static PyObject *define_site(PyObject *Py_UNUSED(module), PyObject *const *fields,
+                             Py_ssize_t count) {
     return write_fields(RECORD_SITE, fields, count);
 }
 
-static PyObject *write_fact(PyObject *Py_UNUSED(module), PyObject *const *fields, Py_ssize_t count) {
+static PyObject *write_fact(PyObject *Py_UNUSED(module), PyObject *const *fields,
+                            Py_ssize_t count) {
     PyObject *result = write_fields(RECORD_FACT, fields, count);
     if (!result) return NULL;
     bool written = PyLong_AsLong(result) > 0;
@@ -79,7 +84,8 @@ static PyObject *forget_sites(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(u
     Py_RETURN_NONE;
 }
 
-static PyObject *quietly(PyObject *Py_UNUSED(module), PyObject *const *arguments, Py_ssize_t count) {
+static PyObject *quietly(PyObject *Py_UNUSED(module), PyObject *const *arguments,
+                         Py_ssize_t count) {
     if (!count) return PyErr_Format(PyExc_TypeError, "give a function");
     return call_quietly(arguments[0], arguments + 1, (size_t)count - 1, NULL);
 }
@@ -129,21 +135,22 @@ static int module_exec(PyObject *module) {
 static struct PyModuleDef definition = {
     PyModuleDef_HEAD_INIT,
     .m_name = "tickscope.recorder._native",
-    .m_methods = (PyMethodDef[]){
-        {"set_callbacks", METHOD(set_callbacks), METH_VARARGS | METH_KEYWORDS, NULL},
-        {"attach", attach, METH_O, NULL},
-        {"detach", detach, METH_NOARGS, NULL},
-        {"resume", resume, METH_NOARGS, NULL},
-        {"pause", pause_recording, METH_NOARGS, NULL},
-        {"is_live", is_live, METH_NOARGS, NULL},
-        {"define_site", METHOD(define_site), METH_FASTCALL, NULL},
-        {"write_fact", METHOD(write_fact), METH_FASTCALL, NULL},
-        {"forget_sites", forget_sites, METH_NOARGS, NULL},
-        {"quietly", METHOD(quietly), METH_FASTCALL, NULL},
-        {"set_manual_clock", set_manual_clock, METH_O, NULL},
-        {"time_clock_reads", time_clock_reads, METH_VARARGS, NULL},
-        {0},
-    },
+    .m_methods =
+        (PyMethodDef[]){
+            {"set_callbacks", METHOD(set_callbacks), METH_VARARGS | METH_KEYWORDS, NULL},
+            {"attach", attach, METH_O, NULL},
+            {"detach", detach, METH_NOARGS, NULL},
+            {"resume", resume, METH_NOARGS, NULL},
+            {"pause", pause_recording, METH_NOARGS, NULL},
+            {"is_live", is_live, METH_NOARGS, NULL},
+            {"define_site", METHOD(define_site), METH_FASTCALL, NULL},
+            {"write_fact", METHOD(write_fact), METH_FASTCALL, NULL},
+            {"forget_sites", forget_sites, METH_NOARGS, NULL},
+            {"quietly", METHOD(quietly), METH_FASTCALL, NULL},
+            {"set_manual_clock", set_manual_clock, METH_O, NULL},
+            {"time_clock_reads", time_clock_reads, METH_VARARGS, NULL},
+            {0},
+        },
     .m_slots = (PyModuleDef_Slot[]){{Py_mod_exec, module_exec}, NO_GIL_SLOT{0}},
 };
 

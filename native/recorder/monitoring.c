@@ -9,7 +9,8 @@ typedef struct {
 } Callback;
 
 static PyTypeObject CallbackType = {
-    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "tickscope.MonitoringCallback",
+    PyVarObject_HEAD_INIT(NULL, 0)
+    .tp_name = "tickscope.MonitoringCallback",
     .tp_basicsize = sizeof(Callback),
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_VECTORCALL,
     .tp_vectorcall_offset = offsetof(Callback, vectorcall),
@@ -17,7 +18,8 @@ static PyTypeObject CallbackType = {
 };
 
 #define CALLBACK(name) \
-    static PyObject *name(PyObject *Py_UNUSED(self), PyObject *const *arguments __attribute__((unused)), \
+    static PyObject *name(PyObject *Py_UNUSED(self), \
+                          PyObject *const *arguments __attribute__((unused)), \
                           size_t count __attribute__((unused)), PyObject *Py_UNUSED(keywords))
 
 /* DISABLE makes code that is filtered out run at full speed. */
@@ -50,6 +52,8 @@ CALLBACK(on_resume) {
 
 /* An exception goes straight to the innermost generator, and those around it get no event. */
 CALLBACK(on_throw) {
+    /* Its zones may have been resumed with an inner generator's. They belong above its call. */
+    if (any_suspendable()) generator_suspended(current_frame(thread_state()));
     int outcome = push_current();
     Thread *thread = any_suspendable() ? this_thread() : NULL;
     if (thread) {
@@ -81,9 +85,9 @@ int tracer_init(PyObject *module) {
         const char *event;
         vectorcallfunc function;
     } events[] = {
-        {"PY_START", on_start},  {"PY_RETURN", on_return},  {"PY_UNWIND", on_unwind},
-        {"PY_RESUME", on_resume}, {"PY_THROW", on_throw},   {"PY_YIELD", on_yield},
-        {"CALL", on_call},       {"C_RETURN", on_c_return}, {"C_RAISE", on_c_return},
+        {"PY_START", on_start},   {"PY_RETURN", on_return},  {"PY_UNWIND", on_unwind},
+        {"PY_RESUME", on_resume}, {"PY_THROW", on_throw},    {"PY_YIELD", on_yield},
+        {"CALL", on_call},        {"C_RETURN", on_c_return}, {"C_RAISE", on_c_return},
     };
     PyObject *monitoring = PySys_GetObject("monitoring");
     disable = monitoring ? PyObject_GetAttrString(monitoring, "DISABLE") : NULL;
@@ -92,7 +96,9 @@ int tracer_init(PyObject *module) {
     for (size_t index = 0; status == 0 && index < sizeof events / sizeof *events; index++) {
         Callback *callback = PyObject_New(Callback, &CallbackType);
         if (callback) callback->vectorcall = events[index].function;
-        status = callback ? PyDict_SetItemString(by_event, events[index].event, (PyObject *)callback) : -1;
+        status = callback
+                     ? PyDict_SetItemString(by_event, events[index].event, (PyObject *)callback)
+                     : -1;
         Py_XDECREF(callback);
     }
     Py_XDECREF(by_event);

@@ -159,7 +159,8 @@ static PyObject *proxy_close(Proxy *self, PyObject *Py_UNUSED(unused)) {
 /* Takes over `awaitable`, which computes one item of an async generator. */
 static PyObject *time_item(Proxy *self, PyObject *awaitable) {
     if (!awaitable) return NULL;
-    Proxy *item = proxy_alloc(&CoroutineType, self->marked, awaitable, &self->zone, self->arguments);
+    Proxy *item =
+        proxy_alloc(&CoroutineType, self->marked, awaitable, &self->zone, self->arguments);
     if (item) {
         self->zone.identity = 0;
         Py_CLEAR(self->arguments);
@@ -185,7 +186,8 @@ static PyObject *proxy_aclose(Proxy *self, PyObject *Py_UNUSED(unused)) {
 
 static PyObject *proxy_getattr(Proxy *self, PyObject *name) {
     /* What `__await__()` returns is this same object, and callers may step it by name. */
-    if (Py_IS_TYPE(self, &CoroutineType) && PyUnicode_CompareWithASCIIString(name, "__next__") == 0) {
+    if (Py_IS_TYPE(self, &CoroutineType) &&
+        PyUnicode_CompareWithASCIIString(name, "__next__") == 0) {
         static PyMethodDef next = {"__next__", METHOD(proxy_next_method), METH_NOARGS, NULL};
         return PyCFunction_New(&next, (PyObject *)self);
     }
@@ -237,11 +239,13 @@ static PyMethodDef item_methods[] = {
 
 #define PROXY_TYPE(name, methods) \
     PyVarObject_HEAD_INIT(NULL, 0).tp_name = name, .tp_basicsize = sizeof(Proxy), \
-    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC, \
-    .tp_weaklistoffset = offsetof(Proxy, weak_references), \
-    .tp_getattro = (getattrofunc)proxy_getattr, .tp_setattro = (setattrofunc)proxy_setattr, \
-    .tp_repr = (reprfunc)proxy_repr, .tp_traverse = (traverseproc)proxy_traverse, \
-    .tp_dealloc = (destructor)proxy_dealloc, .tp_methods = methods
+                                .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC, \
+                                .tp_weaklistoffset = offsetof(Proxy, weak_references), \
+                                .tp_getattro = (getattrofunc)proxy_getattr, \
+                                .tp_setattro = (setattrofunc)proxy_setattr, \
+                                .tp_repr = (reprfunc)proxy_repr, \
+                                .tp_traverse = (traverseproc)proxy_traverse, \
+                                .tp_dealloc = (destructor)proxy_dealloc, .tp_methods = methods
 
 static PyTypeObject GeneratorType = {
     PROXY_TYPE("tickscope.MarkedGenerator", step_methods),
@@ -252,12 +256,14 @@ static PyTypeObject GeneratorType = {
 
 static PyTypeObject CoroutineType = {
     PROXY_TYPE("tickscope.MarkedCoroutine", step_methods),
-    .tp_as_async = &(PyAsyncMethods){.am_await = PyObject_SelfIter, .am_send = (sendfunc)proxy_send_slot},
+    .tp_as_async =
+        &(PyAsyncMethods){.am_await = PyObject_SelfIter, .am_send = (sendfunc)proxy_send_slot},
 };
 
 static PyTypeObject AsyncGeneratorType = {
     PROXY_TYPE("tickscope.MarkedAsyncGenerator", item_methods),
-    .tp_as_async = &(PyAsyncMethods){.am_aiter = PyObject_SelfIter, .am_anext = (unaryfunc)proxy_anext},
+    .tp_as_async =
+        &(PyAsyncMethods){.am_aiter = PyObject_SelfIter, .am_anext = (unaryfunc)proxy_anext},
 };
 
 int proxies_init(PyObject *Py_UNUSED(module)) {

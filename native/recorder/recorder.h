@@ -18,8 +18,8 @@ typedef struct {
     PyObject_HEAD
     vectorcallfunc vectorcall;
     PyObject *function;
-    vectorcallfunc call; /* runs `function` */
-    const void *code;    /* of the Python function behind it, if there is one */
+    vectorcallfunc call;   /* runs `function` */
+    const void *code;      /* of the Python function behind it, if there is one */
     _Atomic uint64_t site; /* epoch << 32 | site */
     PyObject *name;
     uint64_t options;
@@ -51,5 +51,7 @@ PyObject *proxy_new(Marked *marked, PyObject *inner, const ZoneRef *begun, PyObj
 HOT bool stack_is_deep(void) {
     return unlikely((uintptr_t)__builtin_frame_address(0) - 1 < locals.stack_deep - 1);
 }
+PyObject *deep_call(vectorcallfunc function, PyObject *self, PyObject *const *arguments,
+                    size_t count, PyObject *keywords);
 int deep_call_enter(void);
 void deep_call_leave(void);

@@ -11,7 +11,8 @@ static void write_gc_fact(Thread *thread, PyObject *site, PyObject *facts, const
     if (!number || !PyLong_Check(number)) return;
     uint64_t head[] = {collection.identity << 32 | PyLong_AsUnsignedLong(site), collection.serial};
     Value value = {.tag = VALUE_INT, .integer = PyLong_AsLongLong(number)};
-    if (!write_record(thread, RECORD_ATTRIBUTE, head, 2, &value, 1, 0)) session_count(dropped_events);
+    if (!write_record(thread, RECORD_ATTRIBUTE, head, 2, &value, 1, 0))
+        session_count(dropped_events);
 }
 
 /* Runs no Python code, because a KeyboardInterrupt raised in such a callback would be swallowed.
@@ -23,7 +24,8 @@ static PyObject *on_collection(PyObject *sites, PyObject *const *arguments, Py_s
     }
     if (PyUnicode_CompareWithASCIIString(arguments[0], "start") == 0) {
         suspension_catch_up(thread);
-        zone_begin(thread, (uint32_t)PyLong_AsUnsignedLong(PyTuple_GET_ITEM(sites, 0)), &collection);
+        zone_begin(thread, (uint32_t)PyLong_AsUnsignedLong(PyTuple_GET_ITEM(sites, 0)),
+                   &collection);
     } else if (collection.identity == thread->identity) {
         write_gc_fact(thread, PyTuple_GET_ITEM(sites, 1), arguments[1], "generation");
         write_gc_fact(thread, PyTuple_GET_ITEM(sites, 2), arguments[1], "collected");
@@ -34,7 +36,8 @@ static PyObject *on_collection(PyObject *sites, PyObject *const *arguments, Py_s
 }
 
 static PyObject *gc_callback(PyObject *Py_UNUSED(module), PyObject *sites) {
-    static PyMethodDef definition = {"tickscope_gc_zone", METHOD(on_collection), METH_FASTCALL, NULL};
+    static PyMethodDef definition = {"tickscope_gc_zone", METHOD(on_collection), METH_FASTCALL,
+                                     NULL};
     unsigned zone, generation, collected;
     if (!PyArg_ParseTuple(sites, "III", &zone, &generation, &collected)) return NULL;
     return PyCFunction_New(&definition, sites);
@@ -46,7 +49,7 @@ typedef struct {
     PyObject_HEAD
     vectorcallfunc vectorcall;
     PyObject *load;
-    PyObject *watched;  /* names of the modules that `on_loaded` wants to hear of */
+    PyObject *watched; /* names of the modules that `on_loaded` wants to hear of */
     PyObject *on_loaded;
     int timed;
 } Importer;
@@ -83,7 +86,8 @@ static void importer_dealloc(Importer *self) {
 }
 
 static PyTypeObject ImporterType = {
-    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "tickscope.Importer",
+    PyVarObject_HEAD_INIT(NULL, 0)
+    .tp_name = "tickscope.Importer",
     .tp_basicsize = sizeof(Importer),
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_VECTORCALL,
     .tp_vectorcall_offset = offsetof(Importer, vectorcall),
@@ -94,7 +98,8 @@ static PyTypeObject ImporterType = {
 static PyObject *import_hook(PyObject *Py_UNUSED(module), PyObject *arguments) {
     PyObject *load, *watched, *on_loaded;
     int timed;
-    if (!PyArg_ParseTuple(arguments, "OpO!O", &load, &timed, &PyFrozenSet_Type, &watched, &on_loaded)) {
+    if (!PyArg_ParseTuple(arguments, "OpO!O", &load, &timed, &PyFrozenSet_Type, &watched,
+                          &on_loaded)) {
         return NULL;
     }
     Importer *self = PyObject_New(Importer, &ImporterType);

@@ -91,7 +91,9 @@ static uint32_t frame_flags(Frame *frame) {
 
 static PyObject *ask_resolver(const SiteKey *key) {
     Frame *frame = key->frame;
-    PyObject *subject = key->subject ? key->subject : frame ? (PyObject *)frame_code(frame) : Py_None;
+    PyObject *subject = key->subject ? key->subject
+                        : frame      ? (PyObject *)frame_code(frame)
+                                     : Py_None;
     PyObject *line = PyLong_FromLong(frame && !key->subject ? frame_line(frame) : 0);
     PyObject *options = PyLong_FromUnsignedLongLong(key->options);
     PyObject *globals = frame && frame->f_globals ? frame->f_globals : Py_None;
@@ -131,7 +133,8 @@ uint32_t site_resolve(Thread *thread, const SiteKey *key, uint32_t hash) {
     PyObject *kept_name;
     uint32_t site = resolve(thread, key, &kept_name);
     if (kept_name && generation == load_relaxed(&site_generation)) {
-        remember(thread, &(CachedSite){key->place, kept_name, key->options, hash, site}, generation);
+        remember(thread, &(CachedSite){key->place, kept_name, key->options, hash, site},
+                 generation);
     }
     return site;
 }

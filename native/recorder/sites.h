@@ -5,8 +5,10 @@
 #include "stream.h"
 
 #define SITE_KINDS(X) \
-    X(ZONE) X(FUNCTION) X(AUTO) X(C_CALL) X(GC) X(IMPORT) X(MESSAGE) X(PLOT) X(FRAME) \
-    X(FRAME_SPAN) X(SECTION) X(KEY) X(BUILTIN_KEY) X(GENERATOR)
+    X(ZONE) \
+    X(FUNCTION) \
+    X(AUTO) X(C_CALL) X(GC) X(IMPORT) X(MESSAGE) X(PLOT) X(FRAME) X(FRAME_SPAN) X(SECTION) X(KEY) \
+        X(BUILTIN_KEY) X(GENERATOR)
 
 enum {
 #define DECLARE_KIND(name) SITE_##name,
@@ -51,7 +53,8 @@ HOT uint32_t site_hash(const SiteKey *key) {
         Py_hash_t cached = ((PyASCIIObject *)key->name)->hash;
         name_hash = (uint64_t)(likely(cached != -1) ? cached : PyObject_Hash(key->name));
     }
-    return (uint32_t)(((uintptr_t)key->place + name_hash + key->options) * 0x9E3779B97F4A7C15u >> 32);
+    return (uint32_t)(((uintptr_t)key->place + name_hash + key->options) * 0x9E3779B97F4A7C15u >>
+                      32);
 }
 
 HOT uint32_t site_lookup(Thread *thread, const SiteKey *key) {

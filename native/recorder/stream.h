@@ -64,7 +64,7 @@ typedef struct {
 
 typedef struct {
     Thread *thread;
-    uintptr_t stack_deep, stack_floor;
+    uintptr_t stack_deep, stack_low, stack_margin; /* see deep_calls.c */
 } ThreadLocals;
 
 SHARED Session session;
@@ -100,7 +100,8 @@ HOT Thread *this_thread(void) {
 HOT Thread *thread_of(PyThreadState *state __attribute__((unused))) {
 #ifndef Py_GIL_DISABLED
     Thread *thread = session.last_thread;
-    if (likely(session.last_state_id == state->id && thread && is_current(thread->identity))) return thread;
+    if (likely(session.last_state_id == state->id && thread && is_current(thread->identity)))
+        return thread;
     session.last_state_id = state->id;
     return session.last_thread = this_thread();
 #else

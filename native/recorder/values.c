@@ -76,7 +76,8 @@ bool write_record(Thread *thread, unsigned type, const uint64_t *head, size_t he
     stream_write(thread, head, head_words * sizeof *head);
     for (const Value *value = values; value < values + value_count; value++) {
         stream_write(thread, &value->tag, sizeof value->tag);
-        const void *body = value_type(value) == VALUE_TEXT ? (const void *)value->text : &value->integer;
+        const void *body =
+            value_type(value) == VALUE_TEXT ? (const void *)value->text : &value->integer;
         stream_write(thread, body, value_bytes(value));
     }
     return true;

@@ -24,7 +24,8 @@ enum { KEY_TEXT, KEY_VALUE, KEY_LABEL, KEY_COLOR };
 static COLD int enter_suspendable(Zone *self, Thread *thread, Entry *entry, Frame *frame,
                                   uint32_t site) {
     Frame *caller = frame_caller(frame), *owner = owning_generator(frame);
-    if (site & SITE_IN_EXIT_STACK && caller) site = site_here(thread, caller, self->name, self->options);
+    if (site & SITE_IN_EXIT_STACK && caller)
+        site = site_here(thread, caller, self->name, self->options);
     if (site & SITE_ERROR) return -1;
     if (HAS_MONITORING && owner && SITE_ID(site)) {
         /* Resolving this key turns on the yield and resume events of the owner's code. */
@@ -108,14 +109,15 @@ HOT PyObject *zone_exit(Zone *self) {
 }
 
 static COLD PyObject *zone_decorate(Zone *self, PyObject *function) {
-    return PyObject_CallFunction(callbacks.decorate, "OOKOO", function, self->name,
-                                 (unsigned long long)self->options,
-                                 self->active ? Py_True : Py_False, self->skip ? self->skip : Py_None);
+    return PyObject_CallFunction(
+        callbacks.decorate, "OOKOO", function, self->name, (unsigned long long)self->options,
+        self->active ? Py_True : Py_False, self->skip ? self->skip : Py_None);
 }
 
 static PyObject *enter_method(Zone *self, PyObject *Py_UNUSED(unused)) { return zone_enter(self); }
 
-static PyObject *exit_method(Zone *self, PyObject *const *Py_UNUSED(arguments), Py_ssize_t Py_UNUSED(count)) {
+static PyObject *exit_method(Zone *self, PyObject *const *Py_UNUSED(arguments),
+                             Py_ssize_t Py_UNUSED(count)) {
     return zone_exit(self);
 }
 
@@ -147,7 +149,8 @@ static PyObject *special_call(PyObject *Py_UNUSED(descriptor), PyObject *argumen
 }
 
 static PyTypeObject SpecialType = {
-    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "tickscope.ZoneMethod",
+    PyVarObject_HEAD_INIT(NULL, 0)
+    .tp_name = "tickscope.ZoneMethod",
     .tp_basicsize = sizeof(PyObject),
     .tp_descr_get = special_get,
     .tp_call = special_call,
@@ -164,7 +167,8 @@ static ZoneRef current_zone(Zone *self) {
 
 static PyObject *annotate(Zone *self, int key, PyObject *value, int purpose) {
     ZoneRef zone = current_zone(self);
-    if (write_attribute(&zone, builtin_keys[key], SITE_BUILTIN_KEY, value, purpose) < 0) return NULL;
+    if (write_attribute(&zone, builtin_keys[key], SITE_BUILTIN_KEY, value, purpose) < 0)
+        return NULL;
     Py_RETURN_NONE;
 }
 
@@ -245,7 +249,8 @@ HOT Zone *zone_alloc(PyObject *name, uint64_t options, bool active) {
     return self;
 }
 
-static PyObject *zone_with_options(PyObject *const *arguments, Py_ssize_t count, PyObject *keywords) {
+static PyObject *zone_with_options(PyObject *const *arguments, Py_ssize_t count,
+                                   PyObject *keywords) {
     enum { NAME, COLOR, ACTIVE, LEVEL, ARGS, SKIP };
     PyObject *found[6] = {0};
     uint32_t color;
@@ -292,7 +297,8 @@ static PyMethodDef zone_methods[] = {
 };
 
 static PyTypeObject ZoneType = {
-    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "tickscope.Zone",
+    PyVarObject_HEAD_INIT(NULL, 0)
+    .tp_name = "tickscope.Zone",
     .tp_doc = "A timed stretch of code. Made by tickscope.zone().",
     .tp_basicsize = sizeof(Zone),
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_VECTORCALL,
@@ -310,7 +316,8 @@ static PyMethodDef functions[] = {
 };
 
 static int replace_special_methods(void) {
-    PyObject *special = PyType_Ready(&SpecialType) < 0 ? NULL : PyObject_New(PyObject, &SpecialType);
+    PyObject *special =
+        PyType_Ready(&SpecialType) < 0 ? NULL : PyObject_New(PyObject, &SpecialType);
     bool replaced = special && PyDict_SetItemString(ZoneType.tp_dict, "__enter__", special) == 0 &&
                     PyDict_SetItemString(ZoneType.tp_dict, "__exit__", special) == 0;
     Py_XDECREF(special);

@@ -65,7 +65,8 @@ HOT bool encode_one(Encoder *encoder, Clocks *clocks, const ZoneEvent *event) {
     clocks->last_ns = event->time_ns;
     if (event->code < ZONE_BEGIN) {
         if (unlikely(event->code == ZONE_RESUME)) {
-            if (!put(encoder->planes[EXTRAS], zigzag(minus(event->zone_id, encoder->resumed_id)))) return false;
+            if (!put(encoder->planes[EXTRAS], zigzag(minus(event->zone_id, encoder->resumed_id))))
+                return false;
             encoder->resumed_id = event->zone_id;
         }
         return put(encoder->planes[TOKENS], event->code) && put(encoder->planes[TAILS], delta);
@@ -94,7 +95,8 @@ PyObject *encode_events(PyObject *Py_UNUSED(module), PyObject *arguments) {
     Encoder encoder = {0};
     Clocks clocks = {.start_ns = first_ns};
     bool fine = count >= 0;
-    for (Py_ssize_t index = 0; fine && index < count; index++) fine = encode_one(&encoder, &clocks, &events[index]);
+    for (Py_ssize_t index = 0; fine && index < count; index++)
+        fine = encode_one(&encoder, &clocks, &events[index]);
     PyBuffer_Release(&buffer);
 
     PyObject *streams = fine ? PyList_New(0) : count < 0 ? NULL : PyErr_NoMemory();
@@ -105,7 +107,8 @@ PyObject *encode_events(PyObject *Py_UNUSED(module), PyObject *arguments) {
         Py_XDECREF(bytes);
         vector_free(plane);
     }
-    PyObject *result = streams ? Py_BuildValue("NNNLL", streams, vector_to_bytes(&encoder.sites), vector_to_bytes(&encoder.tracks),
+    PyObject *result = streams ? Py_BuildValue("NNNLL", streams, vector_to_bytes(&encoder.sites),
+                                               vector_to_bytes(&encoder.tracks),
                                                (long long)first_ns, (long long)last_ns)
                                : NULL;
     vector_free(&encoder.sites);
@@ -132,8 +135,8 @@ HOT bool get(Reader *planes, uint64_t *number) {
 }
 
 /* Returns the number of events, or -1 if the streams are damaged. */
-static Py_ssize_t decode(Reader planes[CHANNEL_COUNT][PLANES], const uint32_t *sites, size_t site_count,
-                         Clocks *clocks, ZoneEvent *events) {
+static Py_ssize_t decode(Reader planes[CHANNEL_COUNT][PLANES], const uint32_t *sites,
+                         size_t site_count, Clocks *clocks, ZoneEvent *events) {
     ZoneEvent *event = events;
     int64_t resumed_id = 0;
     uint64_t token, delta, extra;
@@ -153,7 +156,8 @@ static Py_ssize_t decode(Reader planes[CHANNEL_COUNT][PLANES], const uint32_t *s
             resumed_id = plus(resumed_id, unzigzag(extra));
         }
         clocks->last_ns = plus(clocks->last_ns, (int64_t)delta);
-        *event++ = (ZoneEvent){clocks->last_ns, token == ZONE_RESUME ? resumed_id : 0, clocks->track_id, (uint32_t)token};
+        *event++ = (ZoneEvent){clocks->last_ns, token == ZONE_RESUME ? resumed_id : 0,
+                               clocks->track_id, (uint32_t)token};
     }
     return event - events;
 }
@@ -173,15 +177,19 @@ PyObject *decode_events(PyObject *Py_UNUSED(module), PyObject *arguments) {
     PyObject *streams;
     Py_buffer sites, events;
     long long start_ns;
-    if (!PyArg_ParseTuple(arguments, "O!y*Lw*", &PyTuple_Type, &streams, &sites, &start_ns, &events)) return NULL;
+    if (!PyArg_ParseTuple(arguments, "O!y*Lw*", &PyTuple_Type, &streams, &sites, &start_ns,
+                          &events))
+        return NULL;
     Reader planes[CHANNEL_COUNT][PLANES];
     Clocks clocks = {.start_ns = start_ns};
     Py_ssize_t count = -1, room = item_count(&events, sizeof(ZoneEvent));
     if (read_planes(streams, planes) && room >= planes[TOKENS][0].end - planes[TOKENS][0].next) {
-        count = decode(planes, sites.buf, (size_t)sites.len / sizeof(uint32_t), &clocks, events.buf);
+        count =
+            decode(planes, sites.buf, (size_t)sites.len / sizeof(uint32_t), &clocks, events.buf);
     }
     PyBuffer_Release(&sites);
     PyBuffer_Release(&events);
     map_free(&clocks.others);
-    return count < 0 ? PyErr_Format(PyExc_ValueError, "the zone streams are damaged") : PyLong_FromSsize_t(count);
+    return count < 0 ? PyErr_Format(PyExc_ValueError, "the zone streams are damaged")
+                     : PyLong_FromSsize_t(count);
 }

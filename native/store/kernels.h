@@ -19,8 +19,12 @@ PyObject *encode_events(PyObject *module, PyObject *arguments);
 PyObject *decode_events(PyObject *module, PyObject *arguments);
 
 /* Times come from files. Sums of damaged ones must wrap, not overflow. */
-HOT int64_t plus(int64_t left, int64_t right) { return (int64_t)((uint64_t)left + (uint64_t)right); }
-HOT int64_t minus(int64_t left, int64_t right) { return (int64_t)((uint64_t)left - (uint64_t)right); }
+HOT int64_t plus(int64_t left, int64_t right) {
+    return (int64_t)((uint64_t)left + (uint64_t)right);
+}
+HOT int64_t minus(int64_t left, int64_t right) {
+    return (int64_t)((uint64_t)left - (uint64_t)right);
+}
 
 /* The number of whole, aligned items in a buffer, or -1 with an exception. */
 static inline Py_ssize_t item_count(const Py_buffer *buffer, size_t size) {

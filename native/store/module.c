@@ -8,11 +8,12 @@ static int module_exec(PyObject *module) {
 static struct PyModuleDef definition = {
     PyModuleDef_HEAD_INIT,
     .m_name = "tickscope.store._kernels",
-    .m_methods = (PyMethodDef[]){
-        {"encode_events", encode_events, METH_VARARGS, NULL},
-        {"decode_events", decode_events, METH_VARARGS, NULL},
-        {0},
-    },
+    .m_methods =
+        (PyMethodDef[]){
+            {"encode_events", encode_events, METH_VARARGS, NULL},
+            {"decode_events", decode_events, METH_VARARGS, NULL},
+            {0},
+        },
     .m_slots = (PyModuleDef_Slot[]){{Py_mod_exec, module_exec}, NO_GIL_SLOT{0}},
 };
 

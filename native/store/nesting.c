@@ -94,7 +94,9 @@ HOT bool begin(Nesting *self, Track *track, const ZoneEvent *event) {
     return true;
 }
 
-HOT int64_t clamp(int64_t value, int64_t most) { return value < 0 ? 0 : value > most ? most : value; }
+HOT int64_t clamp(int64_t value, int64_t most) {
+    return value < 0 ? 0 : value > most ? most : value;
+}
 
 HOT OpenZone *end_slice(Track *track, int64_t time_ns) {
     OpenZone *zone = &track->stack.items[--track->stack.count];
@@ -109,9 +111,15 @@ HOT ZoneRow finish(const OpenZone *zone, int64_t time_ns, bool abandoned) {
     int64_t dur_ns = clamp(minus(time_ns, zone->start_ns), INT64_MAX);
     int64_t run_ns = clamp(zone->run_ns, dur_ns);
     return (ZoneRow){
-        zone->zone_id,  zone->parent_id, zone->start_ns,
-        dur_ns,         clamp(minus(run_ns, zone->child_ns), run_ns), run_ns,
-        zone->track_id, zone->site_id,   zone->depth,
+        zone->zone_id,
+        zone->parent_id,
+        zone->start_ns,
+        dur_ns,
+        clamp(minus(run_ns, zone->child_ns), run_ns),
+        run_ns,
+        zone->track_id,
+        zone->site_id,
+        zone->depth,
         zone->flags | (abandoned ? FLAG_OPEN : 0),
     };
 }
@@ -146,7 +154,8 @@ static Py_ssize_t replay(Nesting *self, const ZoneEvent *events, Py_ssize_t coun
         if (event->code >= ZONE_BEGIN) {
             fine = begin(self, track, event);
         } else if (likely(event->code <= ZONE_ABANDON && track->stack.count)) {
-            *row++ = finish(end_slice(track, event->time_ns), event->time_ns, event->code == ZONE_ABANDON);
+            *row++ = finish(end_slice(track, event->time_ns), event->time_ns,
+                            event->code == ZONE_ABANDON);
         } else if (event->code == ZONE_RESUME) {
             fine = resume(self, track, event, &fault);
         } else if (event->code == ZONE_SUSPEND && track->stack.count) {
@@ -165,7 +174,8 @@ static Py_ssize_t replay(Nesting *self, const ZoneEvent *events, Py_ssize_t coun
 static PyObject *nesting_apply(Nesting *self, PyObject *arguments) {
     Py_buffer events, rows;
     if (!PyArg_ParseTuple(arguments, "y*w*", &events, &rows)) return NULL;
-    Py_ssize_t count = item_count(&events, sizeof(ZoneEvent)), room = item_count(&rows, sizeof(ZoneRow));
+    Py_ssize_t count = item_count(&events, sizeof(ZoneEvent)),
+               room = item_count(&rows, sizeof(ZoneRow));
     if (room >= 0 && room < count) PyErr_SetString(PyExc_ValueError, "too little room for rows");
     if (!PyErr_Occurred()) count = replay(self, events.buf, count, rows.buf);
     PyBuffer_Release(&events);
@@ -211,7 +221,8 @@ static PyObject *nesting_needed_by(Nesting *self, PyObject *arguments) {
     bool fine = true;
     for (Py_ssize_t index = 0; index < count; index++) {
         uint32_t track_id = events[index].track_id;
-        if (unlikely(!index || track_id != events[index - 1].track_id) && !map_get(&tracks_seen, track_id)) {
+        if (unlikely(!index || track_id != events[index - 1].track_id) &&
+            !map_get(&tracks_seen, track_id)) {
             fine &= map_set(&tracks_seen, track_id, 1) &&
                     add_stack(&found, map_pointer(map_get(&self->tracks, track_id)));
         }
@@ -232,7 +243,8 @@ static PyObject *nesting_next_zone_id(Nesting *self, PyObject *Py_UNUSED(unused)
     return PyLong_FromLongLong(self->next_zone_id);
 }
 
-static PyObject *nesting_new(PyTypeObject *type, PyObject *arguments, PyObject *Py_UNUSED(keywords)) {
+static PyObject *nesting_new(PyTypeObject *type, PyObject *arguments,
+                             PyObject *Py_UNUSED(keywords)) {
     Py_buffer buffer;
     long long next_zone_id;
     if (!PyArg_ParseTuple(arguments, "y*L", &buffer, &next_zone_id)) return NULL;
@@ -261,15 +273,17 @@ static void nesting_dealloc(Nesting *self) {
 }
 
 PyTypeObject NestingType = {
-    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "tickscope.store._kernels.Nesting",
+    PyVarObject_HEAD_INIT(NULL, 0)
+    .tp_name = "tickscope.store._kernels.Nesting",
     .tp_basicsize = sizeof(Nesting),
     .tp_new = nesting_new,
     .tp_dealloc = (destructor)nesting_dealloc,
-    .tp_methods = (PyMethodDef[]){
-        {"apply", METHOD(nesting_apply), METH_VARARGS, NULL},
-        {"open_zones", METHOD(nesting_open_zones), METH_NOARGS, NULL},
-        {"needed_by", METHOD(nesting_needed_by), METH_VARARGS, NULL},
-        {"next_zone_id", METHOD(nesting_next_zone_id), METH_NOARGS, NULL},
-        {0},
-    },
+    .tp_methods =
+        (PyMethodDef[]){
+            {"apply", METHOD(nesting_apply), METH_VARARGS, NULL},
+            {"open_zones", METHOD(nesting_open_zones), METH_NOARGS, NULL},
+            {"needed_by", METHOD(nesting_needed_by), METH_VARARGS, NULL},
+            {"next_zone_id", METHOD(nesting_next_zone_id), METH_NOARGS, NULL},
+            {0},
+        },
 };

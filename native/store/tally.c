@@ -38,8 +38,11 @@ typedef struct {
 HOT Py_ssize_t find_group(Tally *self, uint32_t track_id, uint32_t site_id) {
     uint64_t key = (uint64_t)track_id << 32 | site_id, number = map_get(&self->group_numbers, key);
     if (likely(number)) return (Py_ssize_t)number - 1;
-    if (!vector_reserve(&self->groups, 1) || !map_set(&self->group_numbers, key, self->groups.count + 1)) return -1;
-    self->groups.items[self->groups.count] = (Group){.totals = {track_id, site_id, .min_ns = INT64_MAX}};
+    if (!vector_reserve(&self->groups, 1) ||
+        !map_set(&self->group_numbers, key, self->groups.count + 1))
+        return -1;
+    self->groups.items[self->groups.count] =
+        (Group){.totals = {track_id, site_id, .min_ns = INT64_MAX}};
     return (Py_ssize_t)self->groups.count++;
 }
 
@@ -64,7 +67,8 @@ HOT bool add_row(Tally *self, const ZoneRow *row) {
     totals->total_ns = plus(totals->total_ns, dur_ns);
     totals->self_ns = plus(totals->self_ns, row->self_ns);
     totals->run_ns = plus(totals->run_ns, row->run_ns);
-    totals->nonrecursive_ns = plus(totals->nonrecursive_ns, row->flags & FLAG_RECURSIVE ? 0 : dur_ns);
+    totals->nonrecursive_ns =
+        plus(totals->nonrecursive_ns, row->flags & FLAG_RECURSIVE ? 0 : dur_ns);
     if (dur_ns < totals->min_ns) totals->min_ns = dur_ns;
     if (dur_ns > totals->max_ns) totals->max_ns = dur_ns;
     if (row->start_ns < self->first_ns) self->first_ns = row->start_ns;
@@ -74,7 +78,8 @@ HOT bool add_row(Tally *self, const ZoneRow *row) {
 
 static void merge_spread(Totals *totals, int64_t count, double mean_ns, double squares) {
     if (count <= 0) return;
-    double share = (double)count / ((double)totals->count + (double)count), step = mean_ns - totals->mean_ns;
+    double share = (double)count / ((double)totals->count + (double)count),
+           step = mean_ns - totals->mean_ns;
     totals->squares += squares + step * step * (double)totals->count * share;
     totals->mean_ns += step * share;
     totals->count = plus(totals->count, count);
@@ -117,14 +122,17 @@ static bool merge(Tally *self, const Totals *totals, Py_ssize_t group_count, con
     for (Py_ssize_t group = 0; fine && group < group_count; group++) {
         indexes[group] = -1;
         if (totals[group].count <= 0) continue;
-        indexes[group] = find_group(self, (uint32_t)totals[group].track_id, (uint32_t)totals[group].site_id);
+        indexes[group] =
+            find_group(self, (uint32_t)totals[group].track_id, (uint32_t)totals[group].site_id);
         fine = indexes[group] >= 0;
         if (fine) merge_totals(&self->groups.items[indexes[group]].totals, &totals[group]);
     }
     for (const Bin *bin = bins; fine && bin < bins + bin_count; bin++) {
         bool wanted = (uint64_t)bin->group < (uint64_t)group_count && indexes[bin->group] >= 0 &&
                       (uint64_t)bin->bucket < BUCKET_LIMIT && bin->count > 0;
-        if (wanted) fine = count_in_bin(self, indexes[bin->group], (uint64_t)bin->bucket, (uint64_t)bin->count);
+        if (wanted)
+            fine = count_in_bin(self, indexes[bin->group], (uint64_t)bin->bucket,
+                                (uint64_t)bin->count);
     }
     free(indexes);
     return fine;
@@ -134,8 +142,10 @@ static PyObject *tally_merge(Tally *self, PyObject *arguments) {
     Py_buffer groups, bins;
     long long first_ns, last_ns;
     if (!PyArg_ParseTuple(arguments, "y*y*LL", &groups, &bins, &first_ns, &last_ns)) return NULL;
-    Py_ssize_t group_count = item_count(&groups, sizeof(Totals)), bin_count = item_count(&bins, sizeof(Bin));
-    if (!PyErr_Occurred() && !merge(self, groups.buf, group_count, bins.buf, bin_count)) PyErr_NoMemory();
+    Py_ssize_t group_count = item_count(&groups, sizeof(Totals)),
+               bin_count = item_count(&bins, sizeof(Bin));
+    if (!PyErr_Occurred() && !merge(self, groups.buf, group_count, bins.buf, bin_count))
+        PyErr_NoMemory();
     if (first_ns < self->first_ns) self->first_ns = first_ns;
     if (last_ns > self->last_ns) self->last_ns = last_ns;
     PyBuffer_Release(&groups);
@@ -144,8 +154,10 @@ static PyObject *tally_merge(Tally *self, PyObject *arguments) {
 }
 
 static PyObject *tally_export(Tally *self, PyObject *Py_UNUSED(unused)) {
-    PyObject *groups = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)(self->groups.count * sizeof(Totals)));
-    PyObject *keys = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)(self->bins.count * sizeof(MapSlot)));
+    PyObject *groups =
+        PyBytes_FromStringAndSize(NULL, (Py_ssize_t)(self->groups.count * sizeof(Totals)));
+    PyObject *keys =
+        PyBytes_FromStringAndSize(NULL, (Py_ssize_t)(self->bins.count * sizeof(MapSlot)));
     for (size_t index = 0; groups && index < self->groups.count; index++) {
         settle(&self->groups.items[index]);
         ((Totals *)PyBytes_AS_STRING(groups))[index] = self->groups.items[index].totals;
@@ -161,7 +173,8 @@ static PyObject *tally_size(Tally *self, PyObject *Py_UNUSED(unused)) {
     return PyLong_FromSize_t(self->groups.count * 4 + self->bins.count);
 }
 
-static PyObject *tally_new(PyTypeObject *type, PyObject *Py_UNUSED(arguments), PyObject *Py_UNUSED(keywords)) {
+static PyObject *tally_new(PyTypeObject *type, PyObject *Py_UNUSED(arguments),
+                           PyObject *Py_UNUSED(keywords)) {
     Tally *self = (Tally *)type->tp_alloc(type, 0);
     if (self) self->first_ns = INT64_MAX, self->last_ns = INT64_MIN;
     return (PyObject *)self;
@@ -175,15 +188,17 @@ static void tally_dealloc(Tally *self) {
 }
 
 PyTypeObject TallyType = {
-    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "tickscope.store._kernels.Tally",
+    PyVarObject_HEAD_INIT(NULL, 0)
+    .tp_name = "tickscope.store._kernels.Tally",
     .tp_basicsize = sizeof(Tally),
     .tp_new = tally_new,
     .tp_dealloc = (destructor)tally_dealloc,
-    .tp_methods = (PyMethodDef[]){
-        {"add", METHOD(tally_add), METH_VARARGS, NULL},
-        {"merge", METHOD(tally_merge), METH_VARARGS, NULL},
-        {"export", METHOD(tally_export), METH_NOARGS, NULL},
-        {"size", METHOD(tally_size), METH_NOARGS, NULL},
-        {0},
-    },
+    .tp_methods =
+        (PyMethodDef[]){
+            {"add", METHOD(tally_add), METH_VARARGS, NULL},
+            {"merge", METHOD(tally_merge), METH_VARARGS, NULL},
+            {"export", METHOD(tally_export), METH_NOARGS, NULL},
+            {"size", METHOD(tally_size), METH_NOARGS, NULL},
+            {0},
+        },
 };

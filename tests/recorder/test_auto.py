@@ -25,7 +25,9 @@ LIBRARY = """
 
 
 def own(run):
-    return Counter(zone["name"] for zone in run.zones() if (zone["file"] or "").endswith(("app.py", "lib.py")))
+    return Counter(
+        zone["name"] for zone in run.zones() if f"/{zone['file']}".endswith(("/app.py", "/lib.py"))
+    )
 
 
 def test_every_call_and_resume_is_one_zone(work):
@@ -49,8 +51,16 @@ def test_every_call_and_resume_is_one_zone(work):
         problems=None,
     )
     assert own(run) == {
-        **{"<module>": 2, "Shape": 1, "marked": 1, "branch": 1, "leaf": 4, "items": 3},
-        **{"fail": 1, "Shape.make": 1, "Shape.area": 1, "raw": 1},
+        "<module>": 2,
+        "Shape": 1,
+        "marked": 1,
+        "branch": 1,
+        "leaf": 4,
+        "items": 3,
+        "fail": 1,
+        "Shape.make": 1,
+        "Shape.area": 1,
+        "raw": 1,
     }
     assert "side" in {zone["track"] for zone in run.zones("leaf")}
     assert run.parent(run.zone("branch")) == "marked"
@@ -64,7 +74,10 @@ def test_every_call_and_resume_is_one_zone(work):
         (["--include", "lib.l*"], {"leaf": 2}),
         (["--include", "app"], {"<module>": 1, "main": 1}),
         (["--include", "./lib.py", "--exclude", "lib.branch,<module>,Shape"], {"leaf": 2}),
-        (["--include", "lib,app.main", "--max-depth", "2"], {"<module>": 1, "Shape": 1, "main": 1, "branch": 1}),
+        (
+            ["--include", "lib,app.main", "--max-depth", "2"],
+            {"<module>": 1, "Shape": 1, "main": 1, "branch": 1},
+        ),
         (["--auto", "--disable", "auto"], {}),
     ],
 )
@@ -117,7 +130,14 @@ def test_c_calls(work):
 def test_zone_option_marks_just_the_named_functions(work):
     work.write("pkg/__init__.py", "from pkg.lib import branch as exported")
     work.write("pkg/lib.py", LIBRARY)
-    targets = ["pkg.lib.leaf", "pkg.exported", "pkg.lib.Shape.area", "pkg.lib:Shape.make", "pkg.lib.fetch", "math.sqrt"]
+    targets = [
+        "pkg.lib.leaf",
+        "pkg.exported",
+        "pkg.lib.Shape.area",
+        "pkg.lib:Shape.make",
+        "pkg.lib.fetch",
+        "math.sqrt",
+    ]
     run = work.run(
         """
         import asyncio, inspect, math, pickle
@@ -130,7 +150,14 @@ def test_zone_option_marks_just_the_named_functions(work):
         *(f"--zone={target}" for target in [*targets, "pkg.lib.missing"]),
         problems=["zone_not_found"],
     )
-    assert run.counts == {"leaf": 300, "branch": 100, "Shape.area": 100, "Shape.make": 100, "fetch": 1, "sqrt": 1}
+    assert run.counts == {
+        "leaf": 300,
+        "branch": 100,
+        "Shape.area": 100,
+        "Shape.make": 100,
+        "fetch": 1,
+        "sqrt": 1,
+    }
     assert "pkg.lib.missing" in run.process.stderr
 
 
@@ -156,7 +183,12 @@ def test_it_works_beside_coverage(work, core):
     need_module("coverage")
     work.write("lib.py", "def leaf():\n    return 1\ndef unused():\n    return 2\nleaf(); leaf()\n")
     command = ["-m", "coverage", "run", "lib.py"]
-    assert work.cli("run", "-o", work.output, "--auto", *command, env={"COVERAGE_CORE": core}).returncode == 0
+    assert (
+        work.cli(
+            "run", "-o", work.output, "--auto", *command, env={"COVERAGE_CORE": core}
+        ).returncode
+        == 0
+    )
     assert own(work.read())["leaf"] == 2
     report = work.call([sys.executable, "-m", "coverage", "report", "-m"]).stdout
     assert "tickscope" not in report
@@ -165,7 +197,9 @@ def test_it_works_beside_coverage(work, core):
 
 def test_it_works_beside_a_debugger(work):
     work.write("lib.py", "def leaf():\n    return 41\nbreakpoint()\nleaf(); leaf()\n")
-    process = work.cli("run", "-o", work.output, "--auto", "lib.py", input="b leaf\nc\np 6 * 7\ncl 1\nc\n")
+    process = work.cli(
+        "run", "-o", work.output, "--auto", "lib.py", input="b leaf\nc\np 6 * 7\ncl 1\nc\n"
+    )
     assert "42" in process.stdout
     assert own(work.read())["leaf"] == 2
 
@@ -200,12 +234,18 @@ def test_the_recursion_limit_is_unchanged(work):
 
 @pytest.mark.parametrize(
     ("program", "package"),
-    [(["pip", "list"], "/pip/"), (["pytest", "-q", "-p", "no:cacheprovider", "test_it.py"], "/_pytest/")],
+    [
+        (["pip", "list"], "/pip/"),
+        (["pytest", "-q", "-p", "no:cacheprovider", "test_it.py"], "/_pytest/"),
+    ],
     ids=["pip", "pytest"],
 )
 def test_call_counts_of_real_programs_equal_cprofiles(work, program, package):
     need_module(program[0])
-    work.write("test_it.py", "import pytest\n@pytest.mark.parametrize('n', range(20))\ndef test_n(n): assert n < 20")
+    work.write(
+        "test_it.py",
+        "import pytest\n@pytest.mark.parametrize('n', range(20))\ndef test_n(n): assert n < 20",
+    )
     # cProfile's own command would change sys.path and __main__, and with them what is called.
     work.write(
         "driver.py",
@@ -227,15 +267,29 @@ def test_call_counts_of_real_programs_equal_cprofiles(work, program, package):
             sys.stdout.flush(); os._exit(0)
         """,
     )
-    env = {"PYTHONHASHSEED": "0", "PYTHONDONTWRITEBYTECODE": "1", "PIP_DISABLE_PIP_VERSION_CHECK": "1", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    env = {
+        "PYTHONHASHSEED": "0",
+        "PYTHONDONTWRITEBYTECODE": "1",
+        "PIP_DISABLE_PIP_VERSION_CHECK": "1",
+        "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
+    }
     (work.folder / "counts.json").touch()
     work.output.touch()
-    assert work.call([*TICKSCOPE, "run", "-fo", work.output, "--auto", "driver.py", "plain"], env).returncode == 0
+    assert (
+        work.call(
+            [*TICKSCOPE, "run", "-fo", work.output, "--auto", "driver.py", "plain"], env
+        ).returncode
+        == 0
+    )
     assert work.call([sys.executable, "driver.py", "profile"], env).returncode == 0
 
     theirs = json.loads((work.folder / "counts.json").read_text())
     theirs = {place: count for place, count in theirs.items() if package in place}
     zones = work.read().trace.stats()["zones"]
-    ours = {f"{row['file']}:{row['line']}:{row['name']}": row["count"] for row in zones if package in (row["file"] or "")}
+    ours = {
+        f"{row['file']}:{row['line']}:{row['name']}": row["count"]
+        for row in zones
+        if package in (row["file"] or "")
+    }
     assert len(theirs) > 500
     assert ours == theirs

@@ -272,11 +272,11 @@ def test_runaway_recursion_raises_instead_of_crashing(work):
     assert process.stdout.split() == ["caught"] * 4
 
 
-def test_nesting_ten_thousand_deep(work):
-    depth = 2000 if SANITIZED else 10_000  # its stack frames are several times larger
+def test_deep_nesting(work):
+    depth = 2000 if SANITIZED else 100_000  # that build borrows no stacks
     run = work.run(
         f"""
-        sys.setrecursionlimit(20_000)
+        sys.setrecursionlimit(200_000)
         @ts.zone
         def decorated(depth):
             spend(1)

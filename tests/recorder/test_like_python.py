@@ -103,7 +103,9 @@ def test_ctrl_c_ends_the_program_and_keeps_the_trace(work):
 
 
 def test_closing_stdout_ends_the_pipe(work):
-    process = work.spawn_run("print('all', flush=True); os.close(1); sys.stdin.readline(); os._exit(0)")
+    process = work.spawn_run(
+        "print('all', flush=True); os.close(1); sys.stdin.readline(); os._exit(0)"
+    )
     assert process.stdout.read() == "all\n"
     assert process.poll() is None
 
@@ -117,6 +119,9 @@ def test_outputs_are_never_overwritten_unasked(work):
         process = work.cli("run", "-o", "trace.tick", *arguments)
         assert (process.returncode != 0, process.stderr.count("\n")) == (True, 1)
     assert "script itself" in work.cli("run", "-fo", "app.py", "app.py").stderr
-    assert ((work.folder / "trace.tick").read_bytes(), (work.folder / "ran").read_text()) == (first, "xx")
+    assert ((work.folder / "trace.tick").read_bytes(), (work.folder / "ran").read_text()) == (
+        first,
+        "xx",
+    )
     assert work.call([*TICKSCOPE, "run", "-f", "-o", "trace.tick", "app.py"]).returncode == 0
     assert (work.folder / "trace.tick").read_bytes() != first

@@ -32,7 +32,10 @@ def test_zones_nest_with_exact_times_and_places(work):
     outer = run.zone("outer")
     assert (outer["start_ns"], outer["depth"], outer["color"]) == (100, 0, 0xFF8800)
     assert (outer["function"], outer["track"], outer["open"]) == ("update", "MainThread", False)
-    assert 'ts.zone("outer"' in (work.folder / outer["file"]).read_text().splitlines()[outer["line"] - 1]
+    assert (
+        'ts.zone("outer"'
+        in (work.folder / outer["file"]).read_text().splitlines()[outer["line"] - 1]
+    )
     assert run.times("outer") == [(25, 25, 10)]
     assert run.times("inner") == [(7, 7, 7)] * 2
     assert [(zone["depth"], run.parent(zone)) for zone in run.zones("inner")] == [(1, "outer")] * 2
@@ -82,8 +85,16 @@ def test_text_value_label_colour_and_typed_attributes(work):
     assert run.zone("child")["text"] is None
     attributes = run.attributes(job)
     assert attributes == {
-        **{"batch": 32, "rate": 0.5, "ok": True, "none": None, "text": "t", "big": str(2**70)},
-        **{"mode": "Mode.FAST", "scalar": 1.5, "thing": "<Hostile>", "items": "[1, 'a']"},
+        "batch": 32,
+        "rate": 0.5,
+        "ok": True,
+        "none": None,
+        "text": "t",
+        "big": str(2**70),
+        "mode": "Mode.FAST",
+        "scalar": 1.5,
+        "thing": "<Hostile>",
+        "items": "[1, 'a']",
     }
     assert [type(attributes[key]) for key in ("batch", "ok")] == [int, bool]
 
@@ -131,7 +142,11 @@ def test_one_zone_object_is_reentrant_and_works_in_an_exit_stack(work):
         """,
         exact=True,
     )
-    assert [(zone["dur_ns"], zone["value"]) for zone in run.zones("shared")] == [(3, 2), (2, 1), (1, 0)]
+    assert [(zone["dur_ns"], zone["value"]) for zone in run.zones("shared")] == [
+        (3, 2),
+        (2, 1),
+        (1, 0),
+    ]
     assert (run.zone("stacked")["function"], run.zone("stacked")["dur_ns"]) == ("stacked", 5)
 
 
@@ -151,7 +166,9 @@ def test_frames_and_sections(work):
         """,
         exact=True,
     )
-    frames = sorted((row["set"], row["index"], row["start_ns"], row["dur_ns"]) for row in run.rows("frames"))
+    frames = sorted(
+        (row["set"], row["index"], row["start_ns"], row["dur_ns"]) for row in run.rows("frames")
+    )
     assert frames == [
         *[("input", 0, 0, 5), ("input", 1, 5, 7), ("load", 0, 21, 2), ("load", 1, 123, 3)],
         *[("main", 0, 0, 5), ("main", 1, 5, 7), ("main", 2, 12, 9)],
@@ -178,14 +195,18 @@ def test_plots_messages_and_app_info(work):
         problems=["bad_values"],
     )
     points = run.rows("plots")
-    styles = {row["name"]: (row["format"], row["step"], row["fill"], row["color"]) for row in points}
+    styles = {
+        row["name"]: (row["format"], row["step"], row["fill"], row["color"]) for row in points
+    }
     assert styles["memory"] == ("bytes", True, True, 0x00FF00)
     assert (styles["odd"], styles["load"][0]) == (("number", False, False, None), "percent")
     odd = [row["value"] for row in points if row["name"] == "odd"]
     assert math.isnan(odd[0])
     assert odd[1:] == [-math.inf, 1e30, 0.5, 1]
     assert run.problems["bad_values"] == 2
-    messages = [(row["text"], row["level"], row["color"], row["track"]) for row in run.rows("messages")]
+    messages = [
+        (row["text"], row["level"], row["color"], row["track"]) for row in run.rows("messages")
+    ]
     assert messages == [("hello", "info", None, "MainThread"), ("bad", "warning", 0, "MainThread")]
     assert run.trace.info()["app_info"] == ["build 7"]
 
@@ -211,7 +232,13 @@ def test_levels_follow_the_longest_module_rule(work):
         """,
         env={"TICKSCOPE_FILTER": "info, mypkg.io=trace,mypkg.mute=off"},
     )
-    expected = {"mypkg.io trace", "mypkg.io info", "mypkg.io error", "mypkg.iox info", "mypkg.iox error"}
+    expected = {
+        "mypkg.io trace",
+        "mypkg.io info",
+        "mypkg.io error",
+        "mypkg.iox info",
+        "mypkg.iox error",
+    }
     assert set(run.counts) == expected | {"mypkg.io call"}
     assert {row["text"] for row in run.rows("messages")} == expected
 
@@ -292,7 +319,9 @@ def test_gc_and_imports_are_zones_unless_disabled(work):
     zones = run.rows("zones")
     (inner,) = [zone for zone in zones if zone["name"] == "import inner_module"]
     assert (inner["kind"], run.parent(inner)) == ("import", "import outer_module")
-    full = [zone for zone in zones if zone["kind"] == "gc" and run.attributes(zone)["generation"] == 2]
+    full = [
+        zone for zone in zones if zone["kind"] == "gc" and run.attributes(zone)["generation"] == 2
+    ]
     assert run.parent(full[-1]) == "load"
 
     run = work.run(source, "--disable", "gc", env={"TICKSCOPE_DISABLE": "imports"})

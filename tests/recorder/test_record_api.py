@@ -54,7 +54,7 @@ def test_stop_leaves_nothing_behind(work):
             assert state()[2] == before[2] and state()[7] == before[7]
             data = Data(); alive = weakref.ref(data)
             list(holder(data)); ts.zone(lambda data=data: 0)()
-            del data
+            del data; gc.collect()
             assert alive() is None
             try: os.wait()
             except ChildProcessError: pass
@@ -151,7 +151,10 @@ def test_refusals_are_clear_and_start_nothing(tmp_path):
             ts.start(*arguments, **keywords)
         assert not ts.is_recording()
     assert existing.read_text() == "precious"
-    with ts.record(existing, force=True), pytest.raises(ts.TickscopeError, match="already recording"):
+    with (
+        ts.record(existing, force=True),
+        pytest.raises(ts.TickscopeError, match="already recording"),
+    ):
         ts.start(tmp_path / "other.tick")
     assert list(tmp_path.iterdir()) == [existing]
 
@@ -173,7 +176,7 @@ def test_start_and_stop_under_busy_threads(work):
         sys.setswitchinterval(1e-5)
         for thread in threads: thread.start()
         for index in range(6):
-            with ts.record(f"{index}.tick", auto=index % 2, wait=True):
+            with ts.record(f"{index}.tick", auto=index % 2, wait=True, buffer_size="4MiB"):
                 for _ in range(20):
                     brief = threading.Thread(target=lambda: list(produce())); brief.start(); brief.join()
         running = False

@@ -84,7 +84,9 @@ def advance(process):
 @pytest.mark.parametrize("start", ["", "ts.start('out.tick')"], ids=["run", "api"])
 def test_a_killed_collector_is_replaced_and_nothing_is_lost(work, start):
     work.app(PACED.format(start=start))
-    process = work.spawn([sys.executable, "app.py"]) if start else work.spawn_run(PACED.format(start=""))
+    process = (
+        work.spawn([sys.executable, "app.py"]) if start else work.spawn_run(PACED.format(start=""))
+    )
     process.stdout.readline()
     wait_until(lambda: saved_steps(work) == 50_000)
     assert work.read().problems == {"still_recording": 1}
@@ -263,7 +265,9 @@ def test_two_thousand_threads(work, together):
         """,
         "--buffer-size=16MiB",
     )
-    assert sorted(zone["track"] for zone in run.zones("job")) == sorted(f"t{index}" for index in range(2000))
+    assert sorted(zone["track"] for zone in run.zones("job")) == sorted(
+        f"t{index}" for index in range(2000)
+    )
 
 
 def test_a_zone_of_thirty_days_is_exact(work):

@@ -114,8 +114,11 @@ def test_asyncio_sleeps_and_cancellation(work, flags):
     by_hand = {zone["name"]: zone for zone in run.zones() if zone["kind"] == "zone"}
     times = {name: (zone["dur_ns"], zone["run_ns"]) for name, zone in by_hand.items()}
     assert times == {
-        **{"outer": (104, 4), "inner": (103, 3), "clean up": (3, 3)},
-        **{"marked": (103, 0), "other": (100, 100)},
+        "outer": (104, 4),
+        "inner": (103, 3),
+        "clean up": (3, 3),
+        "marked": (103, 0),
+        "other": (100, 100),
     }
     assert by_hand["clean up"]["parent_id"] == by_hand["inner"]["zone_id"]
     assert run.parent(by_hand["other"]) == ("main" if flags else None)
@@ -259,4 +262,6 @@ def test_random_schedules_match_the_programs_own_books(work, seed):
     )
     jobs = run.zones("job")
     assert len(jobs) > 200
-    assert [f"{zone['dur_ns']} {zone['run_ns']}" for zone in jobs] == [zone["text"] for zone in jobs]
+    assert [f"{zone['dur_ns']} {zone['run_ns']}" for zone in jobs] == [
+        zone["text"] for zone in jobs
+    ]

@@ -136,7 +136,8 @@ class Report:
     def headline(self, info: Row) -> None:
         counts = info["counts"]
         self.line(
-            f"{info['path']}: {format_duration(info['duration_ns'])}, {plural(counts['zones'], 'zone')}, "
+            f"{info['path']}: {format_duration(info['duration_ns'])}, "
+            f"{plural(counts['zones'], 'zone')}, "
             f"{plural(counts['processes'], 'process')}, {format_size(info['size_bytes'])}",
             "bold",
         )

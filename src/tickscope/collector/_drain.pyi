@@ -10,8 +10,11 @@ class _Listener(Protocol):
 @final
 class Drain:
     def __new__(cls, arena: int, listener: _Listener, min_duration_ns: int, /) -> Drain: ...
-    def read(self, words: int, settled_ns: int, /) -> bool:
-        """Read about this many words. True if nothing was left. All up to `settled_ns` is written."""
+    def read(self, words: int, settled_ns: int, /) -> tuple[bool, int]:
+        """Read about this many words. No event before `settled_ns` is still to be published.
+
+        Returns whether nothing is left, and the time up to which all events have been read.
+        """
 
     def retire(self, process: int, time_ns: int, forced: bool, /) -> int | None:
         """End a process's open zones and return when; None if it has unread events."""

@@ -76,9 +76,9 @@ def create(wanted_bytes: int) -> Channel:
     """In `/dev/shm`, or in the temporary folder if that is missing or nearly full."""
     failure = "there is no room"
     for least in (_COMFORTABLE_BYTES, SMALLEST_BUFFER):
-        for find_folder in (lambda: "/dev/shm", tempfile.gettempdir):
+        for place in ("/dev/shm", None):
             try:
-                folder = find_folder()
+                folder = place or tempfile.gettempdir()
                 size = _size_for(folder, wanted_bytes)
                 if least == SMALLEST_BUFFER and not wanted_bytes:
                     size = min(size, _COMFORTABLE_BYTES // 4)

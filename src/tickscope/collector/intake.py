@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tickscope.collector._drain import Drain
+from tickscope.collector import _drain
 from tickscope.collector.marks import Marks
 from tickscope.collector.processes import Processes, describe
 from tickscope.collector.sites import Sites
@@ -30,7 +29,7 @@ _BAD_FIELDS = (TypeError, ValueError, IndexError, AttributeError, OverflowError)
 class Intake:
     def __init__(self, channel: Channel, options: Options, writer: TraceWriter) -> None:
         self._writer = writer
-        self.drain = Drain(channel.descriptor, self, options["min_duration_ns"])
+        self.drain = _drain.Drain(channel.descriptor, self, options["min_duration_ns"])
         self._timebase = Timebase(self.drain, channel)
         self._sites = Sites(writer, options["journal"])
         self._marks = Marks(self.drain, writer)
@@ -56,8 +55,7 @@ class Intake:
         now_ns = self.drain.now_ns()
         self._timebase.adjust(now_ns)
         words = max(CHUNK_EVENTS - self._writer.pending - 8192, 1)
-        if caught_up := self.drain.read(words, now_ns - _SETTLING_NS):
-            self._settled_ns = now_ns - _SETTLING_NS
+        caught_up, self._settled_ns = self.drain.read(words, now_ns - _SETTLING_NS)
         self._collect()
         for process_id in list(self.processes.ended):
             self.retire(process_id, forced=False)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
 import ast
 import contextlib
 import itertools
@@ -12,7 +11,7 @@ import signal
 import stat
 import time
 from datetime import UTC, datetime
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from tickscope.collector import arena, system, timebase
 from tickscope.collector.recording import Recording

@@ -4,7 +4,7 @@ from collections import defaultdict
 
 import numpy as np
 
-from tickscope.collector._drain import Drain
+from tickscope.collector import _drain
 from tickscope.model.tables import STORED, VALUE_TYPES, Section, Site, Track
 from tickscope.store.columns import Array, Texts
 from tickscope.store.reader import TraceReader
@@ -22,7 +22,7 @@ _FRAME_COLUMNS = STORED["frames"].columns.split()
 
 
 class Marks:
-    def __init__(self, drain: Drain, writer: TraceWriter) -> None:
+    def __init__(self, drain: _drain.Drain, writer: TraceWriter) -> None:
         self._drain, self._writer = drain, writer
         self._definitions = writer.definitions.rows
         self._waiting = np.empty(0, _MARK)
@@ -85,7 +85,7 @@ class Marks:
 
     def _pair(self, settled_ns: int, only_process: int | None = None) -> None:
         """Marks from different threads are put in order once none can still arrive before them."""
-        if not len(self._waiting):
+        if not (self._waiting["time_ns"] <= settled_ns).any():
             return
         track_ids, places = np.unique(self._waiting["track_id"], return_inverse=True)
         tracks = [

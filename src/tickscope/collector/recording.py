@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
 import os
 import time
+from typing import TYPE_CHECKING
 
 from tickscope.collector import system
 from tickscope.collector.intake import Intake
@@ -170,29 +170,13 @@ class Recording:
         for detail in self._strays.describe(self._processes.latest_by_pid):
             writer.report("unfollowed_child", 1, detail)
         if not self._processes.rows:
-            writer.report(
-                "nothing_recorded",
-                1,
-                (
-                    f"{PROBLEMS['nothing_recorded']}; the program's Python needs tickscope installed, "
-                    "and TICKSCOPE must not be off"
-                ),
-            )
+            writer.report("nothing_recorded")
         for name in sorted(self.intake.unfound_zones):
-            writer.report(
-                "zone_not_found",
-                1,
-                (
-                    f"--zone {name} was never found; name a function as module.function or "
-                    "module.Class.method"
-                ),
-            )
+            remedy = "name a function as module.function or module.Class.method"
+            writer.report("zone_not_found", 1, f"--zone {name} was never found; {remedy}")
         if waited_ns := self._channel["waited_ns"]:
-            writer.report(
-                "waited",
-                1,
-                f"the program waited {format_duration(waited_ns)} for room in shared memory",
-            )
+            length = format_duration(waited_ns)
+            writer.report("waited", 1, f"the program waited {length} for room in shared memory")
 
     def _leave_notice(self) -> None:
         """Losses that a user should hear of even without asking for a report."""

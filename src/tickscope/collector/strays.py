@@ -13,7 +13,7 @@ _HELPERS = ("multiprocessing.resource_tracker ", "multiprocessing.forkserver ", 
 
 
 class Strays:
-    """It looks now and then, so a process that lives for less than a tenth of a second can slip by."""
+    """It looks now and then, so a process that lives under a tenth of a second can slip by."""
 
     def __init__(self, owner_pid: int) -> None:
         self._owner_pid = owner_pid
@@ -37,5 +37,6 @@ class Strays:
             if times_seen > 1 and pid not in recorded:  # once may be a process that was starting
                 yield (
                     f"`{shlex.join(command)[:200]}` (pid {pid}) was not recorded: it began before "
-                    "the recording, or ran with -S, an emptied environment or a Python without tickscope"
+                    "the recording, or ran with -S, an emptied environment "
+                    "or a Python without tickscope"
                 )

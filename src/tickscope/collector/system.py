@@ -1,4 +1,4 @@
-"""Everything that the collector asks of the operating system. Elsewhere than Linux it learns less."""
+"""All that the collector asks of the operating system. Outside Linux it learns less."""
 
 import contextlib
 import fcntl
@@ -33,7 +33,7 @@ def pid_namespace() -> int:
 
 
 def reserve(descriptor: int, size: int) -> None:
-    """Claim real memory now. A sparse file would kill the program with SIGBUS once space ran out."""
+    """Claim real memory now. Once space ran out, a sparse file would mean SIGBUS."""
     if hasattr(os, "posix_fallocate"):
         os.posix_fallocate(descriptor, 0, size)
     else:

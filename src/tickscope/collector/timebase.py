@@ -2,7 +2,7 @@
 
 import time
 
-from tickscope.collector._drain import Drain
+from tickscope.collector import _drain
 from tickscope.model.channel import CLOCKS, Channel
 
 _UNIT_SCALE = 1 << 32
@@ -25,7 +25,7 @@ def read_cost_ns() -> float:
 class Timebase:
     """The conversion is a line that bends at knots, so it never jumps and never runs backwards."""
 
-    def __init__(self, drain: Drain, channel: Channel) -> None:
+    def __init__(self, drain: _drain.Drain, channel: Channel) -> None:
         self._drain = drain
         clock = CLOCKS[channel["clock"]]
         if not channel["origin_ns"]:

@@ -11,7 +11,10 @@ PROBLEMS = {
     "cut_texts": "texts were cut to 256 KiB",
     "late_frames": "frame marks came out of order, and were ignored",
     # What was followed
-    "nothing_recorded": "no Python process joined the recording",
+    "nothing_recorded": (
+        "no Python process joined the recording; the program's Python needs tickscope installed, "
+        "and TICKSCOPE must not be off"
+    ),
     "unfollowed_child": "a Python process ran without being recorded",
     "outlived": "a process was still running when the recording ended",
     "nested_recording": "a process left for a recording of its own",

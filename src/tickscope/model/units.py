@@ -26,7 +26,7 @@ _SIZES = {"b": 1} | {
 def _parse(amount: object, units: dict[str, int]) -> int | None:
     if isinstance(amount, int) and not isinstance(amount, bool):
         return amount if 0 <= amount < 2**63 else None
-    if not isinstance(amount, str):
+    if not isinstance(amount, str) or len(amount) > 100:
         return None
     text = amount.strip().lower().replace("_", "")
     unit = text.lstrip("0123456789.")

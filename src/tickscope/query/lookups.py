@@ -38,7 +38,7 @@ class Lookup:
     def __init__(self, table: str, rows: Mapping[int, Any]) -> None:
         self._type = DEFINITIONS[table]
         self.ids = np.array(sorted(rows), np.int64)
-        self.rows = [*(rows[row_id] for row_id in self.ids.tolist()), self._type()]
+        self.rows: list[Any] = [*(rows[row_id] for row_id in self.ids.tolist()), self._type()]
         self.column = cache(lambda field: definition_column(self.rows, self._type, field))
 
     def places(self, row_ids: Array) -> Array:

@@ -26,7 +26,7 @@ def _values(attributes: Columns) -> Array:
 
 
 def _annotate(lookups: Lookups, zones: Batch) -> None:
-    """Fill in what was said about each zone while it ran. Texts add up; of the rest, the last wins."""
+    """Fill in what was said about each zone. Texts add up; of the rest, the last wins."""
     lines: dict[int, list[str]] = {}
     for places, attributes in lookups.late("attributes").find(zones["zone_id"]):
         keys = lookups.sites.get(attributes["site_id"], kind="kind", name="name")

@@ -125,7 +125,7 @@ class Collector:
         return True
 
     def stop(self, channel: Channel, request: int) -> str:
-        """Wait until the trace is complete, but never for a silent collector. Returns any notice."""
+        """Wait for the whole trace, but never for a silent collector. Returns any notice."""
         channel["stop_request"] = request
         heartbeat, deadline = -1, 0.0
         while channel["state"] != FINISHED:

@@ -38,6 +38,10 @@ class _Invitation:
         return (exec, (_FOLLOW, {"path": current.path})) if current else (tuple, ())
 
 
+def _discard(items: list[Any], item: object) -> None:
+    items[:] = [each for each in items if each is not item]
+
+
 def _pid_namespace() -> int:
     try:
         return os.stat("/proc/self/ns/pid").st_ino
@@ -133,7 +137,7 @@ class Session:
         if min(sites) > 0:
             callback = _native.gc_callback(*sites)
             gc.callbacks.append(callback)
-            self._undo.append(lambda: callback in gc.callbacks and gc.callbacks.remove(callback))
+            self._undo.append(lambda: _discard(gc.callbacks, callback))
 
     def _hook_imports(self) -> None:
         importlib = vars(sys.modules["_frozen_importlib"])

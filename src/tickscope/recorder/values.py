@@ -1,7 +1,7 @@
 """Turns the program's objects into plain values.
 
 Arguments and attributes run no code of the program's: a `repr` can recurse, take minutes or send a
-query. Only `text`, `label`, `message`, `value` and `plot` convert, because that is what they are for.
+query. Only `text`, `label`, `message`, `value` and `plot` convert, since that is their job.
 """
 
 from __future__ import annotations
@@ -20,7 +20,7 @@ _AS_ATTRIBUTE, _AS_TEXT, _AS_NUMBER = range(3)
 ARGUMENT_LENGTH = 120
 _MOST_ITEMS = 8
 _DEEPEST = 3
-_BRACKETS = {list: "[]", tuple: "()", set: "{}", frozenset: "{}", dict: "{}"}
+_BRACKETS: dict[type, str] = {list: "[]", tuple: "()", set: "{}", frozenset: "{}", dict: "{}"}
 
 
 def _cut(text: str) -> str:
@@ -34,7 +34,7 @@ def _is_a(value: object, module: str, name: str) -> bool:
 
 
 def _sketch_items(value: Any, depth: int) -> str:
-    opening, closing = _BRACKETS[type(value)]
+    brackets = _BRACKETS[type(value)]
     items = []
     if depth < _DEEPEST:
         # Copied first: another thread may be changing the container.
@@ -46,7 +46,7 @@ def _sketch_items(value: Any, depth: int) -> str:
             items.append(text)
     if len(value) > len(items):
         items.append("...")
-    return _cut(opening + ", ".join(items) + closing)
+    return _cut(brackets[0] + ", ".join(items) + brackets[1])
 
 
 def _sketch(value: Any, depth: int = 0) -> str:

@@ -72,7 +72,7 @@ def take(columns: Columns, rows: Array | slice) -> Columns:
 
 
 def _zigzag(values: Array) -> Array:
-    return ((values << 1) ^ (values >> 63)).view(np.uint64)  # type: ignore[no-any-return]
+    return ((values << 1) ^ (values >> 63)).view(np.uint64)
 
 
 def _pack_numbers(values: Array) -> bytes:

@@ -132,7 +132,7 @@ class TraceReader:
 
     @cached_property
     def unended_zones(self) -> Array:
-        """Rows for the zones that were open where the file stops, if its writer did not end them."""
+        """Rows for the zones that are open where the file stops, unless its writer ended them."""
         if self.is_finished and not self.frames(framing.END)[-1].rows:
             return np.empty(0, zone_layout.ROW)
         nesting = self.final_state()

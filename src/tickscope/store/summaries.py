@@ -68,9 +68,11 @@ class RollUp:
             level = self._levels[depth]
             level.children += 1
             level.segments += segments
-            if child is None or level.tally is None:
-                level.tally = None
-            elif level.tally.size() + len(child.bins) + 4 * len(child.groups) > _LARGEST_ROLL_UP:
+            if (
+                child is None
+                or level.tally is None
+                or level.tally.size() + len(child.bins) + 4 * len(child.groups) > _LARGEST_ROLL_UP
+            ):
                 level.tally = None
             else:
                 level.tally.merge(*child)

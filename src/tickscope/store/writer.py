@@ -111,7 +111,7 @@ class TraceWriter:
             joined = (
                 events[0]
                 if len(events) == 1
-                else np.frombuffer(b"".join(events), zone_layout.EVENT)
+                else np.frombuffer(b"".join(piece.data for piece in events), zone_layout.EVENT)
             )
             for chunk in np.array_split(joined, -(-len(joined) // self._chunk_rows)):
                 self._write_zones(chunk)

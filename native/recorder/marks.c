@@ -13,7 +13,7 @@ static bool write_mark(Thread *thread, uint64_t type, uint32_t site, const Value
                        size_t extra) {
     uint64_t head = type << 32 | SITE_ID(site);
     bool written = SITE_ID(site) && write_record(thread, RECORD_MARK, &head, 1, value, 1, extra);
-    if (!written && site && is_current(thread->identity)) session_count(dropped_events);
+    if (!written && site && is_current(thread->identity)) count_loss(dropped_events);
     return written;
 }
 

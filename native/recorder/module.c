@@ -75,7 +75,7 @@ static PyObject *write_fact(PyObject *Py_UNUSED(module), PyObject *const *fields
     if (!result) return NULL;
     bool written = PyLong_AsLong(result) > 0;
     Py_DECREF(result);
-    if (!written && recording()) session_count(dropped_events);
+    if (!written && recording()) count_loss(dropped_events);
     return PyBool_FromLong(written);
 }
 

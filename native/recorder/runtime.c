@@ -11,8 +11,7 @@ static void write_gc_fact(Thread *thread, PyObject *site, PyObject *facts, const
     if (!number || !PyLong_Check(number)) return;
     uint64_t head[] = {collection.identity << 32 | PyLong_AsUnsignedLong(site), collection.serial};
     Value value = {.tag = VALUE_INT, .integer = PyLong_AsLongLong(number)};
-    if (!write_record(thread, RECORD_ATTRIBUTE, head, 2, &value, 1, 0))
-        session_count(dropped_events);
+    if (!write_record(thread, RECORD_ATTRIBUTE, head, 2, &value, 1, 0)) count_loss(dropped_events);
 }
 
 /* Runs no Python code, because a KeyboardInterrupt raised in such a callback would be swallowed.

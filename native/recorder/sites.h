@@ -7,7 +7,8 @@
 #define SITE_KINDS(X) \
     X(ZONE) \
     X(FUNCTION) \
-    X(AUTO) X(C_CALL) X(GC) X(IMPORT) X(MESSAGE) X(PLOT) X(FRAME) X(FRAME_SPAN) X(SECTION) X(KEY) \
+    X(AUTO) \
+    X(C_CALL) X(GC) X(IMPORT) X(MESSAGE) X(PLOT) X(FRAME) X(FRAME_SPAN) X(SECTION) X(KEY) \
         X(BUILTIN_KEY) X(GENERATOR)
 
 enum {
@@ -87,7 +88,7 @@ HOT void zone_begin_at(Thread *thread, uint32_t site, ZoneRef *zone) {
     if (likely(SITE_ID(site))) {
         zone_begin(thread, SITE_ID(site), zone);
     } else {
-        if (site & SITE_DROPPED) session_count(dropped_zones);
+        if (site & SITE_DROPPED) count_loss(dropped_zones);
         *zone = (ZoneRef){0};
     }
 }

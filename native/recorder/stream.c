@@ -119,7 +119,7 @@ void stream_start_record(Thread *thread, unsigned type, size_t words) {
 
 COLD void zone_begin_slowly(Thread *thread, uint32_t site, ZoneRef *zone) {
     if (!stream_reserve(thread, RECORD_HEAD_WORDS + 1 + END_WORDS)) {
-        session_count(dropped_zones);
+        count_loss(dropped_zones);
         *zone = (ZoneRef){0};
         return;
     }
@@ -143,7 +143,7 @@ COLD void zone_end_slowly(ZoneRef *zone) {
             atomic_fetch_add(&zone->origin->refunded, END_WORDS);
         }
         if (!stream_reserve(thread, END_WORDS)) {
-            session_count(dropped_events);
+            count_loss(dropped_events);
             return;
         }
     }
@@ -154,7 +154,7 @@ void zone_step(ZoneRef *zone, unsigned record_type) {
     Thread *thread = is_current(zone->identity) ? this_thread() : NULL;
     if (!thread) return;
     if (!stream_reserve(thread, END_WORDS)) {
-        session_count(dropped_events);
+        count_loss(dropped_events);
         return;
     }
     write_zone_record(thread, record_type, zone);

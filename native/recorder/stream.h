@@ -79,6 +79,9 @@ bool session_is_live(void);
 #define session_count(field) \
     atomic_fetch_add_explicit(&session.arena->field, 1, memory_order_relaxed)
 
+/* An event that merely came after the end of the recording is no loss. */
+#define count_loss(field) ((void)(session_is_live() && session_count(field)))
+
 Thread *thread_attach(void);
 
 HOT bool recording(void) { return load_acquire(&session.epoch) != 0; }

@@ -96,7 +96,7 @@ int write_attribute(const ZoneRef *zone, PyObject *key, unsigned key_kind, PyObj
     } else if (purpose == AS_NUMBER && value_type(&value) == VALUE_NONE) {
         session_count(bad_values);
     } else if (!SITE_ID(site) || !write_record(thread, RECORD_ATTRIBUTE, head, 2, &value, 1, 0)) {
-        session_count(dropped_events);
+        count_loss(dropped_events);
     }
     value_release(&value);
     return 0;

@@ -106,7 +106,8 @@ static PyObject *marked_new(PyObject *function, PyObject *name, uint64_t options
     self->vectorcall = mode == MODE_CALL && !bind_arguments ? marked_call : marked_call_in_full;
     self->function = Py_NewRef(function);
     bool is_function = PyFunction_Check(function);
-    self->call = is_function ? PyVectorcall_Function(function) : PyObject_Vectorcall;
+    self->own_call = PyVectorcall_Function(function);
+    self->call = is_function ? quickest_call(function) : PyObject_Vectorcall;
     self->code = is_function ? PyFunction_GET_CODE(function) : NULL;
     store_relaxed(&self->site, 0);
     self->name = Py_NewRef(name);
@@ -267,8 +268,8 @@ static PyObject *mark_in_place(PyObject *Py_UNUSED(module), PyObject *arguments)
     if (!PyArg_ParseTuple(arguments, "O!p", &MarkedFunctionType, &marked, &enable)) return NULL;
     marked = (Marked *)PyDict_SetDefault(marked_in_place, marked->function, (PyObject *)marked);
     if (!marked) return NULL;
-    if (marked->code &&
-        redirect_function(marked->function, enable ? call_in_place : marked->call, enable) < 0) {
+    if (marked->code && redirect_function(marked->function,
+                                          enable ? call_in_place : marked->own_call, enable) < 0) {
         return NULL;
     }
     Py_RETURN_NONE;

@@ -12,15 +12,20 @@ int runtime_init(PyObject *module);
 int auto_init(PyObject *module);
 int tracer_init(PyObject *module);
 int generators_init(PyObject *module);
+int direct_call_init(void);
+
+/* The cheapest way to call a Python function from C. */
+vectorcallfunc quickest_call(PyObject *function);
 
 /* A callable that runs inside a zone. */
 typedef struct {
     PyObject_HEAD
     vectorcallfunc vectorcall;
     PyObject *function;
-    vectorcallfunc call;   /* runs `function` */
-    const void *code;      /* of the Python function behind it, if there is one */
-    _Atomic uint64_t site; /* epoch << 32 | site */
+    vectorcallfunc own_call; /* what `function` had, for `--zone` to put back */
+    vectorcallfunc call;     /* runs `function` */
+    const void *code;        /* of the Python function behind it, if there is one */
+    _Atomic uint64_t site;   /* epoch << 32 | site */
     PyObject *name;
     uint64_t options;
     PyObject *bind_arguments; /* gives the (name, value) pairs to record, or NULL */

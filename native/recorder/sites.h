@@ -4,12 +4,11 @@
 #include "../common/map.h"
 #include "stream.h"
 
+/* clang-format off */
 #define SITE_KINDS(X) \
-    X(ZONE) \
-    X(FUNCTION) \
-    X(AUTO) \
-    X(C_CALL) X(GC) X(IMPORT) X(MESSAGE) X(PLOT) X(FRAME) X(FRAME_SPAN) X(SECTION) X(KEY) \
-        X(BUILTIN_KEY) X(GENERATOR)
+    X(ZONE) X(FUNCTION) X(AUTO) X(C_CALL) X(GC) X(IMPORT) X(MESSAGE) X(PLOT) X(FRAME) \
+    X(FRAME_SPAN) X(SECTION) X(KEY) X(BUILTIN_KEY) X(GENERATOR)
+/* clang-format on */
 
 enum {
 #define DECLARE_KIND(name) SITE_##name,

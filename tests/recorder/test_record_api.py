@@ -102,6 +102,34 @@ def test_a_recording_that_is_never_stopped_ends_with_the_program(work):
     assert (work.read().counts, work.read().problems) == ({"late": 1}, {})
 
 
+def test_an_exception_that_ends_the_block_is_stored(work):
+    work.python("with ts.record('out.tick'), ts.zone('last'): sys.exit(3)", status=3)
+    assert work.read().rows("processes")[0]["cause"] == "left the recording with SystemExit: 3"
+    assert not work.read().zone("last")["open"]
+
+
+def test_gevent_can_patch_everything_in_mid_run(work):
+    if sys.version_info >= (3, 14):
+        pytest.skip("gevent is left out from 3.14 on, since it has no free-threaded wheel")
+    need_module("gevent")
+    work.python(
+        """
+        import threading
+        with ts.record("first.tick", auto=True):
+            import gevent.monkey; gevent.monkey.patch_all()
+        import time
+        @ts.zone
+        def nap(): time.sleep(0.01)
+        with ts.record("out.tick", auto=True):
+            threads = [threading.Thread(target=nap) for _ in range(20)]
+            for thread in threads: thread.start()
+            for thread in threads: thread.join()
+        """
+    )
+    naps = work.read().zones("nap")
+    assert [zone["dur_ns"] > 5_000_000 for zone in naps] == [True] * 20
+
+
 def test_zones_that_straddle_start_and_stop(work):
     work.python(
         """

@@ -119,6 +119,8 @@ class Intake:
                 self.processes.name_thread(process_id, time_ns, os_thread, name)
             case ["exit", str() | None as exception] if member is not None:
                 member.exit_ns, member.exception = time_ns, exception
+            case ["stopped_by", str(exception)] if member is not None:
+                member.last_words = f"left the recording with {exception}"
             case ["left", str(output)]:
                 self.processes.end(process_id, time_ns, "left for its own recording")
                 self._writer.report(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import gc
 import itertools
 import os
 import resource
@@ -141,6 +142,8 @@ def main() -> NoReturn:
     with contextlib.suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (hard_limit, hard_limit))
     os.chdir("/")
+    # With many sites, full collections would stall the drain for long enough to lose events.
+    gc.set_threshold(50_000, 50, 1000)
     request = ast.literal_eval(os.environ[COLLECTOR_VARIABLE])
     try:
         channel, options, writer, recording = (

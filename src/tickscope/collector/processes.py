@@ -21,6 +21,7 @@ class Member:
     cause: str | None = None
     exit_ns: int | None = None  # when its exit handlers had run
     exception: str | None = None
+    last_words: str | None = None  # an exception that ended `with record()`
     tracks: dict[int, int] = field(default_factory=dict)  # by the system's thread id
     names: dict[int, tuple[int, str]] = field(default_factory=dict)  # the same, with their time
 
@@ -138,7 +139,9 @@ class Processes:
         member = self.members.pop(process_id)
         self.ended.discard(process_id)
         row = self.rows.get(process_id, Process())
-        cause = member.cause or ("ended" if member.exit_ns is None else "exited")
+        cause = (
+            member.last_words or member.cause or ("ended" if member.exit_ns is None else "exited")
+        )
         if member.exception is not None:
             cause = f"uncaught {member.exception}"
             self._writer.report(

@@ -50,7 +50,7 @@ class Timebase:
         return ticks, ns - self._origin_ns
 
     def adjust(self, now_ns: int) -> None:
-        if now_ns < self._due_ns:
+        if self._knot[1] - _LONGEST_SPAN_NS <= now_ns < self._due_ns:
             return
         ticks, true_ns = self._read()
         (last_ticks, last_ns), self._reading = self._reading, (ticks, true_ns)
@@ -60,11 +60,11 @@ class Timebase:
         self._due_ns = line_ns + span_ns
         rate = ((true_ns - last_ns) << 32) / max(ticks - last_ticks, 1)
         if abs(rate / scale - 1) > 0.1:  # the machine slept, and only one clock went on
+            line_ns = max(line_ns, true_ns)
             self._origin_ns += true_ns - line_ns
-            self._reading = (ticks, line_ns)
-            if ticks < knot_ticks:
-                self._knot = (ticks, last_ns, scale)
-                self._drain.add_knot(*self._knot)
+            self._reading, self._due_ns = (ticks, line_ns), line_ns + span_ns
+            self._knot = (ticks, line_ns, scale)
+            self._drain.add_knot(*self._knot)
             return
         slew = max(-_LARGEST_SLEW, min((true_ns - line_ns) / span_ns, _LARGEST_SLEW))
         self._knot = (ticks, line_ns, round(rate * (1 + slew)))

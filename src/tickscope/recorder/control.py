@@ -70,7 +70,11 @@ class record:  # noqa: N801 - used like a function
         self.path = start(self._output, **self._options)
         return self
 
-    def __exit__(self, *exception: object) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if error is not None and _owned is not None:
+            from tickscope.recorder.values import describe_exception
+
+            _native.write_fact("stopped_by", _native.quietly(describe_exception, error))
         stop()
 
 

@@ -55,8 +55,7 @@ def _uncaught_exception() -> str | None:
     # Test runners set these too, but from far below the outermost frame.
     if error is None or traceback is None or traceback.tb_frame.f_back or hasattr(sys, "ps1"):
         return None
-    texts = [part for part in error.args if type(part) is str]
-    return ": ".join([type(error).__qualname__, *texts[:1]])[:1000]
+    return values.describe_exception(error)
 
 
 class Session:

@@ -108,6 +108,11 @@ def describe(value: object, purpose: int) -> Plain:
         return f"<{type(value).__qualname__}>" if purpose == _AS_TEXT else None
 
 
+def describe_exception(error: BaseException) -> str:
+    plain = [part if type(part) is str else _sketch(part) for part in error.args[:2]]
+    return f"{type(error).__qualname__}: {', '.join(plain)}".removesuffix(": ")[:1000]
+
+
 class ArgumentBinder:
     """Names the arguments of a call, for `@zone(args=True)`."""
 

@@ -9,6 +9,9 @@ pytest.register_assert_rewrite("support")
 
 from support import Workspace  # noqa: E402
 
+# A background job inherits an ignored SIGINT, and would pass that on to the programs under test.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 

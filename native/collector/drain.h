@@ -91,7 +91,9 @@ typedef struct {
 typedef enum { FAILED = -1, DONE, WAIT, DAMAGED } Outcome;
 
 HOT uint64_t zone_key(uint64_t stream, uint64_t serial) { return stream << 38 ^ serial; }
+/* Zones that an earlier collector left on a stack have no name. Some had been suspended before. */
 #define INHERITED_KEY UINT64_MAX
+#define INHERITED_SPAN_KEY (UINT64_MAX - 1)
 
 HOT int64_t ticks_to_ns(const Drain *drain, uint64_t ticks) {
     const Knot *knot = drain->knots;

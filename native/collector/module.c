@@ -57,6 +57,9 @@ static PyObject *drain_read(Drain *self, PyObject *arguments) {
     long long settled_ns;
     if (!PyArg_ParseTuple(arguments, "nL", &budget, &settled_ns) || streams_discover(self) < 0)
         return NULL;
+    /* A writer may have set this just after the last commit made room. */
+    if (!self->held_blocks && load_relaxed(&self->arena->full))
+        store_relaxed(&self->arena->full, 0);
     size_t count = self->streams.count;
     Py_ssize_t taken = 0;
     /* Streams take turns until a whole round finds too little to be worth another. */

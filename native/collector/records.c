@@ -136,6 +136,7 @@ Outcome read_record(Drain *drain, Stream *stream, unsigned type, const uint64_t 
     case RECORD_END:
     case RECORD_SUSPEND:
     case RECORD_RESUME:
+    case RECORD_TOUCH:
         if (count != 3) return DAMAGED;
         return pair_step(drain, stream, type, (uint32_t)(all[1] >> 32), all[2], (uint32_t)all[1],
                          ticks);

@@ -32,8 +32,9 @@ static int inherit_zones(Stream *stream, PyObject *zone_ids) {
     for (Py_ssize_t index = 0; index < PyList_GET_SIZE(zone_ids); index++) {
         StackZone *zone = vector_push(&stream->stack);
         if (!zone) return PyErr_NoMemory(), -1;
-        *zone = (StackZone){.key = INHERITED_KEY,
-                            .zone_id = PyLong_AsLongLong(PyList_GET_ITEM(zone_ids, index))};
+        int64_t id = PyLong_AsLongLong(PyList_GET_ITEM(zone_ids, index));
+        *zone = (StackZone){.key = id < 0 ? INHERITED_SPAN_KEY : INHERITED_KEY,
+                            .zone_id = id < 0 ? ~id : id};
         stream->emitted++;
     }
     return PyErr_Occurred() ? -1 : 0;

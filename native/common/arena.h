@@ -78,6 +78,7 @@ enum {
     RECORD_END,        /* stream << 32 | step, serial; steps order a zone that changes threads */
     RECORD_SUSPEND,    /* the same */
     RECORD_RESUME,     /* the same */
+    RECORD_TOUCH,      /* the same; another thread set an attribute, which the end must wait for */
     RECORD_ATTRIBUTE,  /* stream << 32 | key site, serial, value */
     RECORD_MARK,       /* MARK_* << 32 | site, value */
     RECORD_SITE,       /* site, values */

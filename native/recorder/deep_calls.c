@@ -16,14 +16,15 @@
 #endif
 
 #define SHALLOW_BYTES (16 * 1024)
-#define MARGIN_BYTES (1024 * 1024) /* left for whatever the deepest call does */
+/* The interpreter's own limits assume that this much is left for whatever the deepest call does. */
+#define AMPLE_BYTES (8u << 20)
 #define C_CALLS_PER_LEVEL 3
 
 static void set_stack(uintptr_t low, size_t size) {
     bool known = size > SHALLOW_BYTES;
     locals.stack_low = low;
     locals.stack_deep = known ? low + size - SHALLOW_BYTES : 1;
-    locals.stack_margin = !known ? 0 : size / 4 < MARGIN_BYTES ? size / 4 : MARGIN_BYTES;
+    locals.stack_margin = !known ? 0 : size / 4 * 3 < AMPLE_BYTES ? size / 4 * 3 : AMPLE_BYTES;
 }
 
 static COLD void find_stack(void) {
@@ -43,10 +44,13 @@ static COLD void find_stack(void) {
 }
 
 /* An address outside the thread's stack is on some other, such as a C++ fiber's. */
-static bool stack_is_low(void) {
+static bool stack_is_below(unsigned share_of_margin) {
     if (!locals.stack_deep) find_stack();
-    return (uintptr_t)__builtin_frame_address(0) - locals.stack_low < locals.stack_margin;
+    return (uintptr_t)__builtin_frame_address(0) - locals.stack_low <
+           locals.stack_margin / share_of_margin;
 }
+#define stack_is_low() stack_is_below(1)
+#define stack_is_spent() stack_is_below(6)
 
 static void *raise_too_deep(void) {
     PyErr_SetString(PyExc_RecursionError,
@@ -56,18 +60,26 @@ static void *raise_too_deep(void) {
 }
 
 int deep_call_enter(void) {
-    if (stack_is_low()) return raise_too_deep(), -1;
-    add_c_recursion(thread_state(), C_CALLS_PER_LEVEL);
-    return 0;
+    if (stack_is_spent()) return raise_too_deep(), -1;
+    return stack_is_low() ? 0 : refund_c_recursion(thread_state(), C_CALLS_PER_LEVEL);
 }
 
-void deep_call_leave(void) { add_c_recursion(thread_state(), -C_CALLS_PER_LEVEL); }
+void deep_call_leave(int refund) { add_c_recursion(thread_state(), -refund); }
+
+static PyObject *call_here(vectorcallfunc function, PyObject *self, PyObject *const *arguments,
+                           size_t count, PyObject *keywords) {
+    int refund = deep_call_enter();
+    if (refund < 0) return NULL;
+    PyObject *result = function(self, arguments, count, keywords);
+    deep_call_leave(refund);
+    return result;
+}
 
 #ifdef CAN_BORROW_STACKS
 
-#define BORROWED_BYTES (16u << 20)
+#define BORROWED_BYTES (32u << 20)
 #define GUARD_BYTES (64 * 1024)
-#define MOST_BORROWED 32
+#define MOST_BORROWED 16
 
 typedef struct {
     vectorcallfunc function;
@@ -83,7 +95,7 @@ static _Atomic(void *) spare_stack;
 static void run_moved_call(void) {
     MovedCall *call = moving;
     call->result =
-        deep_call(call->function, call->self, call->arguments, call->count, call->keywords);
+        call_here(call->function, call->self, call->arguments, call->count, call->keywords);
     /* Going back would otherwise undo the program's changes to the signal mask. */
     pthread_sigmask(SIG_SETMASK, NULL, &call->back.uc_sigmask);
 }
@@ -107,7 +119,7 @@ static COLD PyObject *call_on_new_stack(vectorcallfunc function, PyObject *self,
                                         PyObject *const *arguments, size_t count,
                                         PyObject *keywords) {
     char *stack = borrow_stack();
-    if (!stack) return raise_too_deep();
+    if (!stack) return call_here(function, self, arguments, count, keywords);
     MovedCall call = {function, self, arguments, keywords, NULL, count};
     ThreadLocals outer = locals;
     if (tell_interpreter_of_stack(stack + GUARD_BYTES, BORROWED_BYTES - GUARD_BYTES)) {
@@ -125,7 +137,7 @@ static COLD PyObject *call_on_new_stack(vectorcallfunc function, PyObject *self,
         set_stack(outer.stack_low, outer_size);
         tell_interpreter_of_stack(borrowed_count ? (void *)outer.stack_low : NULL, outer_size);
     } else {
-        raise_too_deep();
+        call.result = call_here(function, self, arguments, count, keywords);
     }
     void *unneeded = atomic_exchange(&spare_stack, stack);
     if (unneeded) munmap(unneeded, BORROWED_BYTES);
@@ -139,8 +151,5 @@ PyObject *deep_call(vectorcallfunc function, PyObject *self, PyObject *const *ar
 #ifdef CAN_BORROW_STACKS
     if (stack_is_low()) return call_on_new_stack(function, self, arguments, count, keywords);
 #endif
-    if (deep_call_enter() < 0) return NULL;
-    PyObject *result = function(self, arguments, count, keywords);
-    deep_call_leave();
-    return result;
+    return call_here(function, self, arguments, count, keywords);
 }

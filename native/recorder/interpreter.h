@@ -114,6 +114,20 @@ static inline void add_c_recursion(PyThreadState *state, int calls) {
 #endif
 }
 
+/* Gives back up to `calls`, never beyond what a thread starts with. Returns how many. */
+static inline int refund_c_recursion(PyThreadState *state, int calls) {
+#if defined(Py_C_RECURSION_LIMIT) && PY_VERSION_HEX < 0x030E0000
+    int used = Py_C_RECURSION_LIMIT - state->c_recursion_remaining;
+#elif defined(C_RECURSION_LIMIT)
+    int used = C_RECURSION_LIMIT - state->c_recursion_remaining;
+#else
+    int used = calls;
+#endif
+    calls = used < 0 ? 0 : used < calls ? used : calls;
+    add_c_recursion(state, calls);
+    return calls;
+}
+
 /* 3.14 checks the stack's bounds itself. NULL means the thread's own. False if it cannot be told.
  */
 static inline bool tell_interpreter_of_stack(void *low, size_t size) {

@@ -97,6 +97,13 @@ static PyObject *marked_call_in_full(PyObject *self, CALL_PARAMETERS) {
     return deep_call(call_in_full, self, arguments, count, keywords);
 }
 
+static PyObject *imposed_call(PyObject *object, CALL_PARAMETERS) {
+    Marked *self = (Marked *)object;
+    if (thread_state()->tracing) return self->call(self->function, arguments, count, keywords);
+    return (self->mode == MODE_CALL ? marked_call : marked_call_in_full)(object, arguments, count,
+                                                                         keywords);
+}
+
 static PyObject *marked_new(PyObject *function, PyObject *name, uint64_t options,
                             PyObject *bind_arguments, int mode) {
     bool binds_like_function = PyType_HasFeature(Py_TYPE(function), Py_TPFLAGS_METHOD_DESCRIPTOR);
@@ -104,6 +111,7 @@ static PyObject *marked_new(PyObject *function, PyObject *name, uint64_t options
         PyObject_GC_New(Marked, binds_like_function ? &MarkedFunctionType : &MarkedCallableType);
     if (!self) return NULL;
     self->vectorcall = mode == MODE_CALL && !bind_arguments ? marked_call : marked_call_in_full;
+    if (mode & MODE_IMPOSED) self->vectorcall = imposed_call;
     self->function = Py_NewRef(function);
     bool is_function = PyFunction_Check(function);
     self->own_call = PyVectorcall_Function(function);
@@ -113,7 +121,7 @@ static PyObject *marked_new(PyObject *function, PyObject *name, uint64_t options
     self->name = Py_NewRef(name);
     self->options = (options & ~(uint64_t)0xFF) | SITE_FUNCTION;
     self->bind_arguments = Py_XNewRef(bind_arguments);
-    self->mode = mode;
+    self->mode = mode & ~MODE_IMPOSED;
     self->weak_references = NULL;
     PyObject_GC_Track(self);
     return (PyObject *)self;
@@ -175,6 +183,23 @@ static PyObject *marked_getattr(Marked *self, PyObject *name) {
 
 static int marked_setattr(Marked *self, PyObject *name, PyObject *value) {
     return PyObject_SetAttr(self->function, name, value);
+}
+
+/* A wrapped C function equals the original, which sets such as `os.supports_fd` still hold. */
+static PyObject *identity_of(PyObject *object) {
+    bool is_marked =
+        Py_IS_TYPE(object, &MarkedFunctionType) || Py_IS_TYPE(object, &MarkedCallableType);
+    return is_marked && !((Marked *)object)->code ? ((Marked *)object)->function : object;
+}
+
+static Py_hash_t marked_hash(PyObject *self) {
+    return identity_of(self) == self ? PyBaseObject_Type.tp_hash(self)
+                                     : PyObject_Hash(identity_of(self));
+}
+
+static PyObject *marked_compare(PyObject *self, PyObject *other, int operation) {
+    if (identity_of(self) == self) return PyBaseObject_Type.tp_richcompare(self, other, operation);
+    return PyObject_RichCompare(identity_of(self), identity_of(other), operation);
 }
 
 static PyObject *marked_repr(Marked *self) { return PyObject_Repr(self->function); }
@@ -244,6 +269,8 @@ static PyGetSetDef marked_getset[] = {
         .tp_descr_get = (descrgetfunc)bind, \
         .tp_getattro = (getattrofunc)marked_getattr, \
         .tp_setattro = (setattrofunc)marked_setattr, \
+        .tp_hash = marked_hash, \
+        .tp_richcompare = marked_compare, \
         .tp_repr = (reprfunc)marked_repr, \
         .tp_traverse = (traverseproc)marked_traverse, \
         .tp_dealloc = (destructor)marked_dealloc, \

@@ -105,6 +105,7 @@ static PyObject *message_function(PyObject *Py_UNUSED(module), PyObject *const *
 typedef struct {
     uint64_t identity, token;
     Thread *origin;
+    const void *frame;
     uint32_t site;
 } OpenInterval;
 
@@ -127,7 +128,9 @@ static PyObject *interval_enter(Interval *self, PyObject *Py_UNUSED(unused)) {
     bool written = write_mark(thread, MARK_OPEN, site, &value, CLOSE_WORDS);
     BEGIN_EXCLUSIVE(self);
     OpenInterval *entry = vector_push(&self->entries);
-    if (entry) *entry = (OpenInterval){written ? thread->identity : 0, token, thread, site};
+    if (entry)
+        *entry = (OpenInterval){written ? thread->identity : 0, token, thread,
+                                current_frame(thread_state()), site};
     END_EXCLUSIVE();
     Py_RETURN_NONE;
 }
@@ -137,8 +140,13 @@ static PyObject *interval_exit(Interval *self, PyObject *const *Py_UNUSED(argume
     Thread *thread = this_thread();
     OpenInterval entry = {0};
     BEGIN_EXCLUSIVE(self);
+    /* One object may be in use by several tasks or threads. */
+    const void *frame = current_frame(thread_state());
     size_t index = self->entries.count;
-    while (index && self->entries.items[index - 1].origin != thread) index--;
+    while (index && self->entries.items[index - 1].frame != frame) index--;
+    for (size_t later = self->entries.count; later && !index; later--) {
+        if (self->entries.items[later - 1].origin == thread) index = later;
+    }
     if (self->entries.count) {
         index = (index ? index : self->entries.count) - 1;
         entry = self->entries.items[index];
@@ -146,14 +154,17 @@ static PyObject *interval_exit(Interval *self, PyObject *const *Py_UNUSED(argume
     }
     END_EXCLUSIVE();
     if (!thread || !is_current(entry.identity)) Py_RETURN_NONE;
-    if (entry.origin->identity == entry.identity)
-        atomic_fetch_add(&entry.origin->refunded, CLOSE_WORDS);
+    stream_refund(entry.origin, entry.identity, CLOSE_WORDS);
     write_mark(thread, MARK_CLOSE, entry.site,
                &(Value){.tag = VALUE_INT, .integer = (int64_t)entry.token}, 0);
     Py_RETURN_NONE;
 }
 
 static void interval_dealloc(Interval *self) {
+    for (size_t index = 0; index < self->entries.count; index++) {
+        stream_refund(self->entries.items[index].origin, self->entries.items[index].identity,
+                      CLOSE_WORDS);
+    }
     Py_XDECREF(self->name);
     vector_free(&self->entries);
     PyObject_Free(self);

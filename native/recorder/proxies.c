@@ -12,6 +12,7 @@ typedef struct {
     Marked *marked;
     PyObject *arguments; /* waiting for the first zone, or NULL */
     ZoneRef zone;        /* suspended between steps */
+    int refund;          /* of the step under way */
     bool started, finished;
     _Atomic bool stepping;
     PyObject *weak_references;
@@ -61,7 +62,7 @@ PyObject *proxy_new(Marked *marked, PyObject *inner, const ZoneRef *begun, PyObj
 /* 1 if this call is a step to time, 0 if it only passes through, -1 on error. */
 static int step_enter(Proxy *self) {
     if (self->finished || atomic_exchange(&self->stepping, true)) return 0;
-    if (deep_call_enter() < 0) {
+    if ((self->refund = deep_call_enter()) < 0) {
         store_release(&self->stepping, false);
         return -1;
     }
@@ -77,7 +78,7 @@ static int step_enter(Proxy *self) {
         if (site & SITE_ERROR || write_arguments(&self->zone, self->arguments) < 0) {
             zone_end(thread, &self->zone);
             self->zone.identity = 0;
-            deep_call_leave();
+            deep_call_leave(self->refund);
             store_release(&self->stepping, false);
             return -1;
         }
@@ -96,7 +97,7 @@ static void step_leave(Proxy *self, bool yielded) {
         self->zone.identity = 0;
     }
     if (thread) thread->marked_code = NULL;
-    deep_call_leave();
+    deep_call_leave(self->refund);
     store_release(&self->stepping, false);
 }
 
@@ -184,6 +185,18 @@ static PyObject *proxy_aclose(Proxy *self, PyObject *Py_UNUSED(unused)) {
     return time_item(self, call_method(self->inner, "aclose", NULL));
 }
 
+/* The interpreter makes this check only for real coroutines. */
+static PyObject *proxy_await(Proxy *self) {
+    if (self->started && !self->finished && PyCoro_CheckExact(self->inner)) {
+        PyObject *awaited = PyObject_GetAttrString(self->inner, "cr_await");
+        if (!awaited) return NULL;
+        bool is_busy = awaited != Py_None;
+        Py_DECREF(awaited);
+        if (is_busy) return PyErr_Format(PyExc_RuntimeError, "coroutine is being awaited already");
+    }
+    return Py_NewRef(self);
+}
+
 static PyObject *proxy_getattr(Proxy *self, PyObject *name) {
     /* What `__await__()` returns is this same object, and callers may step it by name. */
     if (Py_IS_TYPE(self, &CoroutineType) &&
@@ -257,7 +270,7 @@ static PyTypeObject GeneratorType = {
 static PyTypeObject CoroutineType = {
     PROXY_TYPE("tickscope.MarkedCoroutine", step_methods),
     .tp_as_async =
-        &(PyAsyncMethods){.am_await = PyObject_SelfIter, .am_send = (sendfunc)proxy_send_slot},
+        &(PyAsyncMethods){.am_await = (unaryfunc)proxy_await, .am_send = (sendfunc)proxy_send_slot},
 };
 
 static PyTypeObject AsyncGeneratorType = {

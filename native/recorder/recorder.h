@@ -37,6 +37,7 @@ enum {
     MODE_CALL,
     MODE_RESUMABLE,       /* returns a generator or coroutine, and runs nothing before that */
     MODE_MAYBE_RESUMABLE, /* another decorator stands between us and such a function */
+    MODE_IMPOSED = 4,     /* a flag: marked by `--zone`, so our own Python code may call it too */
 };
 
 uint32_t marked_resolve(Marked *marked, Thread *thread);
@@ -58,5 +59,5 @@ HOT bool stack_is_deep(void) {
 }
 PyObject *deep_call(vectorcallfunc function, PyObject *self, PyObject *const *arguments,
                     size_t count, PyObject *keywords);
-int deep_call_enter(void);
-void deep_call_leave(void);
+int deep_call_enter(void); /* returns what `deep_call_leave` takes, or -1 */
+void deep_call_leave(int refund);

@@ -107,13 +107,13 @@ static PyObject *ask_resolver(const SiteKey *key) {
 /* `kept_name` is borrowed from the resolver, or NULL if the answer must not be cached. */
 static uint32_t resolve(Thread *thread, const SiteKey *key, PyObject **kept_name) {
     *kept_name = NULL;
-    if (is_finalizing()) return 0;
     uint64_t identity = thread->identity;
     PyObject *answer = thread_introduce(thread) == 0 ? ask_resolver(key) : NULL, *name;
     int id;
     bool answered = answer && PyArg_ParseTuple(answer, "iO", &id, &name);
     Py_XDECREF(answer);
-    if (!answered) return SITE_ERROR;
+    /* Late in shutdown the resolver's own modules are gone, which is not the program's fault. */
+    if (!answered) return is_finalizing() ? (PyErr_Clear(), 0) : SITE_ERROR;
     /* Other code ran meanwhile, and may have stopped the recording or forked. */
     if (thread->identity != identity || !is_current(identity)) return 0;
     if (id < 0) return SITE_DROPPED;

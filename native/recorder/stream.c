@@ -88,6 +88,11 @@ bool stream_reserve(Thread *thread, size_t words) {
     return true;
 }
 
+void stream_refund(Thread *origin, uint64_t identity, int64_t words) {
+    if (is_current(identity) && origin->identity == identity)
+        atomic_fetch_add(&origin->refunded, words);
+}
+
 /* Fails only if the arena was taken away or overwritten. */
 static bool leave_full_block(Thread *thread) {
     if (thread->used < BLOCK_WORDS) return true;
@@ -139,9 +144,7 @@ COLD void zone_end_slowly(ZoneRef *zone) {
     Thread *thread = this_thread();
     if (!thread || !is_current(zone->identity)) return;
     if (thread->identity != zone->identity) {
-        if (zone->origin->identity == zone->identity) {
-            atomic_fetch_add(&zone->origin->refunded, END_WORDS);
-        }
+        stream_refund(zone->origin, zone->identity, END_WORDS);
         if (!stream_reserve(thread, END_WORDS)) {
             count_loss(dropped_events);
             return;

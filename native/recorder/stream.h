@@ -114,6 +114,8 @@ HOT Thread *thread_of(PyThreadState *state __attribute__((unused))) {
 
 /* Takes credit for `words`, claiming blocks as needed. False when the arena is full. */
 bool stream_reserve(Thread *thread, size_t words);
+/* Gives back words that `origin` set aside, from any thread. */
+void stream_refund(Thread *origin, uint64_t identity, int64_t words);
 /* These write into reserved space. A record's `words` are those after its ticks. */
 void stream_write(Thread *thread, const void *bytes, size_t length);
 void stream_start_record(Thread *thread, unsigned type, size_t words);

@@ -96,6 +96,16 @@ void suspension_forget(Entry *entry) {
     shared_unlock(lock);
 }
 
+/* The innermost entry that `frame` made into `object`, among those running on this thread. */
+Entry *suspension_find(const void *object, const void *frame) {
+    Thread *thread = locals.thread;
+    shared_lock(lock);
+    Entry *entry = thread && is_current(thread->identity) ? thread->running : NULL;
+    while (entry && (entry->object != object || entry->frame != frame)) entry = entry->below;
+    shared_unlock(lock);
+    return entry;
+}
+
 static void resume_entries(Thread *thread, const void *generator) {
     for (Entry *entry = first_entry(generator); entry; entry = entry->sibling) {
         if (entry->running_on == thread) continue;

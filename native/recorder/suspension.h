@@ -11,12 +11,13 @@
 /* One entry into a `with` zone. */
 typedef struct Entry {
     ZoneRef zone;
-    const void *frame;     /* that called `__enter__` */
-    const void *generator; /* the frame that owns the zone, if it can be suspended */
-    struct Entry *sibling; /* next inner zone of the same generator */
-    struct Entry *below;   /* next outer zone in `running_on->running` */
-    Thread *running_on;    /* NULL while suspended */
-    struct Entry *older;   /* an earlier entry into the same zone object */
+    const void *object;          /* the zone object */
+    const void *frame;           /* that called `__enter__`, unless for its caller */
+    const void *generator;       /* the frame that owns the zone, if it can be suspended */
+    struct Entry *sibling;       /* next inner zone of the same generator */
+    struct Entry *below;         /* next outer zone in `running_on->running` */
+    Thread *running_on;          /* NULL while suspended */
+    struct Entry *older, *newer; /* other entries into the same object */
 } Entry;
 
 SHARED _Atomic size_t suspendable_count;
@@ -24,6 +25,7 @@ SHARED _Atomic size_t suspendable_count;
 Frame *owning_generator(Frame *frame);
 void suspension_watch(Thread *thread, Entry *entry, Frame *generator);
 void suspension_forget(Entry *entry);
+Entry *suspension_find(const void *object, const void *frame);
 void generator_resumed(const void *generator);
 void generator_suspended(const void *generator);
 void suspension_check(Thread *thread);

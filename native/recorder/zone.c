@@ -13,6 +13,7 @@ typedef struct {
     PyObject *skip; /* NULL unless arguments are to be recorded */
     /* One object may be entered many times at once, by recursion, tasks or threads. */
     Entry *newest;
+    _Atomic uint32_t unrecorded; /* entries made while not recording */
     bool first_in_use;
     Entry first;
 } Zone;
@@ -24,6 +25,7 @@ enum { KEY_TEXT, KEY_VALUE, KEY_LABEL, KEY_COLOR };
 static COLD int enter_suspendable(Zone *self, Thread *thread, Entry *entry, Frame *frame,
                                   uint32_t site) {
     Frame *caller = frame_caller(frame), *owner = owning_generator(frame);
+    if (is_entering_helper(frame_code(frame))) entry->frame = NULL; /* gone before the exit */
     if (site & SITE_IN_EXIT_STACK && caller)
         site = site_here(thread, caller, self->name, self->options);
     if (site & SITE_ERROR) return -1;
@@ -47,11 +49,17 @@ HOT void release_entry(Zone *self, Entry *entry) {
     }
 }
 
+/* Not an atomic add, which would slow markup that is idle. A lost count can misplace one end. */
+HOT PyObject *count_unrecorded(Zone *self, int change) {
+    store_relaxed(&self->unrecorded, load_relaxed(&self->unrecorded) + (uint32_t)change);
+    return change > 0 ? Py_NewRef(self) : Py_NewRef(Py_None);
+}
+
 HOT PyObject *zone_enter(Zone *self) {
-    if (!recording() || !self->active) return Py_NewRef(self);
+    if (!recording() || !self->active) return count_unrecorded(self, 1);
     PyThreadState *state = thread_state();
     Thread *thread = thread_of(state);
-    if (unlikely(!thread)) return Py_NewRef(self);
+    if (unlikely(!thread)) return count_unrecorded(self, 1);
     Frame *frame = current_frame(state);
     uint32_t site = site_here(thread, frame, self->name, self->options);
     if (unlikely(site & SITE_ERROR)) return NULL;
@@ -62,6 +70,7 @@ HOT PyObject *zone_enter(Zone *self) {
     self->first_in_use = true;
     END_EXCLUSIVE();
     if (unlikely(!entry)) return PyErr_NoMemory();
+    entry->object = self;
     entry->frame = frame;
     entry->generator = NULL;
 
@@ -74,37 +83,45 @@ HOT PyObject *zone_enter(Zone *self) {
     }
     BEGIN_EXCLUSIVE(self);
     entry->older = self->newest;
+    entry->newer = NULL;
+    if (unlikely(self->newest)) self->newest->newer = entry;
     self->newest = entry;
     END_EXCLUSIVE();
     return Py_NewRef(self);
 }
 
 /* The entry that the calling code means: its frame's, else its thread's, else the newest. */
-static COLD Entry **choose_entry(Zone *self) {
+static COLD Entry *choose_entry(Zone *self) {
     const void *frame = current_frame(thread_state());
-    Entry **of_thread = NULL;
-    for (Entry **link = &self->newest; *link; link = &(*link)->older) {
-        if ((*link)->frame == frame) return link;
-        bool on_this_thread = (*link)->generator ? (*link)->running_on == locals.thread
-                                                 : (*link)->zone.origin == locals.thread;
-        if (!of_thread && on_this_thread) of_thread = link;
+    Entry *found = frame && any_suspendable() ? suspension_find(self, frame) : NULL;
+    if (found) return found;
+    for (Entry *entry = self->newest; entry; entry = entry->older) {
+        if (frame && entry->frame == frame) return entry;
+        Thread *thread = entry->generator ? entry->running_on : entry->zone.origin;
+        if (!found && thread == locals.thread) found = entry;
     }
-    return of_thread ? of_thread : &self->newest;
+    return found || load_relaxed(&self->unrecorded) ? found : self->newest;
 }
 
-HOT Entry **current_entry(Zone *self) {
-    return likely(!self->newest || !self->newest->older) ? &self->newest : choose_entry(self);
+HOT Entry *current_entry(Zone *self) {
+    Entry *newest = self->newest;
+    return likely(!newest || (!newest->older && !load_relaxed(&self->unrecorded)))
+               ? newest
+               : choose_entry(self);
 }
 
 HOT PyObject *zone_exit(Zone *self) {
+    Entry *entry;
     BEGIN_EXCLUSIVE(self);
-    Entry **link = current_entry(self), *entry = *link;
+    entry = current_entry(self);
     if (entry) {
-        *link = entry->older;
+        *(entry->newer ? &entry->newer->older : &self->newest) = entry->older;
+        if (unlikely(entry->older)) entry->older->newer = entry->newer;
         zone_end(locals.thread, &entry->zone);
         release_entry(self, entry);
     }
     END_EXCLUSIVE();
+    if (!entry && load_relaxed(&self->unrecorded)) return count_unrecorded(self, -1);
     Py_RETURN_NONE;
 }
 
@@ -159,16 +176,27 @@ static PyTypeObject SpecialType = {
 static ZoneRef current_zone(Zone *self) {
     ZoneRef zone = {0};
     BEGIN_EXCLUSIVE(self);
-    Entry *entry = *current_entry(self);
+    Entry *entry = current_entry(self);
     if (entry) zone = entry->zone;
     END_EXCLUSIVE();
     return zone;
 }
 
-static PyObject *annotate(Zone *self, int key, PyObject *value, int purpose) {
+static int set_attribute(Zone *self, PyObject *key, unsigned key_kind, PyObject *value,
+                         int purpose) {
     ZoneRef zone = current_zone(self);
-    if (write_attribute(&zone, builtin_keys[key], SITE_BUILTIN_KEY, value, purpose) < 0)
-        return NULL;
+    if (write_attribute(&zone, key, key_kind, value, purpose) < 0) return -1;
+    if (likely(!zone.identity || zone.origin == locals.thread)) return 0;
+    BEGIN_EXCLUSIVE(self);
+    Entry *entry = current_entry(self);
+    if (entry && entry->zone.identity == zone.identity && entry->zone.serial == zone.serial)
+        zone_step(&entry->zone, RECORD_TOUCH);
+    END_EXCLUSIVE();
+    return 0;
+}
+
+static PyObject *annotate(Zone *self, int key, PyObject *value, int purpose) {
+    if (set_attribute(self, builtin_keys[key], SITE_BUILTIN_KEY, value, purpose) < 0) return NULL;
     Py_RETURN_NONE;
 }
 
@@ -195,10 +223,9 @@ static PyObject *zone_set(Zone *self, PyObject *const *values, Py_ssize_t count,
         PyErr_SetString(PyExc_TypeError, "set() takes keywords, as in set(batch=32)");
         return NULL;
     }
-    ZoneRef zone = current_zone(self);
     for (Py_ssize_t index = 0; keys && index < PyTuple_GET_SIZE(keys); index++) {
         PyObject *key = parse_name(PyTuple_GET_ITEM(keys, index));
-        int status = key ? write_attribute(&zone, key, SITE_KEY, values[index], AS_ATTRIBUTE) : -1;
+        int status = key ? set_attribute(self, key, SITE_KEY, values[index], AS_ATTRIBUTE) : -1;
         Py_XDECREF(key);
         if (status < 0) return NULL;
     }
@@ -218,6 +245,7 @@ static void zone_dealloc(Zone *self) {
     while (unlikely(self->newest)) {
         Entry *entry = self->newest;
         self->newest = entry->older;
+        stream_refund(entry->zone.origin, entry->zone.identity, END_WORDS);
         release_entry(self, entry);
     }
     Py_DECREF(self->name);
@@ -246,6 +274,7 @@ HOT Zone *zone_alloc(PyObject *name, uint64_t options, bool active) {
     self->skip = NULL;
     self->newest = NULL;
     self->first_in_use = false;
+    store_relaxed(&self->unrecorded, 0);
     return self;
 }
 

@@ -87,6 +87,11 @@ def test_tables_as_csv_and_json_lines(made):
     ] == ["nan", "-1.5"]
 
 
+def test_a_closed_stdout_is_one_line(made):
+    process = made.call(["sh", "-c", '"$@" >&-', "sh", *TICKSCOPE, "stats", str(made.output)])
+    assert (process.returncode, process.stderr.count("\n")) == (1, 1)
+
+
 def test_a_closed_pipe_is_no_error(made):
     pipe = subprocess.PIPE
     with subprocess.Popen(

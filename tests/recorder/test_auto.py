@@ -161,6 +161,55 @@ def test_zone_option_marks_just_the_named_functions(work):
     assert "pkg.lib.missing" in run.process.stderr
 
 
+def test_zone_option_on_functions_that_the_recorder_uses_itself(work):
+    work.write("target", "")
+    (work.folder / "link").symlink_to("target")
+    names = [
+        "builtins.len",
+        "builtins.getattr",
+        "builtins.isinstance",
+        "os.stat",
+        "os.path.splitext",
+    ]
+    run = work.run(
+        """
+        import shutil
+        assert os.stat in os.supports_dir_fd
+        shutil.copy2("link", "copy", follow_symlinks=False)
+        with ts.zone("only"): os.path.splitext("a.b")
+        """,
+        *(f"--zone={name}" for name in names),
+    )
+    assert [run.parent(zone) for zone in run.zones("splitext")] == ["only"]
+    assert run.counts["stat"] > 0
+
+
+def test_zone_option_follows_reloads_and_modules_loaded_by_hand(work):
+    work.write("lib.py", "def leaf(): yield\nlist(leaf())")
+    work.write("by_hand.py", "def leaf(): pass")
+    run = work.run(
+        """
+        import importlib.util, lib
+        list(lib.leaf()); importlib.reload(lib); list(lib.leaf())
+        spec = importlib.util.spec_from_file_location("by_hand", "by_hand.py")
+        spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
+        module.leaf()
+        """,
+        *("--zone=lib.leaf", "--zone=by_hand.leaf"),
+        *(["--include=nothing.else"] if sys.version_info < (3, 12) else []),
+        problems=None,
+    )
+    assert run.counts == {"leaf": 9}
+
+
+def test_an_include_that_matches_nothing_is_named(work):
+    assert (
+        "matched no function"
+        in work.run("", "--include=typo", problems=["zone_not_found"]).process.stderr
+    )
+    assert work.run("", "--include=.").counts == {"<module>": 1}
+
+
 def test_zone_option_finds_nested_functions_and_those_of_the_script(work):
     work.write("lib.py", LIBRARY)
     run = work.run(

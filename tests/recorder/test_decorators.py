@@ -132,6 +132,17 @@ def test_generators_pass_values_both_ways():
     assert asyncio.run(main()) == [1, 2, 3, 4, 3, 5]
 
 
+def test_a_coroutine_cannot_be_awaited_twice_at_once():
+    async def wait(shared):
+        return await shared
+
+    async def main():
+        shared = coroutine(1)
+        return await asyncio.gather(wait(shared), wait(shared), return_exceptions=True)
+
+    assert list(map(str, asyncio.run(main()))) == ["1", "coroutine is being awaited already"]
+
+
 def test_methods_bind_as_before():
     class Child(Shapes):
         pass
@@ -222,6 +233,7 @@ def test_arguments_are_bounded_and_run_no_user_code(work):
         @ts.zone(args=True)
         def items(limit): yield limit
         list(items(4))
+        ts.zone("huge", args=True)(lambda span: 0)(range(10**5000))
         """
     )
     assert run.attributes(run.zone("Model.fit")) == {
@@ -290,6 +302,24 @@ def test_deep_nesting(work):
     )
     assert [zone["dur_ns"] for zone in run.zones("decorated")] == list(range(depth, 0, -1))
     assert [zone["depth"] for zone in run.zones("block")] == list(range(10_000))
+
+
+@pytest.mark.skipif(sys.version_info < (3, 12), reason="3.11 has no guard for C recursion")
+def test_the_deepest_call_still_has_room_for_c_recursion(work):
+    process = work.python(
+        """
+        import json
+        sys.setrecursionlimit(50_000)
+        @ts.zone
+        def descend(depth):
+            if depth % 500 == 0:
+                try: json.loads("[" * 500_000)
+                except RecursionError: print("refused")
+            if depth: descend(depth - 1)
+        descend(14_500)
+        """
+    )
+    assert process.stdout.split() == ["refused"] * 30
 
 
 def test_switched_off_leaves_functions_unwrapped(work):

@@ -102,6 +102,32 @@ def test_ctrl_c_ends_the_program_and_keeps_the_trace(work):
     assert not work.read().zone("waiting")["open"]
 
 
+def test_finalizers_and_odd_exceptions_at_exit(work):
+    run = work.run(
+        """
+        class Last:
+            @ts.zone
+            def __del__(self): pass
+        last = Last()
+        class Odd(Exception): args = None
+        raise Odd(5)
+        """,
+        status=1,
+        problems=["uncaught_exception"],
+    )
+    assert (run.counts, run.rows("processes")[0]["cause"]) == (
+        {"Last.__del__": 1},
+        "uncaught Odd: 5",
+    )
+    assert run.process.stderr.count("Traceback") == 1
+
+
+def test_a_trace_that_is_being_recorded_is_not_overwritten(work):
+    process = work.spawn_run("print(flush=True); sys.stdin.readline()")
+    process.stdout.readline()
+    assert "being recorded" in work.cli("run", "-fo", work.output, "-c", "pass").stderr
+
+
 def test_closing_stdout_ends_the_pipe(work):
     process = work.spawn_run(
         "print('all', flush=True); os.close(1); sys.stdin.readline(); os._exit(0)"
@@ -118,7 +144,8 @@ def test_outputs_are_never_overwritten_unasked(work):
     for arguments in (["app.py"], ["-f", "missing.py"], ["-f", "--", "no-such-command"]):
         process = work.cli("run", "-o", "trace.tick", *arguments)
         assert (process.returncode != 0, process.stderr.count("\n")) == (True, 1)
-    assert "script itself" in work.cli("run", "-fo", "app.py", "app.py").stderr
+    for program in (["app.py"], ["--", sys.executable, "app.py"]):
+        assert "script itself" in work.cli("run", "-fo", "app.py", *program).stderr
     assert ((work.folder / "trace.tick").read_bytes(), (work.folder / "ran").read_text()) == (
         first,
         "xx",

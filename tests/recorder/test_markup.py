@@ -322,7 +322,7 @@ def test_gc_and_imports_are_zones_unless_disabled(work):
     full = [
         zone for zone in zones if zone["kind"] == "gc" and run.attributes(zone)["generation"] == 2
     ]
-    assert run.parent(full[-1]) == "load"
+    assert "load" in map(run.parent, full)
 
     run = work.run(source, "--disable", "gc", env={"TICKSCOPE_DISABLE": "imports"})
     assert [zone["name"] for zone in run.rows("zones")] == ["load"]

@@ -101,6 +101,28 @@ def test_a_killed_collector_is_replaced_and_nothing_is_lost(work, start):
     assert [row["open"] for row in run.rows("sections")] == [False]
 
 
+def test_a_replacement_does_not_mistake_suspended_zones_for_running_ones(work):
+    source = """
+        def task(name, wait):
+            with ts.zone(name):
+                spend(1); yield
+                if wait:
+                    with ts.zone("step"): pass
+                    print(flush=True); sys.stdin.readline()
+        with ts.zone("outer"):
+            parked, running = task("parked", False), task("running", True)
+            next(parked); next(running); spend(10); next(running, 0); spend(100); next(parked, 0)
+            spend(1000)
+        """
+    process = work.spawn_run(source, env={"TICKSCOPE_CLOCK": "manual"})
+    process.stdout.readline()
+    wait_until(lambda: saved_steps(work))
+    os.kill(holder_of(work.output), signal.SIGKILL)
+    process.communicate("\n")
+    zones = {zone["name"]: zone["open"] or zone["dur_ns"] for zone in work.read().zones()}
+    assert zones == {"outer": 1112, "parked": True, "running": 11, "step": 0}
+
+
 def test_when_both_are_killed_the_file_opens_and_the_rest_can_be_recovered(work):
     work.app(PACED.format(start="ts.start('out.tick')"))
     process = work.spawn([sys.executable, "app.py"])

@@ -193,6 +193,54 @@ def test_a_generator_can_move_between_threads(work):
     assert len({zone["track_id"] for zone in run.zones("item")}) == 3
 
 
+def test_another_thread_can_annotate_a_zone(work):
+    run = work.run(
+        """
+        from concurrent.futures import ThreadPoolExecutor
+        pool = ThreadPoolExecutor(2)
+        for index in range(2000):
+            with ts.zone("job") as zone: pool.submit(zone.value, index).result()
+        """
+    )
+    assert [zone["value"] for zone in run.zones("job")] == list(range(2000))
+
+
+def test_shared_objects_tell_their_users_apart(work):
+    run = work.run(
+        PAUSE
+        + """
+        import contextlib
+        direct, stacked, phase = ts.zone("direct"), ts.zone("stacked"), ts.section("phase")
+        async def task():
+            with direct, phase, contextlib.ExitStack() as stack:
+                stack.enter_context(stacked)
+                await pause()
+        tasks = [task() for _ in range(50)]
+        for each in tasks * 2: step(each); spend(1)
+        """,
+        exact=True,
+    )
+    for rows in (run.zones("direct"), run.zones("stacked"), run.rows("sections")):
+        assert [row["dur_ns"] for row in rows] == [50] * 50
+
+
+def test_an_exit_from_before_the_recording_ends_no_other_zone(work):
+    work.python(
+        """
+        import threading
+        shared, entered, finish = ts.zone("shared"), threading.Event(), threading.Event()
+        def other():
+            with shared: entered.set(); finish.wait()
+        with shared:
+            ts.start("out.tick")
+            (thread := threading.Thread(target=other)).start(); entered.wait(); spend(5)
+        spend(30); finish.set(); thread.join()
+        """,
+        env={"TICKSCOPE_CLOCK": "manual"},
+    )
+    assert work.read().zone("shared")["dur_ns"] == 35
+
+
 def test_ends_out_of_order_and_on_other_threads(work):
     run = work.run(
         """

@@ -48,6 +48,8 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
 def main() -> int:
     try:
         arguments = _parse(sys.argv[1:])
+        if sys.stdout is None and arguments.command in ("stats", "info", "table"):
+            raise TickscopeError("standard output is closed, so there is nowhere to print")
         status: int = _COMMANDS[arguments.command].main(arguments)
         if sys.stdout is not None:
             sys.stdout.flush()

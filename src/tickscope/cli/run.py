@@ -135,9 +135,12 @@ def main(arguments: argparse.Namespace) -> int:
         name: value for name, value in vars(arguments).items() if name not in ("command", "program")
     }
     options = make_options(**keywords)
-    with contextlib.suppress(OSError):
-        if os.path.samefile(options["output"], arguments.program[0]):
-            raise OptionError("the output is the script itself; choose another name")
+    for word in command:
+        with contextlib.suppress(OSError):
+            if options["force"] and os.path.samefile(options["output"], word):
+                raise OptionError(
+                    f"the output, {word}, is the script itself or an argument; pick another"
+                )
     if shutil.which(command[0]) is None:
         exists = os.sep in command[0] and os.path.exists(command[0])
         say(

@@ -2,7 +2,10 @@ from typing import Any, Protocol, final
 
 class _Listener(Protocol):
     def on_stream(self, stream: int, process: int, os_thread: int, /) -> tuple[int, list[int]]:
-        """The stream's track id, and the zones that an earlier collector left open on it."""
+        """The stream's track id, and the zones that an earlier collector left open on it.
+
+        The id of one that had been suspended and resumed is inverted.
+        """
 
     def on_site(self, site: int, fields: list[Any], /) -> None: ...
     def on_fact(self, process: int, track_id: int, time_ns: int, fields: list[Any], /) -> None: ...

@@ -46,8 +46,12 @@ class Intake:
         self._marks.continue_from(reader)
         self.drain.number_from(self._writer.nesting.next_zone_id())
         open_zones = zone_chunks.open_zones_of(self._writer.nesting)
-        for track_id, zone_id in open_zones[["running_on", "zone_id"]].tolist():
-            self._inherited.setdefault(track_id, []).append(zone_id)
+        for track_id, zone_id, start_ns, slice_ns in open_zones[
+            ["running_on", "zone_id", "start_ns", "slice_ns"]
+        ].tolist():
+            self._inherited.setdefault(track_id, []).append(
+                zone_id if slice_ns == start_ns else ~zone_id
+            )
         self.unfound_zones.clear()
 
     def read(self) -> bool:
@@ -121,8 +125,9 @@ class Intake:
                 member.exit_ns, member.exception = time_ns, exception
             case ["stopped_by", str(exception)] if member is not None:
                 member.last_words = f"left the recording with {exception}"
-            case ["left", str(output)]:
-                self.processes.end(process_id, time_ns, "left for its own recording")
+            case ["left", str(output)] if member is not None:
+                # Not ended yet: its other threads may still be writing to their blocks.
+                member.exit_ns, member.last_words = time_ns, "left for its own recording"
                 self._writer.report(
                     "nested_recording", 1, f"a part of the program is in {output} instead"
                 )

@@ -40,6 +40,8 @@ def _create_trace(options: Options) -> TraceWriter:
             # A new file, so that whoever is reading the old one can finish.
             path = os.path.realpath(path) if os.path.islink(path) else path
             with contextlib.suppress(FileNotFoundError):
+                if system.is_locked(path):
+                    raise RecordingError(f"{path} is being recorded now; choose another name")
                 os.unlink(path)
         for number in itertools.count(2):
             with contextlib.suppress(FileExistsError):
@@ -160,9 +162,10 @@ def main() -> NoReturn:
     with contextlib.suppress(StoppedError):  # the loop meets it again, and says so
         writer.flush()
     channel["heartbeat_ns"] = time.clock_gettime_ns(time.CLOCK_MONOTONIC)
-    _reply("ready", channel.path, options["output"])
     try:
-        recording.run()
+        with system.lock_shared(options["output"]):
+            _reply("ready", channel.path, options["output"])
+            recording.run()
     except Exception as error:
         channel["state"] = states.STOPPED
         channel.write_notice(f"the collector failed, and the trace is cut short: {error!r}")

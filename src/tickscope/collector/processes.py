@@ -21,7 +21,7 @@ class Member:
     cause: str | None = None
     exit_ns: int | None = None  # when its exit handlers had run
     exception: str | None = None
-    last_words: str | None = None  # an exception that ended `with record()`
+    last_words: str | None = None  # why it stopped recording while still alive
     tracks: dict[int, int] = field(default_factory=dict)  # by the system's thread id
     names: dict[int, tuple[int, str]] = field(default_factory=dict)  # the same, with their time
 

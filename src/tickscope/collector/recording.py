@@ -174,6 +174,14 @@ class Recording:
         for name in sorted(self.intake.unfound_zones):
             remedy = "name a function as module.function or module.Class.method"
             writer.report("zone_not_found", 1, f"--zone {name} was never found; {remedy}")
+        sites = writer.definitions.rows["sites"].values()
+        if (
+            self._options["auto"]
+            and self._options["include"]
+            and all(site.kind != "auto" for site in sites)
+        ):
+            patterns = ",".join(self._options["include"])
+            writer.report("zone_not_found", 1, f"--include {patterns} matched no function that ran")
         if waited_ns := self._channel["waited_ns"]:
             length = format_duration(waited_ns)
             writer.report("waited", 1, f"the program waited {length} for room in shared memory")

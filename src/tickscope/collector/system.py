@@ -40,6 +40,24 @@ def reserve(descriptor: int, size: int) -> None:
         os.write(descriptor, bytes(size))
 
 
+@contextlib.contextmanager
+def lock_shared(path: str) -> Iterator[None]:
+    """Marks a file as in use, where its file system has locks."""
+    with contextlib.ExitStack() as stack:
+        with contextlib.suppress(OSError):
+            fcntl.flock(stack.enter_context(open(path, "rb")), fcntl.LOCK_SH | fcntl.LOCK_NB)
+        yield
+
+
+def is_locked(path: str) -> bool:
+    try:
+        with open(path, "rb") as file:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
+
+
 def children_of(pid: int) -> Iterator[int]:
     with contextlib.suppress(OSError):
         for thread in os.listdir(f"/proc/{pid}/task"):

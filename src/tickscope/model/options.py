@@ -71,7 +71,9 @@ def _names(given: Names, what: str) -> list[str]:
 def _patterns(given: Names, what: str) -> list[str]:
     # Paths are fixed now, because the program may change its directory.
     return [
-        os.path.abspath(name) if "/" in name and not name.startswith("*") else name
+        os.path.abspath(name)
+        if ("/" in name or name in (".", "..")) and not name.startswith("*")
+        else name
         for name in _names(given, what)
     ]
 
@@ -128,7 +130,7 @@ def make_options(
     wait: bool = False,
 ) -> Options:
     if max_depth is not None and not (isinstance(max_depth, int) and 0 < max_depth < 2**31):
-        raise OptionError(f"the maximum depth must be a whole number above 0, not {max_depth!r}")
+        raise OptionError(f"the maximum depth must be from 1 to 2,147,483,647, not {max_depth!r}")
     clock = os.environ.get("TICKSCOPE_CLOCK", "")
     if clock and (clock not in CLOCKS or clock == "cycles"):
         raise OptionError(f"TICKSCOPE_CLOCK must be monotonic, manual or unset, not {clock!r}")

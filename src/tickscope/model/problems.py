@@ -18,7 +18,7 @@ PROBLEMS = {
     "unfollowed_child": "a Python process ran without being recorded",
     "outlived": "a process was still running when the recording ended",
     "nested_recording": "a process left for a recording of its own",
-    "zone_not_found": "a function named by --zone was never found",
+    "zone_not_found": "a function named by --zone or --include was never found",
     "hook_unavailable": "another tool holds an interpreter hook that tickscope needs",
     "slow_clock": "reading the clock is slow here, which inflates short zones",
     # Room

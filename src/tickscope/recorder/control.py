@@ -102,7 +102,9 @@ def _stop(exiting: bool) -> None:
     from tickscope.recorder import session
 
     collector, outer, _owned, _outer = _owned, _outer, None, None
-    if session.current is not None and not exiting:
+    if exiting:
+        _native.pause()
+    elif session.current is not None:
         session.current.leave()
     try:
         with Channel(collector.arena) as channel:
@@ -120,6 +122,8 @@ def _stop(exiting: bool) -> None:
 
 def _join(path: str) -> None:
     global _hooks_installed
+    import atexit
+
     from tickscope.recorder import session
 
     if session.current is not None and session.current.path == path:
@@ -133,8 +137,6 @@ def _join(path: str) -> None:
     except (OSError, EOFError, ValueError):  # it has ended, or belongs to another user or version
         return
     if not _hooks_installed:
-        import atexit
-
         _hooks_installed = True
         # Handlers run in reverse order, so the program's own come first and are recorded.
         atexit.register(_native.quietly, _at_exit)

@@ -61,7 +61,11 @@ def decorate(
     if isinstance(target, (classmethod, staticmethod)):
         return type(target)(inside(target.__func__))
     if isinstance(target, property):
-        return target.getter(inside(target.fget))
+        return (
+            target.getter(inside(target.fget))
+            if target.fget
+            else target.setter(inside(target.fset))
+        )
     if not callable(target):
         if not hasattr(target, "func"):
             raise TypeError(f"put @zone below the decorator that made {target!r}")

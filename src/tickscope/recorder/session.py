@@ -68,7 +68,7 @@ class Session:
         self.path = path
         self.targets = Targets(self.options["zones"])
         self._tracer = Tracer()
-        self.resolver = Resolver(self.options, self._tracer.watch_generator)
+        self.resolver = Resolver(self.options, self._tracer)
         self._undo: list[Callable[[], object]] = []
         self._on_import: dict[str, Callable[[Any], None]] = {}
 
@@ -93,9 +93,10 @@ class Session:
             self._time_collections()
         self._hook_imports()
         self._tracer.start()
-        self.resolver.traced_names = self.targets.take_untraceable()
-        if self.options["auto"] or self.resolver.traced_names:
+        if self.options["auto"]:
             self._tracer.trace_calls(self.options["c_calls"], self.options["max_depth"])
+        elif self.options["zones"]:
+            self._tracer.trace_named_calls(self.targets.any_out_of_reach())
 
     def announce(self) -> None:
         """Begin recording as a new process, which is also what the child of a fork is."""
@@ -111,7 +112,7 @@ class Session:
         """At exit. Hooks stay in place: changing them now could deadlock with daemon threads."""
         self._tracer.check()
         _native.write_fact("exit", _uncaught_exception())
-        _native.pause()
+        _native.configure_auto(False, False, 0)  # markup goes on, for finalizers
 
     def leave(self) -> None:
         global current

@@ -12,11 +12,12 @@ from tickscope.recorder.filters import Patterns, lowest_level, module_names
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Hashable, Mapping
+    from collections.abc import Hashable, Mapping
     from types import CodeType
     from typing import Any
 
     from tickscope.model.options import Options
+    from tickscope.recorder.tracer import Tracer
 
     Answer = tuple[int, str | None]
 
@@ -82,12 +83,12 @@ def _c_function_name(function: Any) -> tuple[str, str]:
 class Resolver:
     """The sites of one recording in one process."""
 
-    def __init__(self, options: Options, on_generator: Callable[[CodeType], None]) -> None:
+    def __init__(self, options: Options, tracer: Tracer) -> None:
         self._levels = options["levels"]
         self._auto = options["auto"]
         self._include, self._exclude = Patterns(options["include"]), Patterns(options["exclude"])
-        self._on_generator = on_generator
-        self.traced_names: set[str] = set()  # `--zone` functions that only a tracer can find
+        self._tracer = tracer
+        self._named = set(options["zones"])
         # C's caches point at the names and code objects that these values keep alive.
         self._known: dict[Hashable, tuple[Answer, object]] = {}
         self._retired: object = None
@@ -136,7 +137,7 @@ class Resolver:
             )
             return _UNWANTED if unwanted else define(options, function, function)
         if kind == "generator":
-            self._on_generator(subject)
+            self._tracer.watch_generator(subject)
             return _UNWANTED
         if kind == "import":
             return define(options, f"import {name}")
@@ -155,10 +156,11 @@ class Resolver:
 
     def _define_automatic(self, code: CodeType, options: int, modules: list[str]) -> int:
         function, file = code.co_qualname, code.co_filename
-        named = self.traced_names and self.traced_names & {f"{name}.{function}" for name in modules}
+        named = self._named and self._named & {f"{name}.{function}" for name in modules}
         for target in named or ():
             _native.write_fact("found", target)
         if named:
+            self._tracer.watch_function(code)
             options = plain_options("function")  # so that no minimum duration applies
         elif (
             not self._auto

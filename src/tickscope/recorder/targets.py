@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 _FUNCTION = type(lambda: None)
+_IMPOSED = 4  # MODE_IMPOSED in native/recorder/recorder.h
 
 
 def _member(owner: object, name: str) -> Any:
@@ -65,12 +66,10 @@ class Targets:
             name.rsplit(".", depth)[0] for name in names for depth in range(1, name.count(".") + 1)
         }
 
-    def take_untraceable(self) -> set[str]:
+    def any_out_of_reach(self) -> bool:
         """Nested functions, and those of the main script, never appear in a loaded module."""
         mains = tuple(f"{module}." for module in _coming_main_modules()) if self._pending else ()
-        names = {name for name in self._pending if "<locals>" in name or name.startswith(mains)}
-        self._pending -= names
-        return names
+        return any("<locals>" in name or name.startswith(mains) for name in self._pending)
 
     def mark_loaded(self) -> None:
         for target in list(self._pending):
@@ -90,7 +89,9 @@ class Targets:
             return True
         if not callable(function) or isinstance(function, type):
             return False
-        marked = _native.mark(function, None, plain_options("function"), None, call_mode(function))
+        marked = _native.mark(
+            function, None, plain_options("function"), None, call_mode(function) | _IMPOSED
+        )
         if issubclass(type(function), _FUNCTION):
             _native.mark_in_place(marked, True)
             self._undo.append(lambda: _native.mark_in_place(marked, False))

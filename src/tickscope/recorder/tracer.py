@@ -65,20 +65,38 @@ if sys.version_info >= (3, 12):
             """Nothing is needed until a generator owns a zone."""
 
         def trace_calls(self, c_calls: bool, max_depth: int) -> None:
+            _native.configure_auto(True, c_calls, max_depth)
+            self._watch_all_code(_CALL_EVENTS | (_EVENTS.CALL if c_calls else 0))
+
+        def trace_named_calls(self, is_needed: bool) -> None:
+            """Other code is let go at its first call, so this costs nothing to have on."""
+            _native.configure_auto(True, False, 0)
+            self._watch_all_code(_EVENTS.PY_START | _EVENTS.PY_UNWIND | _EVENTS.PY_THROW)
+
+        def _watch_all_code(self, events: int) -> None:
             if (tool := self._claim()) is None:
                 return
             if Tracer._has_disabled_code:  # by the filters of an earlier recording
                 _monitoring.restart_events()
             Tracer._has_disabled_code = True
-            _native.configure_auto(True, c_calls, max_depth)
-            _monitoring.set_events(tool, _CALL_EVENTS | (_EVENTS.CALL if c_calls else 0))
+            _monitoring.set_events(tool, events)
+
+        def watch_function(self, code: CodeType) -> None:
+            self._watch(code, _EVENTS.PY_RETURN | _EVENTS.PY_YIELD | _EVENTS.PY_RESUME)
 
         def watch_generator(self, code: CodeType) -> None:
+            self._watch(code, _EVENTS.PY_YIELD | _EVENTS.PY_RESUME)
+
+        def _watch(self, code: CodeType, events: int) -> None:
             if (tool := self._claim()) is None:
                 return
             self._watched.append(code)
-            _monitoring.set_local_events(tool, code, _EVENTS.PY_YIELD | _EVENTS.PY_RESUME)
-            _monitoring.set_events(tool, _monitoring.get_events(tool) | _EVENTS.PY_THROW)
+            try:
+                events |= _monitoring.get_local_events(tool, code)
+                _monitoring.set_local_events(tool, code, events)
+                _monitoring.set_events(tool, _monitoring.get_events(tool) | _EVENTS.PY_THROW)
+            except ValueError:  # another thread has just stopped the recording
+                return
 
         def check(self) -> None:
             """Tools share `sys.monitoring`, so none can push us out."""
@@ -113,6 +131,13 @@ else:
                 _report(
                     "another profiler holds sys.setprofile, so its threads have no automatic zones"
                 )
+
+        def trace_named_calls(self, is_needed: bool) -> None:
+            if is_needed:  # it slows all code down
+                self.trace_calls(False, 0)
+
+        def watch_function(self, code: CodeType) -> None:
+            """The profile function sees every call."""
 
         def watch_generator(self, code: CodeType) -> None:
             """All generators are watched from the start."""

@@ -30,7 +30,7 @@ def _cut(text: str) -> str:
 def _is_a(value: object, module: str, name: str) -> bool:
     # Not isinstance, which asks the object for its `__class__` and so wakes lazy proxies.
     kind = getattr(sys.modules.get(module), name, None)
-    return kind is not None and issubclass(type(value), kind)
+    return isinstance(kind, type) and issubclass(type(value), kind)
 
 
 def _sketch_items(value: Any, depth: int) -> str:
@@ -55,8 +55,10 @@ def _sketch(value: Any, depth: int = 0) -> str:
         return repr(value[:ARGUMENT_LENGTH])
     if kind is int and value.bit_length() > 256:
         return f"<int of {value.bit_length()} bits>"
-    if value is None or any(kind is plain for plain in (int, float, bool, complex, range)):
+    if value is None or any(kind is plain for plain in (int, float, bool, complex)):
         return repr(value)
+    if kind is range:
+        return f"range({', '.join(map(_sketch, (value.start, value.stop, value.step)))})"
     if type(kind) is type and kind in _BRACKETS:
         return _sketch_items(value, depth)
     if _is_a(value, "enum", "Enum"):
@@ -84,7 +86,7 @@ def _as_attribute(value: Any) -> Plain:
             return int.__int__(value)
     try:
         return _cut(_sketch(value))
-    except RuntimeError:  # a container changed while it was read
+    except (RuntimeError, AttributeError):  # changed by another thread, or not yet set up
         return f"<{kind.__qualname__}>"
 
 
@@ -109,8 +111,9 @@ def describe(value: object, purpose: int) -> Plain:
 
 
 def describe_exception(error: BaseException) -> str:
-    plain = [part if type(part) is str else _sketch(part) for part in error.args[:2]]
-    return f"{type(error).__qualname__}: {', '.join(plain)}".removesuffix(": ")[:1000]
+    arguments = vars(BaseException)["args"].__get__(error)  # a subclass may have its own `args`
+    plain = [part if type(part) is str else _as_attribute(part) for part in arguments[:2]]
+    return f"{type(error).__qualname__}: {', '.join(map(str, plain))}".removesuffix(": ")[:1000]
 
 
 class ArgumentBinder:

@@ -50,7 +50,7 @@ typedef struct {
     VECTOR(char) text;
 } Marks;
 
-enum { GROUP_ATTRIBUTES, GROUP_MESSAGES, GROUP_OTHERS, GROUP_COUNT };
+enum { GROUP_ATTRIBUTES, GROUP_MESSAGES, GROUP_PLOTS, GROUP_OTHERS, GROUP_COUNT };
 
 /* ns = knot.ns + (ticks - knot.ticks) * knot.scale / 2**32 */
 typedef struct {

@@ -106,8 +106,9 @@ static Outcome read_mark(Drain *drain, Stream *stream, Words *words, bool is_att
     mark.value_type = (uint16_t)field.type;
     int group = is_attribute                ? GROUP_ATTRIBUTES
                 : mark.type == MARK_MESSAGE ? GROUP_MESSAGES
+                : mark.type == MARK_PLOT    ? GROUP_PLOTS
                                             : GROUP_OTHERS;
-    mark.text_length = group == GROUP_OTHERS ? 0 : (uint32_t)field.length;
+    mark.text_length = group <= GROUP_MESSAGES ? (uint32_t)field.length : 0;
     Marks *marks = &drain->marks[group];
     if (!vector_reserve(&marks->rows, 1) || !vector_reserve(&marks->text, mark.text_length)) {
         drain->out_of_memory = true;

@@ -13,7 +13,6 @@ enum { TOKENS, GAPS, TAILS, EXTRAS, CHANNEL_COUNT };
 
 typedef VECTOR(uint8_t) Bytes;
 
-HOT uint64_t zigzag(int64_t value) { return (uint64_t)value << 1 ^ (uint64_t)(value >> 63); }
 HOT int64_t unzigzag(uint64_t value) { return (int64_t)(value >> 1 ^ -(value & 1)); }
 
 HOT bool put(Bytes *planes, uint64_t number) {

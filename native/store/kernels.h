@@ -15,6 +15,7 @@ typedef struct {
 
 extern PyTypeObject NestingType, TallyType;
 
+PyObject *pack_numbers(PyObject *module, PyObject *numbers);
 PyObject *encode_events(PyObject *module, PyObject *arguments);
 PyObject *decode_events(PyObject *module, PyObject *arguments);
 
@@ -25,6 +26,8 @@ HOT int64_t plus(int64_t left, int64_t right) {
 HOT int64_t minus(int64_t left, int64_t right) {
     return (int64_t)((uint64_t)left - (uint64_t)right);
 }
+
+HOT uint64_t zigzag(int64_t value) { return (uint64_t)value << 1 ^ (uint64_t)(value >> 63); }
 
 /* The number of whole, aligned items in a buffer, or -1 with an exception. */
 static inline Py_ssize_t item_count(const Py_buffer *buffer, size_t size) {

@@ -10,6 +10,7 @@ static struct PyModuleDef definition = {
     .m_name = "tickscope.store._kernels",
     .m_methods =
         (PyMethodDef[]){
+            {"pack_numbers", pack_numbers, METH_O, NULL},
             {"encode_events", encode_events, METH_VARARGS, NULL},
             {"decode_events", decode_events, METH_VARARGS, NULL},
             {0},

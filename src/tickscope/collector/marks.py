@@ -16,16 +16,27 @@ _MARK = np.dtype(
     + [(name, np.uint32) for name in ("track_id", "site_id", "text_length")]
     + [("type", np.uint16), ("value_type", np.uint16)]
 )
+_OPAQUE = np.dtype((np.void, _MARK.itemsize))  # NumPy copies structured arrays field by field
 _FRAME, _PLOT, _MESSAGE, _OPEN, _CLOSE = range(5)
-_ATTRIBUTES, _MESSAGES, _OTHERS = range(3)
+_ATTRIBUTES, _MESSAGES, _PLOTS, _OTHERS = range(4)
 _FRAME_COLUMNS = STORED["frames"].columns.split()
+
+
+def _pick(marks: Array, rows: Array) -> Array:
+    return marks.view(_OPAQUE)[rows].view(_MARK)
+
+
+def _runs(column: Array) -> tuple[Array, Array]:
+    """The value and length of each run of equal values."""
+    starts = np.flatnonzero(np.diff(column.astype(np.int64), prepend=-1))
+    return column[starts], np.diff(starts, append=len(column))
 
 
 class Marks:
     def __init__(self, drain: _drain.Drain, writer: TraceWriter) -> None:
         self._drain, self._writer = drain, writer
         self._definitions = writer.definitions.rows
-        self._waiting = np.empty(0, _MARK)
+        self._waiting: list[tuple[int, Array]] = []  # batches, with their earliest time
         self._last_marks: dict[tuple[int, int], int] = {}  # by process and frame set
         self._next_index: dict[tuple[int, int], int] = defaultdict(int)
         self._open: dict[int, dict[int, tuple[int, int, int]]] = defaultdict(dict)
@@ -56,13 +67,14 @@ class Marks:
         if len(messages):
             columns = {name: messages[name] for name in ("site_id", "track_id", "time_ns")}
             self._writer.add_rows("messages", {**columns, "text": texts})
+        points, _ = self._take(_PLOTS)
+        if len(points):
+            self._add_plots(points)
         others, _ = self._take(_OTHERS)
         if len(others):
-            is_plot = others["type"] == _PLOT
-            self._add_plots(others[is_plot])
-            self._waiting = np.concatenate([self._waiting, others[~is_plot]])
+            self._waiting.append((int(others["time_ns"].min()), others))
         self._pair(settled_ns)
-        return len(attributes) + len(messages) + len(others)
+        return len(attributes) + len(messages) + len(points) + len(others)
 
     def end_process(self, process_id: int, time_ns: int) -> None:
         self._pair(time_ns, process_id)
@@ -85,32 +97,33 @@ class Marks:
 
     def _pair(self, settled_ns: int, only_process: int | None = None) -> None:
         """Marks from different threads are put in order once none can still arrive before them."""
-        if not (self._waiting["time_ns"] <= settled_ns).any():
+        batches = [marks for first_ns, marks in self._waiting if first_ns <= settled_ns]
+        if not batches:
             return
-        track_ids, places = np.unique(self._waiting["track_id"], return_inverse=True)
-        tracks = [
-            self._definitions["tracks"].get(track_id, Track()) for track_id in track_ids.tolist()
-        ]
-        processes = np.array([track.process_id for track in tracks])[places]
-        is_due = self._waiting["time_ns"] <= settled_ns
+        self._waiting = [batch for batch in self._waiting if batch[0] > settled_ns]
+        marks = np.concatenate([batch.view(_OPAQUE) for batch in batches]).view(_MARK)
+        processes = self._processes_of(marks["track_id"])
+        is_due = marks["time_ns"] <= settled_ns
         if only_process is not None:
             is_due &= processes == only_process
-        due, processes, self._waiting = (
-            self._waiting[is_due],
-            processes[is_due],
-            self._waiting[~is_due],
-        )
-        order = np.argsort(due["time_ns"], kind="stable")
-        due, processes = due[order], processes[order]
+        if len(rest := _pick(marks, ~is_due)):
+            self._waiting.insert(0, (int(rest["time_ns"].min()), rest))
+        order = np.flatnonzero(is_due)[np.argsort(marks["time_ns"][is_due], kind="stable")]
+        due, processes = _pick(marks, order), processes[order]
 
         is_frame = due["type"] == _FRAME
         sets = processes << 32 | due["site_id"]
-        for key in np.unique(sets[is_frame]).tolist():
+        for key in set(_runs(sets[is_frame])[0].tolist()):
             self._add_frames(key >> 32, key & 0xFFFFFFFF, due["time_ns"][is_frame & (sets == key)])
-        intervals = due[~is_frame][["type", "site_id", "bits", "time_ns"]].tolist()
+        intervals = _pick(due, ~is_frame)[["type", "site_id", "bits", "time_ns"]].tolist()
         for process_id, mark in zip(processes[~is_frame].tolist(), intervals, strict=True):
             self._add_interval_mark(process_id, *mark)
         self._write_frames()
+
+    def _processes_of(self, track_ids: Array) -> Array:
+        values, lengths = _runs(track_ids)
+        tracks = [self._definitions["tracks"].get(value, Track()) for value in values.tolist()]
+        return np.repeat([track.process_id for track in tracks], lengths)
 
     def _add_frames(self, process_id: int, site_id: int, times: Array) -> None:
         key = (process_id, site_id)

@@ -19,6 +19,14 @@ _START_SECONDS = 60
 _SILENT_SECONDS = 10
 _MOST_RESTARTS = 3
 
+# No BLAS threads. And glibc keeps the large buffers of each pass, rather than fault in new ones.
+_TUNING = {
+    "OPENBLAS_NUM_THREADS": "1",
+    "OMP_NUM_THREADS": "1",
+    "MALLOC_MMAP_THRESHOLD_": str(8 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(32 << 20),
+}
+
 # It forks at once, so the collector is nobody's child: `os.wait()` and Ctrl-C never meet it.
 _BOOTSTRAP = (
     "import os, sys; os.fork() and os._exit(0); os.setsid(); "
@@ -28,7 +36,7 @@ _BOOTSTRAP = (
 
 
 def _spawn(request: object, reply_descriptor: int) -> None:
-    environment = dict(os.environ, OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1")
+    environment = {**os.environ, **_TUNING}
     environment.pop(SESSION_VARIABLE, None)
     environment[COLLECTOR_VARIABLE] = ascii(request)
     environment[COLLECTOR_VARIABLE + "_PATH"] = os.pathsep.join(map(str, filter(None, sys.path)))

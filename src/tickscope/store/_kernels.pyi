@@ -32,6 +32,9 @@ class Tally:
     def size(self) -> int:
         """A measure of the memory in use, in bins."""
 
+def pack_numbers(numbers: NDArray[Any], /) -> bytes:
+    """One byte for the width, then a plane for each byte of the values or their differences."""
+
 def encode_events(events: _Buffer, /) -> tuple[list[bytes], bytes, bytes, int, int]:
     """The byte streams, the sites and the tracks in use, and the first and last time."""
 

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from tickscope.store import _kernels
 from tickscope.store.framing import DamageError, Parts
 
 Array = NDArray[Any]
@@ -71,27 +72,9 @@ def take(columns: Columns, rows: Array | slice) -> Columns:
     return {name: column[rows] for name, column in columns.items()}
 
 
-def _zigzag(values: Array) -> Array:
-    return ((values << 1) ^ (values >> 63)).view(np.uint64)
-
-
 def _pack_numbers(values: Array) -> bytes:
-    """One byte for the width, then a plane for each byte of the values or of their differences."""
-    if not len(values):
-        return b"\0"
-    bits = (
-        values.astype(np.float64).view(np.int64)
-        if values.dtype.kind == "f"
-        else values.astype(np.int64)
-    )
-    deltas = bits.copy()
-    deltas[1:] -= bits[:-1]
-    plain, stepped = _zigzag(bits), _zigzag(deltas)
-    use_deltas = stepped.sum(dtype=np.float64) * 4 < plain.sum(dtype=np.float64)
-    chosen = stepped if use_deltas else plain
-    width = (int(chosen.max()).bit_length() + 7) // 8
-    planes = chosen.astype("<u8", copy=False).view(np.uint8).reshape(-1, 8)[:, :width].T
-    return bytes([width | (_DELTAS if use_deltas else 0)]) + planes.tobytes()
+    wide = np.float64 if values.dtype.kind == "f" else np.int64
+    return _kernels.pack_numbers(values.astype(wide, copy=False))
 
 
 def _unpack_numbers(data: bytes, rows: int) -> Array:

@@ -8,9 +8,9 @@
 
 /* A zone on a thread's stack. */
 typedef struct {
-    uint64_t key;    /* see zone_key */
-    int64_t zone_id; /* set once its begin is emitted */
-    int64_t start_ns;
+    uint64_t key;     /* see zone_key */
+    int64_t zone_id;  /* set once its begin is emitted */
+    int64_t start_ns; /* these two are read only until then */
     uint32_t site;
     uint8_t lifts;  /* times that a zone below it was taken away */
     bool is_span;   /* it has an entry in `spans` */
@@ -95,11 +95,15 @@ HOT uint64_t zone_key(uint64_t stream, uint64_t serial) { return stream << 38 ^ 
 #define INHERITED_KEY UINT64_MAX
 #define INHERITED_SPAN_KEY (UINT64_MAX - 1)
 
+HOT int64_t knot_ns(const Knot *knot, uint64_t ticks) {
+    __int128 scaled = (__int128)(int64_t)(ticks - knot->ticks) * (int64_t)knot->scale;
+    return (int64_t)((uint64_t)knot->ns + (uint64_t)(scaled >> 32));
+}
+
 HOT int64_t ticks_to_ns(const Drain *drain, uint64_t ticks) {
     const Knot *knot = drain->knots;
     while (unlikely(ticks < knot->ticks) && knot < drain->knots + KNOT_COUNT - 1) knot++;
-    __int128 scaled = (__int128)(int64_t)(ticks - knot->ticks) * (int64_t)knot->scale;
-    return (int64_t)((uint64_t)knot->ns + (uint64_t)(scaled >> 32));
+    return knot_ns(knot, ticks);
 }
 
 /* Time on a thread never runs backwards. */

@@ -117,6 +117,10 @@ static PyObject *drain_take_events(Drain *self, PyObject *Py_UNUSED(unused)) {
     return events;
 }
 
+static PyObject *drain_count_events(Drain *self, PyObject *Py_UNUSED(unused)) {
+    return PyLong_FromSize_t(self->events.count);
+}
+
 static PyObject *drain_take_marks(Drain *self, PyObject *argument) {
     size_t group = PyLong_AsSize_t(argument);
     if (group >= GROUP_COUNT) return PyErr_Format(PyExc_ValueError, "no such group");
@@ -201,6 +205,7 @@ static PyTypeObject DrainType = {
             {"read", METHOD(drain_read), METH_VARARGS, NULL},
             {"retire", METHOD(drain_retire), METH_VARARGS, NULL},
             {"take_events", METHOD(drain_take_events), METH_NOARGS, NULL},
+            {"count_events", METHOD(drain_count_events), METH_NOARGS, NULL},
             {"take_marks", METHOD(drain_take_marks), METH_O, NULL},
             {"take_repairs", METHOD(drain_take_repairs), METH_NOARGS, NULL},
             {"commit", METHOD(drain_commit), METH_NOARGS, NULL},

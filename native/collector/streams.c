@@ -136,6 +136,50 @@ HOT Outcome read_word(Drain *drain, Stream *stream, uint64_t word) {
     return pair_step(drain, stream, RECORD_END, stream->id, serial, 0, ticks);
 }
 
+/* The usual words, with all state in registers. Stops at the first that needs `read_word`. */
+static uint32_t read_plain_words(Drain *drain, Stream *stream, const uint64_t *words,
+                                 uint32_t position, uint32_t used) {
+    const Knot knot = drain->knots[0];
+    if (drain->min_duration_ns || stream->ticks < knot.ticks ||
+        !vector_reserve(&drain->events, BLOCK_WORDS) || !vector_reserve(&stream->stack, 1)) {
+        return position;
+    }
+    ZoneEvent *event = drain->events.items + drain->events.count;
+    StackZone *const bottom = stream->stack.items, *const ceiling = bottom + stream->stack.capacity;
+    StackZone *above = bottom + stream->stack.count;
+    const uint32_t *const sites = drain->sites.items, track = stream->track, id = stream->id;
+    const size_t site_count = drain->sites.count;
+    uint64_t ticks = stream->ticks, serial = stream->serial;
+    int64_t time_ns = stream->last_ns, zone_id = drain->next_zone_id;
+    for (; position < used; position++) {
+        uint64_t word = words[position];
+        uint32_t subject = word_subject(word), code = ZONE_END;
+        if (word_kind(word) == WORD_BEGIN && subject < site_count && sites[subject] &&
+            above < ceiling) {
+            code = ZONE_BEGIN + entry_site_id(sites[subject]);
+            above->key = zone_key(id, serial++);
+            above->zone_id = zone_id++;
+            above->lifts = 0;
+            above++->is_span = false;
+        } else if (word_kind(word) == WORD_END && above > bottom &&
+                   above[-1].key == zone_key(id, serial - subject) && !above[-1].is_span) {
+            above--;
+        } else {
+            break;
+        }
+        int64_t converted = knot_ns(&knot, ticks += word_amount(word));
+        if (converted > time_ns) time_ns = converted;
+        *event++ = (ZoneEvent){time_ns, 0, track, code};
+    }
+    drain->events.count = (size_t)(event - drain->events.items);
+    drain->next_zone_id = zone_id;
+    stream->emitted = stream->stack.count = (size_t)(above - bottom);
+    stream->ticks = ticks;
+    stream->serial = serial;
+    stream->last_ns = time_ns;
+    return position;
+}
+
 /* Reads about `budget` words at most. Returns how many, or -1 with an exception. */
 int stream_read(Drain *drain, Stream *stream, size_t budget) {
     size_t taken = 0;
@@ -149,6 +193,8 @@ int stream_read(Drain *drain, Stream *stream, size_t budget) {
         uint64_t word = 0;
         if (stream->damaged) position = used; /* still consumed, so that the arena does not fill */
         for (; position < used; position++) {
+            position = read_plain_words(drain, stream, block->words, position, used);
+            if (position == used) break;
             word = block->words[position];
             if (word_kind(word) == WORD_RECORD ||
                 (outcome = read_word(drain, stream, word)) != DONE)

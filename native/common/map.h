@@ -17,8 +17,8 @@ typedef struct {
         if (slot->value)
 
 HOT size_t mix_bits(uint64_t key) {
-    key *= 0x9E3779B97F4A7C15u;
-    return (size_t)((key ^ key >> 32) * 0xD6E8FEB86659FD93u >> 32);
+    __uint128_t product = (__uint128_t)key * 0x9E3779B97F4A7C15u;
+    return (size_t)((uint64_t)product >> 32 ^ (uint64_t)(product >> 64));
 }
 
 HOT MapSlot *map_probe(const Map *map, uint64_t key) {

@@ -15,8 +15,10 @@ typedef VECTOR(uint8_t) Bytes;
 
 HOT int64_t unzigzag(uint64_t value) { return (int64_t)(value >> 1 ^ -(value & 1)); }
 
-HOT bool put(Bytes *planes, uint64_t number) {
-    for (int plane = 0;; plane += plane < PLANES - 1, number >>= 7) {
+#define put(planes, number) put_from(planes, 0, number)
+
+HOT bool put_from(Bytes *planes, int plane, uint64_t number) {
+    for (;; plane += plane < PLANES - 1, number >>= 7) {
         uint8_t *byte = vector_push(&planes[plane]);
         if (unlikely(!byte)) return false;
         *byte = (uint8_t)(number < 128 ? number : number | 128);
@@ -43,18 +45,21 @@ static bool switch_track(Clocks *clocks, uint32_t track_id) {
 
 typedef struct {
     Bytes planes[CHANNEL_COUNT][PLANES];
-    VECTOR(uint32_t) sites, tracks;
+    VECTOR(uint32_t) sites;
+    VECTOR(ZoneEvent) entries; /* the first event of each track, and every resume */
     Map tokens_by_site;
     int64_t resumed_id;
 } Encoder;
 
 HOT bool encode_one(Encoder *encoder, Clocks *clocks, const ZoneEvent *event) {
-    if (unlikely(!clocks->any || event->track_id != clocks->track_id)) {
-        if (!map_get(&clocks->others, event->track_id)) {
-            uint32_t *track = vector_push(&encoder->tracks);
-            if (!track) return false;
-            *track = event->track_id;
-        }
+    bool switches = !clocks->any || event->track_id != clocks->track_id;
+    if (unlikely(event->code == ZONE_RESUME ||
+                 (switches && !map_get(&clocks->others, event->track_id)))) {
+        ZoneEvent *entry = vector_push(&encoder->entries);
+        if (!entry) return false;
+        *entry = *event;
+    }
+    if (unlikely(switches)) {
         if (!switch_track(clocks, event->track_id) || !put(encoder->planes[TOKENS], ZONE_TRACK) ||
             !put(encoder->planes[EXTRAS], event->track_id)) {
             return false;
@@ -81,6 +86,50 @@ HOT bool encode_one(Encoder *encoder, Clocks *clocks, const ZoneEvent *event) {
     return put(encoder->planes[TOKENS], slot->value) && put(encoder->planes[GAPS], delta);
 }
 
+/* Begins of known sites and ends, with the first planes in registers. Returns where it stopped. */
+static const ZoneEvent *encode_plain(Encoder *encoder, Clocks *clocks, const ZoneEvent *event,
+                                     const ZoneEvent *end) {
+    Bytes *const tokens = encoder->planes[TOKENS], *const gaps = encoder->planes[GAPS],
+                 *const tails = encoder->planes[TAILS];
+    uint8_t *token = tokens->items + tokens->count, *gap = gaps->items + gaps->count,
+            *tail = tails->items + tails->count;
+    const Map known = encoder->tokens_by_site;
+    const uint32_t track_id = clocks->track_id;
+    int64_t last_ns = clocks->last_ns;
+    for (; event < end && event->track_id == track_id; event++) {
+        uint64_t delta = (uint64_t)minus(event->time_ns, last_ns);
+        uint64_t number = event->code == ZONE_END ? ZONE_END : map_get(&known, event->code);
+        if (event->code != ZONE_END && (!number || number >= 128)) break;
+        if (delta >= 128 && !put_from(number ? gaps : tails, 1, delta >> 7)) break;
+        uint8_t low = (uint8_t)(delta < 128 ? delta : delta | 128);
+        if (number) {
+            *gap++ = low;
+        } else {
+            *tail++ = low;
+        }
+        *token++ = (uint8_t)number;
+        last_ns = event->time_ns;
+    }
+    tokens->count = (size_t)(token - tokens->items);
+    gaps->count = (size_t)(gap - gaps->items);
+    tails->count = (size_t)(tail - tails->items);
+    clocks->last_ns = last_ns;
+    return event;
+}
+
+static bool encode(Encoder *encoder, Clocks *clocks, const ZoneEvent *event, size_t count) {
+    const ZoneEvent *end = event + count;
+    /* An event adds a byte to each first plane at most, and one more token for a new track. */
+    bool fine = vector_reserve(encoder->planes[TOKENS], 2 * count) &&
+                vector_reserve(encoder->planes[GAPS], count) &&
+                vector_reserve(encoder->planes[TAILS], count);
+    while (fine && event < end) {
+        fine = encode_one(encoder, clocks, event);
+        if (fine) event = encode_plain(encoder, clocks, event + 1, end);
+    }
+    return fine;
+}
+
 PyObject *encode_events(PyObject *Py_UNUSED(module), PyObject *arguments) {
     Py_buffer buffer;
     if (!PyArg_ParseTuple(arguments, "y*", &buffer)) return NULL;
@@ -93,9 +142,7 @@ PyObject *encode_events(PyObject *Py_UNUSED(module), PyObject *arguments) {
     }
     Encoder encoder = {0};
     Clocks clocks = {.start_ns = first_ns};
-    bool fine = count >= 0;
-    for (Py_ssize_t index = 0; fine && index < count; index++)
-        fine = encode_one(&encoder, &clocks, &events[index]);
+    bool fine = count >= 0 && encode(&encoder, &clocks, events, (size_t)count);
     PyBuffer_Release(&buffer);
 
     PyObject *streams = fine ? PyList_New(0) : count < 0 ? NULL : PyErr_NoMemory();
@@ -107,11 +154,11 @@ PyObject *encode_events(PyObject *Py_UNUSED(module), PyObject *arguments) {
         vector_free(plane);
     }
     PyObject *result = streams ? Py_BuildValue("NNNLL", streams, vector_to_bytes(&encoder.sites),
-                                               vector_to_bytes(&encoder.tracks),
+                                               vector_to_bytes(&encoder.entries),
                                                (long long)first_ns, (long long)last_ns)
                                : NULL;
     vector_free(&encoder.sites);
-    vector_free(&encoder.tracks);
+    vector_free(&encoder.entries);
     map_free(&encoder.tokens_by_site);
     map_free(&clocks.others);
     return result;

@@ -124,6 +124,28 @@ HOT ZoneRow finish(const OpenZone *zone, int64_t time_ns, bool abandoned) {
     };
 }
 
+/* A begin with its end right behind it, as most are, never needs the stack. */
+HOT ZoneRow finish_leaf(Nesting *self, Track *track, const ZoneEvent *event) {
+    OpenZone *parent = track->stack.count ? vector_last(&track->stack) : NULL;
+    uint32_t site_id = event->code - ZONE_BEGIN;
+    int64_t zone_id = self->next_zone_id;
+    int64_t dur_ns = clamp(minus(event[1].time_ns, event->time_ns), INT64_MAX);
+    self->next_zone_id = plus(zone_id, 1);
+    if (parent) parent->child_ns = plus(parent->child_ns, dur_ns);
+    return (ZoneRow){
+        .zone_id = zone_id,
+        .parent_id = parent ? parent->zone_id : -1,
+        .start_ns = event->time_ns,
+        .dur_ns = dur_ns,
+        .self_ns = dur_ns,
+        .run_ns = dur_ns,
+        .track_id = event->track_id,
+        .site_id = site_id,
+        .depth = parent ? parent->depth + 1 : 0,
+        .flags = is_on_stack(track, site_id) ? FLAG_RECURSIVE : 0,
+    };
+}
+
 static bool resume(Nesting *self, Track *track, const ZoneEvent *event, const char **fault) {
     OpenZone *zone = map_pointer(map_get(&self->suspended, (uint64_t)event->zone_id));
     if (!zone) {
@@ -151,7 +173,10 @@ static Py_ssize_t replay(Nesting *self, const ZoneEvent *events, Py_ssize_t coun
             track_id = event->track_id;
             if (!(track = get_track(self, track_id))) return PyErr_NoMemory(), -1;
         }
-        if (event->code >= ZONE_BEGIN) {
+        if (event->code >= ZONE_BEGIN && event + 1 < events + count && event[1].code == ZONE_END &&
+            event[1].track_id == track_id) {
+            *row++ = finish_leaf(self, track, event++);
+        } else if (event->code >= ZONE_BEGIN) {
             fine = begin(self, track, event);
         } else if (likely(event->code <= ZONE_ABANDON && track->stack.count)) {
             *row++ = finish(end_slice(track, event->time_ns), event->time_ns,

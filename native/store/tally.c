@@ -52,28 +52,80 @@ HOT bool count_in_bin(Tally *self, Py_ssize_t group, uint64_t bucket, uint64_t c
     return slot != NULL;
 }
 
-HOT bool add_row(Tally *self, const ZoneRow *row) {
-    Py_ssize_t index = find_group(self, row->track_id, row->site_id);
-    if (unlikely(index < 0)) return false;
+HOT void add_durations(Group *group, int64_t dur_ns, int64_t count) {
+    double distance = (double)(dur_ns - group->pivot_ns);
+    group->added += count;
+    group->distances += distance * (double)count;
+    group->squared_distances += distance * distance * (double)count;
+    group->totals.total_ns = plus(group->totals.total_ns, dur_ns * count);
+    if (dur_ns < group->totals.min_ns) group->totals.min_ns = dur_ns;
+    if (dur_ns > group->totals.max_ns) group->totals.max_ns = dur_ns;
+}
+
+/* Only a tight loop can outrun the collector, and its zones are short, childless and alike. Such
+ * a run is counted by duration first, and summed after. */
+#define PLAIN_NS 512
+#define PLAIN_RUN 32
+
+HOT bool is_plain(const ZoneRow *row, const ZoneRow *first) {
+    return row->site_id == first->site_id && row->track_id == first->track_id && !row->flags &&
+           (uint64_t)row->dur_ns < PLAIN_NS && row->self_ns == row->dur_ns &&
+           row->run_ns == row->dur_ns;
+}
+
+HOT bool is_plain_run(const ZoneRow *row, const ZoneRow *end) {
+    if (end - row < PLAIN_RUN || row[PLAIN_RUN - 1].site_id != row->site_id) return false;
+    for (const ZoneRow *next = row; next < row + PLAIN_RUN; next++) {
+        if (!is_plain(next, row)) return false;
+    }
+    return true;
+}
+
+static const ZoneRow *add_plain_run(Tally *self, Py_ssize_t index, const ZoneRow *row,
+                                    const ZoneRow *end) {
+    const ZoneRow first = *row;
+    uint32_t counts[PLAIN_NS] = {0};
+    int64_t first_ns = self->first_ns, last_ns = self->last_ns;
+    if (end - row > UINT32_MAX) end = row + UINT32_MAX;
+    for (; row < end && is_plain(row, &first); row++) {
+        int64_t end_ns = plus(row->start_ns, row->dur_ns);
+        first_ns = row->start_ns < first_ns ? row->start_ns : first_ns;
+        last_ns = end_ns > last_ns ? end_ns : last_ns;
+        counts[row->dur_ns]++;
+    }
+    self->first_ns = first_ns;
+    self->last_ns = last_ns;
     Group *group = &self->groups.items[index];
     Totals *totals = &group->totals;
+    for (int64_t dur_ns = 0; dur_ns < PLAIN_NS; dur_ns++) {
+        if (!counts[dur_ns]) continue;
+        add_durations(group, dur_ns, counts[dur_ns]);
+        totals->self_ns = plus(totals->self_ns, dur_ns * counts[dur_ns]);
+        totals->run_ns = plus(totals->run_ns, dur_ns * counts[dur_ns]);
+        totals->nonrecursive_ns = plus(totals->nonrecursive_ns, dur_ns * counts[dur_ns]);
+        if (!count_in_bin(self, index, bucket_of(dur_ns), counts[dur_ns])) return NULL;
+    }
+    return row;
+}
+
+/* Adds one row or more. Returns where it stopped, or NULL when memory is short. */
+HOT const ZoneRow *add_run(Tally *self, const ZoneRow *row, const ZoneRow *end) {
+    Py_ssize_t index = find_group(self, row->track_id, row->site_id);
+    if (unlikely(index < 0)) return NULL;
+    Group *group = &self->groups.items[index];
+    if (unlikely(!group->added)) group->pivot_ns = row->dur_ns < 0 ? 0 : row->dur_ns;
+    if (is_plain_run(row, end)) return add_plain_run(self, index, row, end);
+    Totals *totals = &group->totals;
     int64_t dur_ns = row->dur_ns < 0 ? 0 : row->dur_ns, end_ns = plus(row->start_ns, dur_ns);
-    if (unlikely(!group->added)) group->pivot_ns = dur_ns;
-    double distance = (double)(dur_ns - group->pivot_ns);
-    group->added++;
-    group->distances += distance;
-    group->squared_distances += distance * distance;
+    add_durations(group, dur_ns, 1);
     totals->open_count += row->flags & FLAG_OPEN;
-    totals->total_ns = plus(totals->total_ns, dur_ns);
     totals->self_ns = plus(totals->self_ns, row->self_ns);
     totals->run_ns = plus(totals->run_ns, row->run_ns);
     totals->nonrecursive_ns =
         plus(totals->nonrecursive_ns, row->flags & FLAG_RECURSIVE ? 0 : dur_ns);
-    if (dur_ns < totals->min_ns) totals->min_ns = dur_ns;
-    if (dur_ns > totals->max_ns) totals->max_ns = dur_ns;
     if (row->start_ns < self->first_ns) self->first_ns = row->start_ns;
     if (end_ns > self->last_ns) self->last_ns = end_ns;
-    return count_in_bin(self, index, bucket_of(dur_ns), 1);
+    return count_in_bin(self, index, bucket_of(dur_ns), 1) ? row + 1 : NULL;
 }
 
 static void merge_spread(Totals *totals, int64_t count, double mean_ns, double squares) {
@@ -108,11 +160,11 @@ static void merge_totals(Totals *into, const Totals *from) {
 static PyObject *tally_add(Tally *self, PyObject *arguments) {
     Py_buffer buffer;
     if (!PyArg_ParseTuple(arguments, "y*", &buffer)) return NULL;
-    const ZoneRow *rows = buffer.buf;
-    Py_ssize_t count = item_count(&buffer, sizeof *rows), index = 0;
-    while (index < count && add_row(self, &rows[index])) index++;
+    Py_ssize_t count = item_count(&buffer, sizeof(ZoneRow));
+    const ZoneRow *row = buffer.buf, *end = count > 0 ? row + count : row;
+    while (row && row < end) row = add_run(self, row, end);
     PyBuffer_Release(&buffer);
-    return count < 0 ? NULL : index < count ? PyErr_NoMemory() : Py_NewRef(Py_None);
+    return count < 0 ? NULL : row != end ? PyErr_NoMemory() : Py_NewRef(Py_None);
 }
 
 static bool merge(Tally *self, const Totals *totals, Py_ssize_t group_count, const Bin *bins,

@@ -37,7 +37,15 @@ class Intake:
         self._settled_ns = -1
         self.processes = Processes(writer)
         self.unfound_zones = set(options["zones"])
-        self.event_count = 0
+        self._taken = 0
+
+    @property
+    def event_count(self) -> int:
+        return self._taken + self.drain.count_events()
+
+    @property
+    def unsaved(self) -> int:
+        return self._writer.pending + self.drain.count_events()
 
     def continue_from(self, reader: TraceReader) -> None:
         """Take over from a collector that died."""
@@ -58,7 +66,7 @@ class Intake:
         """One pass over the streams. True if it left nothing unread."""
         now_ns = self.drain.now_ns()
         self._timebase.adjust(now_ns)
-        words = max(CHUNK_EVENTS - self._writer.pending - 8192, 1)
+        words = max(CHUNK_EVENTS - self.unsaved - 8192, 1)
         caught_up, self._settled_ns = self.drain.read(words, now_ns - _SETTLING_NS)
         self._collect()
         for process_id in list(self.processes.ended):
@@ -66,6 +74,9 @@ class Intake:
         return caught_up
 
     def save(self) -> None:
+        events = np.frombuffer(self.drain.take_events(), zone_layout.EVENT)
+        self._writer.add_zone_events(events)
+        self._taken += len(events)
         self._sites.save()
         self._writer.flush()
         self.drain.commit()
@@ -85,9 +96,7 @@ class Intake:
             self._writer.report("open_zones", open_zones, detail)
 
     def _collect(self) -> None:
-        events = np.frombuffer(self.drain.take_events(), zone_layout.EVENT)
-        self._writer.add_zone_events(events)
-        self.event_count += len(events) + self._marks.collect(self._settled_ns)
+        self._taken += self._marks.collect(self._settled_ns)
         for kind, count in self.drain.take_repairs().items():
             if count:
                 self._writer.report(kind, count)

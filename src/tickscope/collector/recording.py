@@ -26,6 +26,7 @@ _GRACE_SECONDS = 1.0  # for descendants to end after the program has
 _SIGNAL_SECONDS = 10.0  # for the program to shut down after the same signal
 _LAST_READ_SECONDS = 5.0
 _BUSY_SLEEP, _IDLE_SLEEP = 0.001, 0.005
+_PASSES_BEFORE_HURRY = 8
 _COUNTED_BY_RECORDERS = ("dropped_zones", "dropped_events", "bad_values", "cut_texts")
 
 
@@ -39,6 +40,7 @@ class Recording:
         self._root: system.ExitWatch | None = None
         self._most_held = min(256, os.fstat(channel.descriptor).st_size // BLOCK_BYTES // 8)
         self._save_due = self._status_due = 0.0
+        self._passes_behind = 0
         self._grace_ends: float | None = None
         self._last_moment: float | None = None
 
@@ -71,6 +73,8 @@ class Recording:
     def _step(self) -> None:
         events_before = self.intake.event_count
         caught_up = self.intake.read()
+        self._passes_behind = 0 if caught_up else self._passes_behind + 1
+        self._writer.set_hurry(self._passes_behind > _PASSES_BEFORE_HURRY)
         self._save_if_due()
         busy = self.intake.event_count - events_before > 1000
         # Not caught up and nothing read: a stream waits for another's record.
@@ -85,7 +89,7 @@ class Recording:
         if now >= self._status_due:
             self._status_due = now + _STATUS_SECONDS
             self._exchange_status()
-        is_full = self._writer.pending >= CHUNK_EVENTS - 8192
+        is_full = self.intake.unsaved >= CHUNK_EVENTS - 8192
         held = self.intake.drain.held_blocks()
         if (
             is_full
@@ -154,6 +158,7 @@ class Recording:
         for process_id in list(self._processes.members):
             self._processes.end(process_id, end_ns)
             self.intake.retire(process_id, forced=True)
+        self.intake.save()
         self._report_outcome()
         self._exchange_status()
         self._writer.close(

@@ -36,7 +36,7 @@ def pack_numbers(numbers: NDArray[Any], /) -> bytes:
     """One byte for the width, then a plane for each byte of the values or their differences."""
 
 def encode_events(events: _Buffer, /) -> tuple[list[bytes], bytes, bytes, int, int]:
-    """The byte streams, the sites and the tracks in use, and the first and last time."""
+    """The byte streams, the sites, the events that matter to `needed_by`, and the time range."""
 
 def decode_events(
     streams: tuple[bytes, ...], sites: _Buffer, first_ns: int, events: _Buffer, /

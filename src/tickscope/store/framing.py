@@ -1,5 +1,6 @@
 """The container: a file header, then checksummed frames of named, compressed parts."""
 
+import contextlib
 import struct
 import sys
 import zlib
@@ -25,6 +26,7 @@ SUMMARY, INDEX, END = b"SUMM", b"INDX", b"END "
 
 LARGEST_PAYLOAD = 256 << 20
 _OWN_BLOCK_BYTES = 512
+_ALWAYS_CODE_LITERALS = 1002  # ZSTD_c_literalCompressionMode, which Zstandard calls experimental
 _PART = struct.Struct("<IB")
 
 Parts = Mapping[str, bytes]
@@ -68,24 +70,29 @@ class Packer:
     def __init__(self) -> None:
         # Timings are noise with a skewed spread. Short matches in them cost more than they save.
         parameter = zstd.CompressionParameter
-        self._compressor = zstd.ZstdCompressor(
-            options={parameter.compression_level: 1, parameter.min_match: 7}
-        )
+        options: dict[int, int] = {parameter.compression_level: 1, parameter.min_match: 7}
+        self._careful = self._hasty = zstd.ZstdCompressor(options=options)
+        with contextlib.suppress(zstd.ZstdError, ValueError):
+            self._hasty = zstd.ZstdCompressor(
+                options=options | {parameter.target_length: 256, _ALWAYS_CODE_LITERALS: 1}
+            )
+        self.hurry = False
 
     def pack(self, parts: Parts) -> bytes:
         directory = b"".join(
             _PART.pack(len(data), len(name)) + name.encode() for name, data in parts.items()
         )
-        compress = self._compressor.compress
+        compressor = self._hasty if self.hurry else self._careful
+        compress = compressor.compress
         pieces = [compress(len(parts).to_bytes(2, "little") + directory)]
         for data in parts.values():
             # A block of its own gives a part its own entropy code.
             if len(data) >= _OWN_BLOCK_BYTES:
-                pieces.append(self._compressor.flush(zstd.ZstdCompressor.FLUSH_BLOCK))
+                pieces.append(compressor.flush(zstd.ZstdCompressor.FLUSH_BLOCK))
                 pieces.append(compress(data, zstd.ZstdCompressor.FLUSH_BLOCK))
             else:
                 pieces.append(compress(data))
-        pieces.append(self._compressor.flush())
+        pieces.append(compressor.flush())
         return b"".join(pieces)
 
 

@@ -40,7 +40,7 @@ class TraceWriter:
         self._tally, self._roll_up = _kernels.Tally(), RollUp()
         self._zones_in_segment = 0
         self._events: list[Array] = []
-        self._rows = np.empty(CHUNK_EVENTS, zone_layout.ROW)
+        self._rows = np.empty(8192, zone_layout.ROW)  # small enough to stay in the cache
         self._batches: dict[str, list[Columns]] = {}
         self._problem_ids: dict[str, dict[str, int]] = {}
         self.pending = 0
@@ -70,6 +70,10 @@ class TraceWriter:
     @property
     def size(self) -> int:
         return self._log.size
+
+    def set_hurry(self, hurry: bool) -> None:
+        """Trade some size for speed, while the source is ahead."""
+        self._log.packer.hurry = hurry
 
     def define(self, table: str, row_id: int, row: Definition) -> None:
         self.definitions.put(table, row_id, row)
@@ -183,9 +187,12 @@ class TraceWriter:
     def _write_zones(self, events: Array) -> None:
         chunk = zone_chunks.pack_chunk(events, self.nesting)
         self._prepare_frame([("sites", chunk.site_ids), ("tracks", chunk.track_ids)])
-        count = self.nesting.apply(events, self._rows)
+        count = 0
+        for start in range(0, len(events), len(self._rows)):
+            ended = self.nesting.apply(events[start : start + len(self._rows)], self._rows)
+            self._tally.add(self._rows[:ended])
+            count += ended
         self._log.append(framing.ZONES, chunk.parts, count, (chunk.first_ns, chunk.last_ns))
-        self._tally.add(self._rows[:count])
         self._zones_in_segment += count
 
     def _prepare_frame(

@@ -35,8 +35,8 @@ def open_zones_of(nesting: _kernels.Nesting) -> Array:
 
 def pack_chunk(events: Array, nesting: _kernels.Nesting) -> Chunk:
     """`nesting` is the state before the events, and is left as it is."""
-    needed = np.frombuffer(nesting.needed_by(events), zone_layout.OPEN_ZONE)
-    streams, sites, tracks, first_ns, last_ns = _kernels.encode_events(events)
+    streams, sites, entries, first_ns, last_ns = _kernels.encode_events(events)
+    needed = np.frombuffer(nesting.needed_by(entries), zone_layout.OPEN_ZONE)
     site_ids = np.frombuffer(sites, np.uint32)
     parts = pack_state(needed, nesting.next_zone_id())
     parts |= pack_records("sites", site_ids.view([("id", np.uint32)]))
@@ -46,7 +46,7 @@ def pack_chunk(events: Array, nesting: _kernels.Nesting) -> Chunk:
         first_ns,
         last_ns,
         np.concatenate([site_ids, needed["site_id"]]),
-        np.concatenate([np.frombuffer(tracks, np.uint32), needed["track_id"]]),
+        np.concatenate([np.frombuffer(entries, zone_layout.EVENT)["track_id"], needed["track_id"]]),
     )
 
 

@@ -5,7 +5,7 @@
 #include "../common/vector.h"
 #include "../common/zone_events.h"
 
-enum { FLAG_OPEN = 1, FLAG_RECURSIVE = 2 };
+enum { FLAG_OPEN = 1, FLAG_RECURSIVE = 2, FLAG_SUSPENDED = 4, FLAG_RESUMED = 8 };
 
 typedef struct {
     int64_t zone_id, parent_id; /* -1 for no parent */
@@ -13,7 +13,14 @@ typedef struct {
     uint32_t track_id, site_id, depth, flags;
 } ZoneRow;
 
-extern PyTypeObject NestingType, TallyType;
+/* What a timeline draws. For a zone: one stay on a track's stack, whose height there is the lane.
+ */
+typedef struct {
+    int64_t start_ns, end_ns, id;
+    uint32_t owner, lane, site_id, flags;
+} Slice;
+
+extern PyTypeObject CallPathsType, NestingType, OutlineType, TallyType;
 
 PyObject *pack_numbers(PyObject *module, PyObject *numbers);
 PyObject *encode_events(PyObject *module, PyObject *arguments);
@@ -25,6 +32,10 @@ HOT int64_t plus(int64_t left, int64_t right) {
 }
 HOT int64_t minus(int64_t left, int64_t right) {
     return (int64_t)((uint64_t)left - (uint64_t)right);
+}
+
+HOT int64_t clamp(int64_t value, int64_t most) {
+    return value < 0 ? 0 : value > most ? most : value;
 }
 
 HOT uint64_t zigzag(int64_t value) { return (uint64_t)value << 1 ^ (uint64_t)(value >> 63); }

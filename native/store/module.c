@@ -2,7 +2,11 @@
 #include "kernels.h"
 
 static int module_exec(PyObject *module) {
-    return PyModule_AddType(module, &NestingType) < 0 ? -1 : PyModule_AddType(module, &TallyType);
+    PyTypeObject *types[] = {&CallPathsType, &NestingType, &OutlineType, &TallyType};
+    for (size_t index = 0; index < Py_ARRAY_LENGTH(types); index++) {
+        if (PyModule_AddType(module, types[index]) < 0) return -1;
+    }
+    return 0;
 }
 
 static struct PyModuleDef definition = {

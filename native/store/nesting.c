@@ -94,10 +94,6 @@ HOT bool begin(Nesting *self, Track *track, const ZoneEvent *event) {
     return true;
 }
 
-HOT int64_t clamp(int64_t value, int64_t most) {
-    return value < 0 ? 0 : value > most ? most : value;
-}
-
 HOT OpenZone *end_slice(Track *track, int64_t time_ns) {
     OpenZone *zone = &track->stack.items[--track->stack.count];
     int64_t length = clamp(minus(time_ns, zone->slice_ns), INT64_MAX);
@@ -124,16 +120,34 @@ HOT ZoneRow finish(const OpenZone *zone, int64_t time_ns, bool abandoned) {
     };
 }
 
+HOT Slice top_slice(const Track *track, const ZoneEvent *event) {
+    const OpenZone *zone = vector_last(&track->stack);
+    uint32_t flags = (event->code == ZONE_ABANDON ? FLAG_OPEN : 0) |
+                     (event->code == ZONE_SUSPEND ? FLAG_SUSPENDED : 0) |
+                     (zone->slice_ns != zone->start_ns ? FLAG_RESUMED : 0);
+    return (Slice){zone->slice_ns,
+                   event->time_ns,
+                   zone->zone_id,
+                   event->track_id,
+                   (uint32_t)track->stack.count - 1,
+                   zone->site_id,
+                   flags};
+}
+
 /* A begin with its end right behind it, as most are, never needs the stack. */
-HOT ZoneRow finish_leaf(Nesting *self, Track *track, const ZoneEvent *event) {
-    OpenZone *parent = track->stack.count ? vector_last(&track->stack) : NULL;
+HOT void pass_leaf(Nesting *self, Track *track, const ZoneEvent *event) {
+    self->next_zone_id = plus(self->next_zone_id, 1);
+    if (!track->stack.count) return;
+    int64_t *child_ns = &vector_last(&track->stack)->child_ns;
+    *child_ns = plus(*child_ns, clamp(minus(event[1].time_ns, event->time_ns), INT64_MAX));
+}
+
+HOT ZoneRow leaf_row(const Nesting *self, const Track *track, const ZoneEvent *event) {
+    const OpenZone *parent = track->stack.count ? vector_last(&track->stack) : NULL;
     uint32_t site_id = event->code - ZONE_BEGIN;
-    int64_t zone_id = self->next_zone_id;
     int64_t dur_ns = clamp(minus(event[1].time_ns, event->time_ns), INT64_MAX);
-    self->next_zone_id = plus(zone_id, 1);
-    if (parent) parent->child_ns = plus(parent->child_ns, dur_ns);
     return (ZoneRow){
-        .zone_id = zone_id,
+        .zone_id = self->next_zone_id,
         .parent_id = parent ? parent->zone_id : -1,
         .start_ns = event->time_ns,
         .dur_ns = dur_ns,
@@ -160,9 +174,15 @@ static bool resume(Nesting *self, Track *track, const ZoneEvent *event, const ch
     return true;
 }
 
-/* Returns the number of rows, or -1 with an exception. */
-static Py_ssize_t replay(Nesting *self, const ZoneEvent *events, Py_ssize_t count, ZoneRow *rows) {
-    ZoneRow *row = rows;
+/* Where the next of each goes; NULL for what is not wanted. */
+typedef struct {
+    ZoneRow *row;
+    Slice *slice;
+} Output;
+
+HOT bool replay(Nesting *self, const ZoneEvent *events, Py_ssize_t count, Output *output) {
+    ZoneRow *row = output->row;
+    Slice *slice = output->slice;
     Track *track = NULL;
     uint32_t track_id = 0;
     const char *fault = NULL;
@@ -171,19 +191,31 @@ static Py_ssize_t replay(Nesting *self, const ZoneEvent *events, Py_ssize_t coun
         if (unlikely(!track || event->track_id != track_id)) {
             release_if_idle(self, track, track_id);
             track_id = event->track_id;
-            if (!(track = get_track(self, track_id))) return PyErr_NoMemory(), -1;
+            if (!(track = get_track(self, track_id))) return PyErr_NoMemory(), false;
         }
         if (event->code >= ZONE_BEGIN && event + 1 < events + count && event[1].code == ZONE_END &&
             event[1].track_id == track_id) {
-            *row++ = finish_leaf(self, track, event++);
+            if (slice) {
+                *slice++ = (Slice){event->time_ns,
+                                   event[1].time_ns,
+                                   self->next_zone_id,
+                                   track_id,
+                                   (uint32_t)track->stack.count,
+                                   event->code - ZONE_BEGIN,
+                                   0};
+            }
+            if (row) *row++ = leaf_row(self, track, event);
+            pass_leaf(self, track, event++);
         } else if (event->code >= ZONE_BEGIN) {
             fine = begin(self, track, event);
         } else if (likely(event->code <= ZONE_ABANDON && track->stack.count)) {
-            *row++ = finish(end_slice(track, event->time_ns), event->time_ns,
-                            event->code == ZONE_ABANDON);
+            if (slice) *slice++ = top_slice(track, event);
+            const OpenZone *zone = end_slice(track, event->time_ns);
+            if (row) *row++ = finish(zone, event->time_ns, event->code == ZONE_ABANDON);
         } else if (event->code == ZONE_RESUME) {
             fine = resume(self, track, event, &fault);
         } else if (event->code == ZONE_SUSPEND && track->stack.count) {
+            if (slice) *slice++ = top_slice(track, event);
             fine = park(self, end_slice(track, event->time_ns));
         } else {
             fault = "a zone ends that had not begun";
@@ -191,21 +223,31 @@ static Py_ssize_t replay(Nesting *self, const ZoneEvent *events, Py_ssize_t coun
         }
     }
     release_if_idle(self, track, track_id);
-    if (fine) return row - rows;
-    if (fault) return PyErr_SetString(PyExc_ValueError, fault), -1;
-    return PyErr_NoMemory(), -1;
+    *output = (Output){row, slice};
+    if (fault) return PyErr_SetString(PyExc_ValueError, fault), false;
+    return fine || PyErr_NoMemory();
+}
+
+static void *room_for(const Py_buffer *buffer, size_t size, Py_ssize_t count) {
+    Py_ssize_t room = item_count(buffer, size);
+    if (room > 0 && room < count) PyErr_SetString(PyExc_ValueError, "too little room");
+    return room > 0 ? buffer->buf : NULL;
 }
 
 static PyObject *nesting_apply(Nesting *self, PyObject *arguments) {
-    Py_buffer events, rows;
-    if (!PyArg_ParseTuple(arguments, "y*w*", &events, &rows)) return NULL;
-    Py_ssize_t count = item_count(&events, sizeof(ZoneEvent)),
-               room = item_count(&rows, sizeof(ZoneRow));
-    if (room >= 0 && room < count) PyErr_SetString(PyExc_ValueError, "too little room for rows");
-    if (!PyErr_Occurred()) count = replay(self, events.buf, count, rows.buf);
+    Py_buffer events, rows, slices;
+    if (!PyArg_ParseTuple(arguments, "y*w*w*", &events, &rows, &slices)) return NULL;
+    Py_ssize_t count = item_count(&events, sizeof(ZoneEvent));
+    const Output first = {room_for(&rows, sizeof(ZoneRow), count),
+                          room_for(&slices, sizeof(Slice), count)};
+    Output last = first;
+    bool fine = !PyErr_Occurred() && replay(self, events.buf, count, &last);
     PyBuffer_Release(&events);
     PyBuffer_Release(&rows);
-    return PyErr_Occurred() ? NULL : PyLong_FromSsize_t(count);
+    PyBuffer_Release(&slices);
+    return fine ? Py_BuildValue("nn", first.row ? last.row - first.row : 0,
+                                first.slice ? last.slice - first.slice : 0)
+                : NULL;
 }
 
 typedef VECTOR(OpenZone) OpenZones;

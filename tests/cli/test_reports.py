@@ -131,7 +131,7 @@ def test_an_expected_failure_is_one_line(made, arguments, words):
 
 
 def test_the_demo_has_threads_tasks_and_a_worker(work):
-    process = work.cli("demo", "--frames", "45", "-o", work.output)
+    process = work.cli("demo", "--no-view", "--frames", "45", "-o", work.output)
     assert (process.returncode, process.stdout, process.stderr) == (0, "", "")
     run = work.read()
     assert (run.counts["physics"], run.counts["render"], run.counts["autosave"], run.problems) == (

@@ -68,7 +68,7 @@ def test_status_line_then_summary(terminal):
     assert "events" in lines[23]
 
     session.type("\n")
-    text = "\n".join(session.wait_for("More: tickscope stats trace.tick"))
+    text = "\n".join(session.wait_for("tickscope stats trace.tick"))
     assert "tickscope recording" not in text
     assert "\nwork " in text
     assert session.screen.margins in (None, (0, 23))

@@ -1,4 +1,4 @@
-"""Record a small simulation with threads, tasks and a worker process."""
+"""Record a small simulation with threads, tasks and a worker process, and show it live."""
 
 import argparse
 import sys
@@ -11,12 +11,21 @@ from tickscope.model.options import make_options
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     run.add_output_arguments(parser)
     parser.add_argument(
-        "--frames", type=int, default=180, metavar="N", help="how many to simulate (default: 180)"
+        "--frames", type=int, default=900, metavar="N", help="how many to simulate (default: 900)"
     )
+    parser.add_argument("--no-view", action="store_true", help="only record it")
+    run.add_viewer_arguments(parser.add_argument)
 
 
 def main(arguments: argparse.Namespace) -> int:
     if arguments.frames < 1:
         raise OptionError("--frames must be 1 or more")
     command = [sys.executable, "-P", "-m", "tickscope.simulation", str(arguments.frames)]
-    return run.record(command, make_options(arguments.output, force=arguments.force))
+    options = make_options(
+        arguments.output,
+        force=arguments.force,
+        view=not arguments.no_view,
+        view_port=arguments.view_port,
+        no_browser=arguments.no_browser,
+    )
+    return run.record(command, options)

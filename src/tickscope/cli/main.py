@@ -7,13 +7,14 @@ import sys
 from typing import NoReturn
 
 from tickscope import __version__
-from tickscope.cli import demo, info, recover, run, stats, table
+from tickscope.cli import demo, info, recover, run, stats, table, view
 from tickscope.cli.output import say
 from tickscope.model.errors import OptionError, TickscopeError
 
 _COMMANDS = {
     "run": run,
     "demo": demo,
+    "view": view,
     "stats": stats,
     "info": info,
     "table": table,
@@ -48,7 +49,7 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
 def main() -> int:
     try:
         arguments = _parse(sys.argv[1:])
-        if sys.stdout is None and arguments.command in ("stats", "info", "table"):
+        if sys.stdout is None and arguments.command in ("view", "stats", "info", "table"):
             raise TickscopeError("standard output is closed, so there is nowhere to print")
         status: int = _COMMANDS[arguments.command].main(arguments)
         if sys.stdout is not None:

@@ -11,6 +11,7 @@ import os
 import shlex
 import shutil
 import sys
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import tickscope
@@ -36,9 +37,18 @@ def add_output_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-f", "--force", action="store_true", help="overwrite the output")
 
 
+def add_viewer_arguments(add: Callable[..., object]) -> None:
+    add("--view-port", type=int, default=0, metavar="N", help="the viewer's; default: any free one")
+    add("--no-browser", action="store_true", help="only print the viewer's URL")
+
+
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [options] SCRIPT | -m MODULE | -c CODE | -- COMMAND [arguments]"
     add_output_arguments(parser)
+
+    add = parser.add_argument_group("watching").add_argument
+    add("--view", action="store_true", help="show the program in the browser while it runs")
+    add_viewer_arguments(add)
 
     add = parser.add_argument_group("what to record").add_argument
     add(
@@ -154,6 +164,8 @@ def main(arguments: argparse.Namespace) -> int:
 def record(command: list[str], options: Options) -> int:
     collector = Collector.start(options)
     with Channel(collector.arena) as channel:
+        if options["view"]:
+            say(collector.show(options))
         try:
             supervisor = Supervisor(command, {**os.environ, SESSION_VARIABLE: collector.arena})
         except OSError as error:
@@ -187,7 +199,8 @@ def _watch(supervisor: Supervisor, collector: Collector, channel: Channel) -> tu
             collector.revive(channel)
             status_line.update()
             if (notice := channel.read_notice()) != told:
-                say(told := notice)
+                for line in (told := notice).splitlines():
+                    say(line)
     return status, told
 
 
@@ -212,4 +225,5 @@ def _summarise(path: str) -> None:
     if all(zone["kind"] in ("gc", "import") for zone in stats["zones"]):
         report.line("No function has a zone. Try --auto, or mark some with @tickscope.zone.", "dim")
     else:
-        report.line(f"More: tickscope stats {shlex.quote(path)}", "dim")
+        quoted = shlex.quote(path)
+        report.line(f"More: tickscope view {quoted}, or tickscope stats {quoted}", "dim")

@@ -10,6 +10,7 @@ from tickscope.collector import _drain
 from tickscope.collector.marks import Marks
 from tickscope.collector.processes import Processes, describe
 from tickscope.collector.sites import Sites
+from tickscope.collector.sources import Sources
 from tickscope.collector.timebase import Timebase
 from tickscope.model.channel import Channel
 from tickscope.model.problems import PROBLEMS
@@ -31,7 +32,8 @@ class Intake:
         self._writer = writer
         self.drain = _drain.Drain(channel.descriptor, self, options["min_duration_ns"])
         self._timebase = Timebase(self.drain, channel)
-        self._sites = Sites(writer, options["journal"])
+        self.sources = Sources(writer, options)
+        self._sites = Sites(writer, options["journal"], self.sources)
         self._marks = Marks(self.drain, writer)
         self._inherited: dict[int, list[int]] = {}
         self._settled_ns = -1
@@ -49,6 +51,7 @@ class Intake:
 
     def continue_from(self, reader: TraceReader) -> None:
         """Take over from a collector that died."""
+        self.sources.continue_from(reader)
         for binding in self._sites.replay():
             self.drain.bind_site(*binding)
         self._marks.continue_from(reader)
@@ -144,6 +147,8 @@ class Intake:
                 notes = self._writer.definitions.rows["notes"].values()
                 if len(notes) < _MOST_APP_INFO and ("app_info", text) not in notes:
                     self._writer.note("app_info", text)
+            case ["source", str(path), str(text)]:
+                self.sources.give(path, text)
             case ["found", str(name)]:
                 self.unfound_zones.discard(name)
             case ["problem", str(kind), str(detail)] if kind in PROBLEMS:

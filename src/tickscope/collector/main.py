@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 import contextlib
 import gc
 import itertools
@@ -17,7 +16,8 @@ from typing import TYPE_CHECKING, NoReturn
 from tickscope.collector import arena, system, timebase
 from tickscope.collector.recording import Recording
 from tickscope.model import channel as states
-from tickscope.model.channel import CLOCKS, COLLECTOR_VARIABLE, Channel
+from tickscope.model import helpers
+from tickscope.model.channel import CLOCKS, Channel
 from tickscope.model.errors import OutputExistsError, RecordingError, TickscopeError
 from tickscope.store.log import StoppedError
 from tickscope.store.reader import TraceReader
@@ -128,32 +128,19 @@ def _take_over(arena_path: str, output: str) -> tuple[Channel, Options, TraceWri
     return channel, options, writer, recording
 
 
-def _reply(*fields: str) -> None:
-    line = " ".join(os.fsencode(field).hex() for field in fields)
-    with contextlib.suppress(OSError):
-        os.write(1, f"\n{line}\0".encode())
-    nowhere = os.open(os.devnull, os.O_WRONLY)
-    os.dup2(nowhere, 1)
-    os.dup2(nowhere, 2)
-
-
 def main() -> NoReturn:
-    # A pipe or a lock of the program's must not stay open because of us.
-    soft_limit, hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
-    os.closerange(3, min(max(soft_limit, 1024), 1 << 20))
+    request = helpers.take_request()
+    _, hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
     with contextlib.suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (hard_limit, hard_limit))
-    os.chdir("/")
     # With many sites, full collections would stall the drain for long enough to lose events.
     gc.set_threshold(50_000, 50, 1000)
-    request = ast.literal_eval(os.environ[COLLECTOR_VARIABLE])
     try:
         channel, options, writer, recording = (
             _take_over(*request) if isinstance(request, tuple) else _begin(request)
         )
     except TickscopeError as error:
-        _reply(type(error).__name__, str(error))
-        os._exit(1)
+        helpers.refuse(error)
 
     # A service manager signals every process of a unit. The program's own end is what counts.
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
@@ -164,7 +151,7 @@ def main() -> NoReturn:
     channel["heartbeat_ns"] = time.clock_gettime_ns(time.CLOCK_MONOTONIC)
     try:
         with system.lock_shared(options["output"]):
-            _reply("ready", channel.path, options["output"])
+            helpers.reply(channel.path, options["output"])
             recording.run()
     except Exception as error:
         channel["state"] = states.STOPPED

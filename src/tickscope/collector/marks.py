@@ -6,7 +6,7 @@ import numpy as np
 
 from tickscope.collector import _drain
 from tickscope.model.tables import STORED, VALUE_TYPES, Section, Site, Track
-from tickscope.store.columns import Array, Texts
+from tickscope.store.columns import Array, Texts, pick
 from tickscope.store.reader import TraceReader
 from tickscope.store.writer import TraceWriter
 
@@ -20,10 +20,6 @@ _OPAQUE = np.dtype((np.void, _MARK.itemsize))  # NumPy copies structured arrays 
 _FRAME, _PLOT, _MESSAGE, _OPEN, _CLOSE = range(5)
 _ATTRIBUTES, _MESSAGES, _PLOTS, _OTHERS = range(4)
 _FRAME_COLUMNS = STORED["frames"].columns.split()
-
-
-def _pick(marks: Array, rows: Array) -> Array:
-    return marks.view(_OPAQUE)[rows].view(_MARK)
 
 
 def _runs(column: Array) -> tuple[Array, Array]:
@@ -106,16 +102,16 @@ class Marks:
         is_due = marks["time_ns"] <= settled_ns
         if only_process is not None:
             is_due &= processes == only_process
-        if len(rest := _pick(marks, ~is_due)):
+        if len(rest := pick(marks, ~is_due)):
             self._waiting.insert(0, (int(rest["time_ns"].min()), rest))
         order = np.flatnonzero(is_due)[np.argsort(marks["time_ns"][is_due], kind="stable")]
-        due, processes = _pick(marks, order), processes[order]
+        due, processes = pick(marks, order), processes[order]
 
         is_frame = due["type"] == _FRAME
         sets = processes << 32 | due["site_id"]
         for key in set(_runs(sets[is_frame])[0].tolist()):
             self._add_frames(key >> 32, key & 0xFFFFFFFF, due["time_ns"][is_frame & (sets == key)])
-        intervals = _pick(due, ~is_frame)[["type", "site_id", "bits", "time_ns"]].tolist()
+        intervals = pick(due, ~is_frame)[["type", "site_id", "bits", "time_ns"]].tolist()
         for process_id, mark in zip(processes[~is_frame].tolist(), intervals, strict=True):
             self._add_interval_mark(process_id, *mark)
         self._write_frames()

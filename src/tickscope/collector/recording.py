@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from tickscope.model.options import Options
 
 _SAVE_SECONDS = 0.25
+_WATCHED_SAVE_SECONDS = 0.04  # while a viewer follows the newest events
+_SOURCE_SECONDS = 0.002
 _STATUS_SECONDS = 0.05
 _GRACE_SECONDS = 1.0  # for descendants to end after the program has
 _SIGNAL_SECONDS = 10.0  # for the program to shut down after the same signal
@@ -39,7 +41,8 @@ class Recording:
         self._owner = system.ExitWatch(options["owner_pid"])
         self._root: system.ExitWatch | None = None
         self._most_held = min(256, os.fstat(channel.descriptor).st_size // BLOCK_BYTES // 8)
-        self._save_due = self._status_due = 0.0
+        self._saved_at = self._status_due = 0.0
+        self._save_seconds = _SAVE_SECONDS
         self._passes_behind = 0
         self._grace_ends: float | None = None
         self._last_moment: float | None = None
@@ -49,6 +52,8 @@ class Recording:
             while not self._is_over():
                 self._step()
             self._finish()
+            if self._channel["viewer_stop"]:
+                self.wait_for_owner()
         except StoppedError as error:
             self._channel["state"] = states.STOPPED
             self._writer.abort(error.reason, error.detail)
@@ -76,6 +81,8 @@ class Recording:
         self._passes_behind = 0 if caught_up else self._passes_behind + 1
         self._writer.set_hurry(self._passes_behind > _PASSES_BEFORE_HURRY)
         self._save_if_due()
+        if caught_up:
+            self.intake.sources.copy(_SOURCE_SECONDS)
         busy = self.intake.event_count - events_before > 1000
         # Not caught up and nothing read: a stream waits for another's record.
         pause = (
@@ -94,15 +101,17 @@ class Recording:
         if (
             is_full
             or held >= self._most_held
-            or now >= self._save_due
+            or now >= self._saved_at + self._save_seconds
             or (held and self._channel["full"])
         ):
-            self._save_due = now + _SAVE_SECONDS
+            self._saved_at = now
             self.intake.save()
 
     def _exchange_status(self) -> None:
         channel = self._channel
-        channel["heartbeat_ns"] = time.clock_gettime_ns(time.CLOCK_MONOTONIC)
+        channel["heartbeat_ns"] = now_ns = time.clock_gettime_ns(time.CLOCK_MONOTONIC)
+        is_watched = now_ns < channel["watched_until_ns"]
+        self._save_seconds = _WATCHED_SAVE_SECONDS if is_watched else _SAVE_SECONDS
         channel["event_count"] = self.intake.event_count
         channel["file_bytes"] = self._writer.size
         channel["process_count"] = len(self._processes.rows)
@@ -114,7 +123,7 @@ class Recording:
 
     def _is_over(self) -> bool:
         request = self._channel["stop_request"]
-        if request == states.STOP_NOW or self._is_told_to_end():
+        if request == states.STOP_NOW or self._channel["viewer_stop"] or self._is_told_to_end():
             return True
         if "children" not in self._options["disabled"] and not request:
             self._strays.look(self._root.pid if self._root else None, self._processes.latest_by_pid)
@@ -159,6 +168,7 @@ class Recording:
             self._processes.end(process_id, end_ns)
             self.intake.retire(process_id, forced=True)
         self.intake.save()
+        self.intake.sources.copy(_LAST_READ_SECONDS)
         self._report_outcome()
         self._exchange_status()
         self._writer.close(
@@ -207,4 +217,6 @@ class Recording:
             for row in self._writer.definitions.rows["problems"].values()
             if row.kind in loud
         ]
+        if self._channel["viewer_stop"]:
+            lines.append("the recording was stopped from the viewer")
         self._channel.write_notice("\n".join(lines))

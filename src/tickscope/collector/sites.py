@@ -6,6 +6,7 @@ import os
 from collections.abc import Hashable, Iterator
 from typing import Any
 
+from tickscope.collector.sources import Sources
 from tickscope.model.channel import SITE_KINDS
 from tickscope.model.options import LEVELS
 from tickscope.model.tables import Site
@@ -30,8 +31,8 @@ def _restyle(plot: Site, options: int) -> Site:
 class Sites:
     """A journal of the definitions lets a later collector rebuild this table, with the same ids."""
 
-    def __init__(self, writer: TraceWriter, journal: str) -> None:
-        self._writer, self._journal = writer, journal
+    def __init__(self, writer: TraceWriter, journal: str, sources: Sources) -> None:
+        self._writer, self._journal, self._sources = writer, journal, sources
         self._ids: dict[Hashable, int] = {}
         self._unsaved: list[tuple[int, list[Any]]] = []
         self.rows: dict[int, Site] = writer.definitions.rows["sites"]
@@ -81,6 +82,7 @@ class Sites:
         if (site_id := self._ids.get(row)) is None:
             site_id = self._ids[row] = len(self._ids) + 1
             self._writer.define("sites", site_id, row)
+            self._sources.want(row.file)
         if (
             kind == "plot"
             and (styled := _restyle(self.rows[site_id], options)) != self.rows[site_id]

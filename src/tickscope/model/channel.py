@@ -14,7 +14,6 @@ if TYPE_CHECKING:
     from tickscope.model.options import Options
 
 SESSION_VARIABLE = "TICKSCOPE_SESSION"
-COLLECTOR_VARIABLE = "TICKSCOPE_COLLECTOR"
 
 MAGIC = int.from_bytes(b"TIKAREN1", "little")
 BLOCK_BYTES = 4096
@@ -24,6 +23,7 @@ HEADER_FIELDS = (
     "heartbeat_ns", "stop_request", "root_pid", "root_status", "event_count", "file_bytes",
     "process_count", "options_length", "notice_length", "full", "next_process", "next_stream",
     "next_site", "dropped_zones", "dropped_events", "bad_values", "cut_texts", "waited_ns",
+    "watched_until_ns", "viewer_stop",
 )  # fmt: skip
 
 SITE_KINDS = (
@@ -40,6 +40,7 @@ STOP_NOW, STOP_AFTER_EXIT = 1, 2
 
 _NOTICE_AT, _NOTICE_BYTES = 1024, 3072
 _OPTIONS_AT, OPTIONS_BYTES = 4096, 44 * 1024
+_CLAIMED_AT, _FIRST_BLOCK = 48 * 1024, 16
 _OFFSETS = {name: 8 * index for index, name in enumerate(HEADER_FIELDS)}
 
 
@@ -61,6 +62,11 @@ class Channel:
 
     def __setitem__(self, field: str, value: int) -> None:
         os.pwrite(self.descriptor, value.to_bytes(8, sys.byteorder), _OFFSETS[field])
+
+    def share_in_use(self) -> float:
+        blocks = os.fstat(self.descriptor).st_size // BLOCK_BYTES
+        claimed = int.from_bytes(os.pread(self.descriptor, blocks // 8, _CLAIMED_AT), "little")
+        return (claimed >> _FIRST_BLOCK).bit_count() / max(blocks - _FIRST_BLOCK, 1)
 
     def read_options(self) -> Options:
         length = min(self["options_length"], OPTIONS_BYTES)

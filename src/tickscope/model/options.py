@@ -31,6 +31,9 @@ if TYPE_CHECKING:
         max_size: int | str | None
         buffer_size: int | str | None
         wait: bool
+        view: bool
+        view_port: int
+        no_browser: bool
 
     class Options(TypedDict):
         output: str
@@ -48,13 +51,16 @@ if TYPE_CHECKING:
         max_size: int
         buffer_size: int
         wait: bool
+        view: bool
+        view_port: int
+        no_browser: bool
         clock: str
         owner_pid: int
         journal: str
 
 
 LEVELS = ("trace", "debug", "info", "warning", "error", "fatal", "off")
-SOURCES = ("auto", "children", "gc", "imports", "thread-names")
+SOURCES = ("auto", "children", "gc", "imports", "source", "thread-names")
 DEFAULT_OUTPUT = "trace.tick"
 SMALLEST_TRACE = 32_000
 SMALLEST_BUFFER, LARGEST_BUFFER = 256 * 1024, 256 * 1024 * 1024
@@ -128,7 +134,12 @@ def make_options(
     max_size: int | str | None = None,
     buffer_size: int | str | None = None,
     wait: bool = False,
+    view: bool = False,
+    view_port: int = 0,
+    no_browser: bool = False,
 ) -> Options:
+    if not (isinstance(view_port, int) and 0 <= view_port < 65536):
+        raise OptionError(f"the viewer's port must be from 0 to 65535, not {view_port!r}")
     if max_depth is not None and not (isinstance(max_depth, int) and 0 < max_depth < 2**31):
         raise OptionError(f"the maximum depth must be from 1 to 2,147,483,647, not {max_depth!r}")
     clock = os.environ.get("TICKSCOPE_CLOCK", "")
@@ -161,6 +172,9 @@ def make_options(
         "max_size": _size(max_size, "the maximum size", SMALLEST_TRACE),
         "buffer_size": _size(buffer_size, "the buffer size", SMALLEST_BUFFER, LARGEST_BUFFER),
         "wait": bool(wait),
+        "view": bool(view or view_port),
+        "view_port": int(view_port),
+        "no_browser": bool(no_browser),
         "clock": clock,
         "owner_pid": os.getpid(),
         "journal": "",

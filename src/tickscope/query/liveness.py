@@ -1,6 +1,8 @@
 """Whether an unfinished trace is still being written, as far as this machine can tell."""
 
+import contextlib
 import os
+import stat
 import time
 from pathlib import Path
 
@@ -11,19 +13,34 @@ _FINISHING_SECONDS = 3.0
 
 def _is_running(pid: object) -> bool:
     try:
-        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[0] != b"Z"
+        return (
+            type(pid) is int
+            and Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[0] != b"Z"
+        )
     except (OSError, IndexError, ValueError):
         return False
 
 
-def is_being_written(reader: TraceReader) -> bool:
+def _held_by_collector(reader: TraceReader) -> list[str]:
+    """The files that the process named in the trace has open, if it is writing this trace."""
     collector = dict(reader.definitions["notes"].values()).get("collector_pid")
-    try:
-        descriptors = list(Path(f"/proc/{collector}/fd").iterdir())
-    except (OSError, ValueError):
-        return False
-    target = os.path.realpath(reader.path)
-    return any(os.path.realpath(descriptor) == target for descriptor in descriptors)
+    held, is_writer = [], False
+    with contextlib.suppress(OSError):
+        for descriptor in Path(f"/proc/{collector}/fd").iterdir() if type(collector) is int else ():
+            with contextlib.suppress(OSError):
+                held.append(os.readlink(descriptor))
+                can_write = descriptor.lstat().st_mode & stat.S_IWUSR
+                is_writer |= bool(can_write) and reader.is_same_file(descriptor.stat())
+    return held if is_writer else []
+
+
+def is_being_written(reader: TraceReader) -> bool:
+    return bool(_held_by_collector(reader))
+
+
+def find_arena(reader: TraceReader) -> str | None:
+    """The system says where it is, since a trace could name any file."""
+    return next((path for path in _held_by_collector(reader) if path.endswith(".arena")), None)
 
 
 def open_settled(path: str) -> TraceReader:

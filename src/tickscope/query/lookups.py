@@ -1,14 +1,16 @@
 """From ids to what they stand for: definitions, and facts that arrived after their row."""
 
-from collections.abc import Iterator, Mapping
-from functools import cache, cached_property, lru_cache
-from typing import Any
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from functools import cache, lru_cache, partial
+from typing import Any, TypeVar
 
 import numpy as np
 
-from tickscope.model.tables import DEFINITIONS, STORED
+from tickscope.model.tables import DEFINITIONS, STORED, Site
 from tickscope.store.columns import Array, Columns, take
 from tickscope.store.reader import TraceReader
+
+_T = TypeVar("_T")
 
 
 def objects(values: list[Any]) -> Array:
@@ -57,21 +59,28 @@ class LateFacts:
 
     def __init__(self, reader: TraceReader, table: str) -> None:
         self._key = STORED[table].key
-        frames = reader.frames(STORED[table].tag)
-        self._lows = np.array([frame.low for frame in frames], np.int64)
-        self._highs = np.array([frame.high for frame in frames], np.int64)
-        self._load = lru_cache(16)(lambda index: reader.rows(table, frames[index]))
+        frames = self._frames = reader.frames(STORED[table].tag)
+        self._bounds = np.empty((0, 2), np.int64)
+        self._load = lru_cache(32)(lambda index: reader.rows(table, frames[index]))
+
+    def _chunks_with(self, sorted_ids: Array) -> list[int]:
+        if new := self._frames[len(self._bounds) :]:
+            self._bounds = np.vstack([self._bounds, [(frame.low, frame.high) for frame in new]])
+        lows, highs = self._bounds.T
+        overlaps = np.searchsorted(sorted_ids, lows) < np.searchsorted(sorted_ids, highs, "right")
+        return np.flatnonzero(overlaps).tolist()
+
+    def count_chunks(self, row_ids: Array) -> int:
+        """How many `find` would read."""
+        return len(self._chunks_with(np.sort(row_ids))) if self._frames else 0
 
     def find(self, row_ids: Array) -> Iterator[tuple[Array, Columns]]:
         """Yields facts in the order written, with the place of each one's id in `row_ids`."""
-        if not len(self._lows) or not len(row_ids):
+        if not self._frames or not len(row_ids):
             return
         order = np.argsort(row_ids)
         wanted = row_ids[order]
-        overlaps = np.searchsorted(wanted, self._lows) < np.searchsorted(
-            wanted, self._highs, "right"
-        )
-        for index in np.flatnonzero(overlaps).tolist():
+        for index in self._chunks_with(wanted):
             facts = self._load(index)
             places = np.minimum(np.searchsorted(wanted, facts[self._key]), len(wanted) - 1)
             matches = np.flatnonzero(wanted[places] == facts[self._key])
@@ -85,16 +94,59 @@ class LateFacts:
         return columns
 
 
+def _first_alike(sites: Mapping[int, Site]) -> Array:
+    firsts: dict[Hashable, int] = {}
+    rows = sorted(sites.items())
+    return np.array([*(firsts.setdefault((s.name, s.file, s.line), key) for key, s in rows), 0])
+
+
+_LOOKUP_MAKERS = {table: partial(Lookup, table) for table in DEFINITIONS}
+
+
 class Lookups:
     def __init__(self, reader: TraceReader) -> None:
         self.reader = reader
-        self.table = cache(lambda table: Lookup(table, reader.definitions[table]))
+        self._derived: dict[Hashable, tuple[int, Any]] = {}
         self.late = cache(lambda table: LateFacts(reader, table))
         self._stack = lru_cache(1 << 16)(self._functions)
 
-    @cached_property
+    def derived(self, table: str, make: Callable[[Any], _T]) -> _T:
+        """What `make` gives for a table of definitions, made again only when that changes."""
+        rows = self.reader.definitions[table]
+        version = self.reader.changes[table]
+        if self._derived.get(make, (-1,))[0] != version:
+            self._derived[make] = (version, make(rows))
+        made: _T = self._derived[make][1]
+        return made
+
+    def table(self, table: str) -> Lookup:
+        return self.derived(table, _LOOKUP_MAKERS[table])
+
+    @property
     def sites(self) -> Lookup:
         return self.table("sites")
+
+    def first_alike(self, site_ids: Array) -> Array:
+        """Sites with one name, file and line count as one, which goes by the lowest id."""
+        firsts: Array = self.derived("sites", _first_alike)[self.sites.places(site_ids)]
+        return firsts
+
+    def all_alike(self, site_id: int) -> Array:
+        firsts = self.derived("sites", _first_alike)[:-1]
+        alike: Array = self.sites.ids[firsts == self.first_alike(np.array([site_id]))[0]]
+        return alike
+
+    def describe_sites(self, site_ids: Array) -> dict[int, dict[str, Any]]:
+        distinct = np.unique(site_ids)
+        places, firsts = self.sites.places(distinct).tolist(), self.first_alike(distinct).tolist()
+        rows, fields = (
+            self.sites.rows,
+            ("name", "function", "file", "line", "kind", "level", "color"),
+        )
+        return {
+            site_id: {"id": first, **{name: getattr(rows[place], name) for name in fields}}
+            for site_id, place, first in zip(distinct.tolist(), places, firsts, strict=True)
+        }
 
     def of_processes(self, process_ids: Array) -> dict[str, Array]:
         return {"process_id": process_ids, **self.table("processes").get(process_ids, pid="pid")}

@@ -25,34 +25,57 @@ def _values(attributes: Columns) -> Array:
     return values
 
 
-def _annotate(lookups: Lookups, zones: Batch) -> None:
-    """Fill in what was said about each zone. Texts add up; of the rest, the last wins."""
-    lines: dict[int, list[str]] = {}
-    for places, attributes in lookups.late("attributes").find(zones["zone_id"]):
+def _facts(lookups: Lookups, zone_ids: Array, kind: str) -> Iterator[tuple[Array, Array, Columns]]:
+    """The places of the zones, the keys, and the stored attributes whose keys are of one kind."""
+    for places, attributes in lookups.late("attributes").find(zone_ids):
         keys = lookups.sites.get(attributes["site_id"], kind="kind", name="name")
-        values, is_builtin = _values(attributes), keys["kind"] == "builtin_key"
-        for key in ("label", "value", "color", "stack_id"):
-            rows = is_builtin & (keys["name"] == key)
-            zones[key][places[rows]] = values[rows]
-        rows = is_builtin & (keys["name"] == "text")
-        for place, line in zip(places[rows].tolist(), values[rows], strict=True):
-            lines.setdefault(place, []).append(str(line))
-    zones["text"][list(lines)] = objects(["\n".join(texts) for texts in lines.values()])
+        rows = np.flatnonzero(keys["kind"] == kind)
+        yield places[rows], keys["name"][rows], take(attributes, rows)
 
 
-def _zones(lookups: Lookups, rows: Array) -> Batch:
+def annotations(lookups: Lookups, zone_ids: Array, keys: tuple[str, ...]) -> Batch:
+    """What was said about each zone. Texts add up; of the rest, the last wins."""
+    said = {key: np.full(len(zone_ids), None, object) for key in keys}
+    lines: dict[int, list[str]] = {}
+    for places, names, attributes in _facts(lookups, zone_ids, "builtin_key"):
+        for key in keys:
+            rows = np.flatnonzero(names == key)
+            said[key][places[rows]] = values = _values(take(attributes, rows))
+            for place, line in (
+                zip(places[rows].tolist(), values, strict=True) if key == "text" else ()
+            ):
+                lines.setdefault(place, []).append(str(line))
+    if lines:
+        said["text"][list(lines)] = objects(["\n".join(texts) for texts in lines.values()])
+    return said
+
+
+def attribute_values(lookups: Lookups, zone_ids: Array, key: str) -> Array:
+    values = np.full(len(zone_ids), None, object)
+    for places, names, attributes in _facts(lookups, zone_ids, "key"):
+        rows = np.flatnonzero(names == key)
+        values[places[rows]] = _values(take(attributes, rows))
+    return values
+
+
+def attributes_of(lookups: Lookups, zone_id: int) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for _, names, attributes in _facts(lookups, np.array([zone_id]), "key"):
+        found.update(zip(names, _values(attributes), strict=True))
+    return found
+
+
+def zones(lookups: Lookups, rows: Array) -> Batch:
     numbers = ("zone_id", "depth", "start_ns", "dur_ns", "self_ns", "run_ns")
     from_site = ("name", "function", "file", "line", "kind", "level", "color")
-    zones = {name: rows[name].astype(np.int64) for name in numbers}
-    zones |= lookups.sites.get(rows["site_id"], **{name: name for name in from_site})
-    zones |= lookups.of_tracks(rows["track_id"])
-    zones |= {
-        name: np.full(len(rows), None, object) for name in ("label", "text", "value", "stack_id")
-    }
-    zones["parent_id"] = nullable(rows["parent_id"], rows["parent_id"] < 0)
-    zones["open"] = rows["flags"] & zone_layout.FLAG_OPEN != 0
-    _annotate(lookups, zones)
-    return zones
+    batch = {name: rows[name].astype(np.int64) for name in numbers}
+    batch |= lookups.sites.get(rows["site_id"], **{name: name for name in from_site})
+    batch |= lookups.of_tracks(rows["track_id"])
+    batch["parent_id"] = nullable(rows["parent_id"], rows["parent_id"] < 0)
+    batch["open"] = rows["flags"] & zone_layout.FLAG_OPEN != 0
+    said = annotations(lookups, batch["zone_id"], ("label", "text", "value", "color", "stack_id"))
+    said["color"] = np.where(np.equal(said["color"], np.array(None)), batch["color"], said["color"])
+    return batch | said
 
 
 def _frames(lookups: Lookups, stored: Columns) -> Batch:
@@ -167,8 +190,8 @@ def sources(lookups: Lookups, table: str) -> Iterator[Source]:
     reader = lookups.reader
     if table == "zones":
         for frame in reader.frames(framing.ZONES):
-            yield _bind(lambda chunk: _zones(lookups, reader.zone_rows(chunk)), frame)
-        yield lambda: _zones(lookups, reader.unended_zones)
+            yield _bind(lambda chunk: zones(lookups, reader.zone_rows(chunk)), frame)
+        yield lambda: zones(lookups, reader.unended_zones)
     elif table in _EXTRAS:
         for frame in reader.frames(STORED[table].tag):
             yield _bind(_events, lookups, table, frame)

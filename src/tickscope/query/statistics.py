@@ -12,7 +12,7 @@ from tickscope.query import percentiles
 from tickscope.query.lookups import Lookups
 from tickscope.query.table import Progress
 from tickscope.store import _kernels, framing, zone_layout
-from tickscope.store.columns import Array
+from tickscope.store.columns import Array, Columns, pick
 from tickscope.store.framing import Frame
 from tickscope.store.reader import TraceReader
 from tickscope.store.summaries import Summary
@@ -35,33 +35,38 @@ class Selection:
     track: str | None = None
     start_ns: int = -(2**63)
     end_ns: int = 2**63 - 1
+    track_ids: frozenset[int] = frozenset()  # all, if empty
 
     def contains(self, start_ns: Any, end_ns: Any) -> Any:
         return (start_ns >= self.start_ns) & (end_ns <= self.end_ns)
+
+    def has_tracks(self, track_ids: Array) -> Array:
+        if not self.track_ids:
+            return np.ones(len(track_ids), bool)
+        return np.isin(track_ids, list(self.track_ids))
+
+    def has_zones(self, rows: Array) -> Array:
+        in_range: Array = self.contains(rows["start_ns"], rows["start_ns"] + rows["dur_ns"])
+        return in_range & self.has_tracks(rows["track_id"])
 
     def overlaps(self, frame: Frame) -> bool:
         return frame.high >= self.start_ns and frame.low <= self.end_ns
 
 
+def sites_named(lookups: Lookups, pattern: str | None) -> Array:
+    """Which match, by their place in the table."""
+    if pattern is None:
+        return np.ones(len(lookups.sites.rows), bool)
+    return np.array([_matches(pattern, site.name) for site in lookups.sites.rows])
+
+
 class _Grouping:
-    """Sites with one name, file and line are one group, on all the selected tracks."""
+    """Sites that are alike are one group, on all the selected tracks."""
 
     def __init__(self, lookups: Lookups, selection: Selection) -> None:
-        self._selection, self._sites, self._tracks = (
-            selection,
-            lookups.sites,
-            lookups.table("tracks"),
-        )
-        firsts: dict[object, int] = {}
-        self._group_of = np.array(
-            [
-                firsts.setdefault((site.name, site.file, site.line), place)
-                for place, site in enumerate(self._sites.rows)
-            ]
-        )
-        self._wanted_sites = np.array(
-            [_matches(selection.name, site.name) for site in self._sites.rows]
-        )
+        self._selection, self._lookups = selection, lookups
+        self._sites, self._tracks = lookups.sites, lookups.table("tracks")
+        self._wanted_sites = sites_named(lookups, selection.name)
         names = [track.name for track in self._tracks.rows]
         # "worker-1" should not bring in "worker-10".
         is_exact = selection.track in names
@@ -79,21 +84,19 @@ class _Grouping:
             self._wanted_sites[places]
             & self._wanted_tracks[self._tracks.places(records["track_id"])]
         )
-        records["site_id"], records["track_id"] = self._group_of[places], 0
+        records["site_id"], records["track_id"] = self._lookups.first_alike(records["site_id"]), 0
         return wanted
 
     def select(self, rows: Array) -> Array:
         rows = rows.copy()
-        in_range = self._selection.contains(rows["start_ns"], rows["start_ns"] + rows["dur_ns"])
-        selected: Array = rows[self.regroup(rows) & in_range]
-        return selected
+        return pick(rows, self._selection.has_zones(rows) & self.regroup(rows))
 
 
 def _is_whole(frames: list[Frame]) -> bool:
     return any(frame.tag == framing.OPEN_ZONES for frame in frames)
 
 
-def _plan(reader: TraceReader, selection: Selection, use: Callable[[Summary], None]) -> list[Frame]:
+def plan(reader: TraceReader, selection: Selection, use: Callable[[Summary], None]) -> list[Frame]:
     """Uses the widest summaries that fit. Returns the chunks that they leave to be read."""
     chunks, covered_from = [], max(reader.segments, default=0) + 1
     whole = {number for number, frames in reader.segments.items() if _is_whole(frames)}
@@ -122,7 +125,7 @@ def _plan(reader: TraceReader, selection: Selection, use: Callable[[Summary], No
     return chunks
 
 
-def _figures(summary: Summary, found: dict[int, Array]) -> Iterator[Row]:
+def figures(summary: Summary, found: dict[int, Array]) -> dict[str, Array]:
     groups = summary.groups
     counts = np.maximum(groups["count"], 1)
     sums = ("count", "total_ns", "self_ns", "run_ns", "nonrecursive_ns", "min_ns", "max_ns")
@@ -131,8 +134,12 @@ def _figures(summary: Summary, found: dict[int, Array]) -> Iterator[Row]:
     columns["std_ns"] = np.sqrt(np.nan_to_num(np.maximum(groups["squares"], 0)) / counts)
     columns |= {f"p{percent}_ns": values for percent, values in found.items()}
     columns["open"] = groups["open_count"]
-    for values in zip(*(column.tolist() for column in columns.values()), strict=True):
-        yield dict(zip(columns, values, strict=True))
+    return columns
+
+
+def as_rows(columns: Columns) -> list[Row]:
+    values = zip(*(column.tolist() for column in columns.values()), strict=True)
+    return [dict(zip(columns, row, strict=True)) for row in values]
 
 
 def zone_statistics(
@@ -149,25 +156,17 @@ def zone_statistics(
             yield grouping.select(reader.zone_rows(frame))
         yield grouping.select(reader.unended_zones)
 
-    for rows in selected(_plan(reader, selection, use)):
+    for rows in selected(plan(reader, selection, use)):
         tally.add(rows)
     summary = Summary.of(tally)
     chunks = [
         frame for frame in reader.frames(framing.ZONES) if exact and selection.overlaps(frame)
     ]
     found = percentiles.exact(summary, selected(chunks)) if exact else percentiles.estimate(summary)
-    sites = [lookups.sites.rows[place] for place in summary.groups["site_id"].tolist()]
-    zones = [
-        {
-            "name": site.name,
-            "file": site.file,
-            "line": site.line,
-            "function": site.function,
-            "kind": site.kind,
-            **figures,
-        }
-        for site, figures in zip(sites, _figures(summary, found), strict=True)
-    ]
+    fields = {name: name for name in ("name", "file", "line", "function", "kind")}
+    zones = as_rows(
+        lookups.sites.get(summary.groups["site_id"], **fields) | figures(summary, found)
+    )
     return sorted(zones, key=lambda zone: (-zone["self_ns"], zone["name"]))
 
 
@@ -197,14 +196,12 @@ def frame_statistics(lookups: Lookups, selection: Selection, exact: bool) -> lis
     found = percentiles.exact(summary, as_zone_rows()) if exact else percentiles.estimate(summary)
     keys = np.array(list(sets), np.int64)[summary.groups["site_id"]]
     names = lookups.sites.get(keys & 0xFFFFFFFF, name="name")["name"]
-    pids = lookups.of_processes(keys >> 32)["pid"].tolist()
-    only_for_zones = ("self_ns", "run_ns", "nonrecursive_ns")
-    frames = [
-        {
-            "set": name,
-            "pid": pid,
-            **{key: value for key, value in figures.items() if key not in only_for_zones},
-        }
-        for name, pid, figures in zip(names, pids, _figures(summary, found), strict=True)
-    ]
+    columns = {
+        "set": names,
+        "pid": lookups.of_processes(keys >> 32)["pid"],
+        **figures(summary, found),
+    }
+    for only_for_zones in ("self_ns", "run_ns", "nonrecursive_ns"):
+        del columns[only_for_zones]
+    frames = as_rows(columns)
     return sorted(frames, key=lambda row: (row["set"] != "main", row["set"], row["pid"]))

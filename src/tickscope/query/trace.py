@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from tickscope.model import helpers
 from tickscope.model.errors import OptionError
 from tickscope.model.problems import PROBLEMS
 from tickscope.model.tables import COLUMNS, STORED
@@ -23,6 +24,7 @@ class Trace:
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = os.fsdecode(path)
+        self._absolute_path = os.path.abspath(self.path)
         self._reader = liveness.open_settled(self.path)
         self._is_live = not self._reader.is_finished and liveness.is_being_written(self._reader)
         self._lookups = Lookups(self._reader)
@@ -35,6 +37,15 @@ class Trace:
 
     def __repr__(self) -> str:
         return f"<Trace {self.path!r}>"
+
+    def _repr_html_(self) -> str:
+        """In a notebook, a trace shows as the viewer."""
+        url = helpers.start_viewer(self._absolute_path)
+        return (
+            f'<iframe src="{url}" title="tickscope" allow="clipboard-write" '
+            'style="width:100%;height:720px;border:0"></iframe>'
+            f'<a href="{url}" target="_blank" rel="noreferrer">Open in its own tab</a>'
+        )
 
     def close(self) -> None:
         self._reader.close()

@@ -78,6 +78,14 @@ class record:  # noqa: N801 - used like a function
         stop()
 
 
+def _say(text: str) -> None:
+    try:
+        if sys.stderr is not None:
+            print(f"tickscope: {text}", file=sys.stderr, flush=True)
+    except (OSError, ValueError):
+        pass
+
+
 def _start(output: Path | None, keywords: Keywords) -> str:
     global _owned, _outer
     from tickscope.model.options import make_options
@@ -86,7 +94,10 @@ def _start(output: Path | None, keywords: Keywords) -> str:
 
     if _owned is not None:
         raise RecordingError(f"already recording to {_owned.output}; call stop() first")
-    _owned = Collector.start(make_options(output, **keywords))
+    options = make_options(output, **keywords)
+    _owned = Collector.start(options)
+    if options["view"]:
+        _say(_owned.show(options))
     if session.current is not None:
         _outer = session.current.path
         _native.write_fact("left", _owned.output)
@@ -111,11 +122,8 @@ def _stop(exiting: bool) -> None:
             notice = collector.stop(channel, STOP_AFTER_EXIT if exiting else STOP_NOW)
     except OSError as error:
         notice = f"lost touch with the collector ({error.strerror})"
-    if notice and sys.stderr is not None:
-        try:  # noqa: SIM105 - importing contextlib would slow every start
-            print(f"tickscope: {collector.output}: {notice}", file=sys.stderr)
-        except (OSError, ValueError):
-            pass
+    if notice:
+        _say(f"{collector.output}: {notice}")
     if outer is not None and not exiting:
         _join(outer)
 

@@ -3,95 +3,17 @@
 from __future__ import annotations
 
 import fcntl
-import os
-import select
-import sys
 import time
 
-from tickscope.model import errors
-from tickscope.model.channel import COLLECTOR_VARIABLE, FINISHED, SESSION_VARIABLE, Channel
+from tickscope.model import errors, helpers
+from tickscope.model.channel import FINISHED, Channel
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from tickscope.model.options import Options
 
-_START_SECONDS = 60
 _SILENT_SECONDS = 10
 _MOST_RESTARTS = 3
-
-# No BLAS threads. And glibc keeps the large buffers of each pass, rather than fault in new ones.
-_TUNING = {
-    "OPENBLAS_NUM_THREADS": "1",
-    "OMP_NUM_THREADS": "1",
-    "MALLOC_MMAP_THRESHOLD_": str(8 << 20),
-    "MALLOC_TRIM_THRESHOLD_": str(32 << 20),
-}
-
-# It forks at once, so the collector is nobody's child: `os.wait()` and Ctrl-C never meet it.
-_BOOTSTRAP = (
-    "import os, sys; os.fork() and os._exit(0); os.setsid(); "
-    f"sys.path += os.environ['{COLLECTOR_VARIABLE}_PATH'].split(os.pathsep); "
-    "import tickscope.collector.main as collector; collector.main()"
-)
-
-
-def _spawn(request: object, reply_descriptor: int) -> None:
-    environment = {**os.environ, **_TUNING}
-    environment.pop(SESSION_VARIABLE, None)
-    environment[COLLECTOR_VARIABLE] = ascii(request)
-    environment[COLLECTOR_VARIABLE + "_PATH"] = os.pathsep.join(map(str, filter(None, sys.path)))
-    if not sys.executable:
-        raise OSError("sys.executable is not set")
-    pid = os.posix_spawn(
-        sys.executable,
-        [sys.executable, "-P", "-W", "ignore", "-c", _BOOTSTRAP],
-        environment,
-        file_actions=[
-            (os.POSIX_SPAWN_DUP2, reply_descriptor, 1),
-            (os.POSIX_SPAWN_DUP2, 1, 2),
-            (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
-        ],
-        setpgroup=0,
-        setsigmask=(),
-    )
-    try:  # noqa: SIM105 - importing contextlib would slow every start
-        os.waitpid(pid, 0)
-    except ChildProcessError:  # the program ignores SIGCHLD, or reaps children itself
-        pass
-
-
-def _read_reply(descriptor: int) -> bytes:
-    """Everything that the collector prints. Its last line is the answer, and ends with a NUL."""
-    reply, deadline = b"", time.monotonic() + _START_SECONDS
-    poller = select.poll()
-    poller.register(descriptor, select.POLLIN)
-    while not reply.endswith(b"\0") and poller.poll(max(0, deadline - time.monotonic()) * 1000):
-        if not (part := os.read(descriptor, 65536)):
-            break
-        reply += part
-    return reply
-
-
-def _launch(request: object) -> list[str]:
-    reader, writer = os.pipe()
-    try:
-        try:
-            _spawn(request, writer)
-        finally:
-            os.close(writer)
-        reply = _read_reply(reader)
-    except OSError as error:
-        raise errors.RecordingError(f"cannot start the collector: {error}") from None
-    finally:
-        os.close(reader)
-    last_line = reply.rstrip(b"\n\0").rpartition(b"\n")[2]
-    if not reply.endswith(b"\0"):
-        reason = last_line.decode(errors="replace") or "it gave no answer"
-        raise errors.RecordingError(f"cannot start the collector with {sys.executable}: {reason}")
-    outcome, *fields = [os.fsdecode(bytes.fromhex(field)) for field in last_line.decode().split()]
-    if outcome != "ready":
-        raise getattr(errors, outcome)(*fields)
-    return fields
 
 
 def _is_alive(channel: Channel) -> bool:
@@ -111,11 +33,21 @@ class Collector:
 
     @classmethod
     def start(cls, options: Options) -> Collector:
-        return cls(*_launch(options))
+        return cls(*helpers.launch("collector", options))
+
+    def show(self, options: Options) -> str:
+        """Start a viewer, and return a line about it. The recording goes on without one."""
+        try:
+            url = helpers.start_viewer(
+                self.output, options["view_port"], opens_browser=not options["no_browser"]
+            )
+        except errors.TickscopeError as error:
+            return f"recording without a viewer: {error}"
+        return f"live at {url}"
 
     def take_over(self) -> None:
         """Start a collector that goes on where a dead one left off."""
-        _launch((self.arena, self.output))
+        helpers.launch("collector", (self.arena, self.output))
 
     def revive(self, channel: Channel) -> bool:
         """Replace the collector if it has died. False if there is none, and will be none."""

@@ -25,6 +25,7 @@ _UNWANTED, _DROPPED = 0, -1
 _INFO = 2
 _MOST_REMEMBERED = 1 << 18
 _LONGEST_NAME = 4096
+_LONGEST_CELL = 60_000
 _OWN_CODE = tuple(
     os.path.join(os.path.dirname(os.path.dirname(__file__)), part)
     for part in ("recorder", "model", "__init__.py")
@@ -88,6 +89,8 @@ class Resolver:
         self._auto = options["auto"]
         self._include, self._exclude = Patterns(options["include"]), Patterns(options["exclude"])
         self._tracer = tracer
+        self._sends_source = "source" not in options["disabled"]
+        self._files_seen: set[str | None] = set()
         self._named = set(options["zones"])
         # C's caches point at the names and code objects that these values keep alive.
         self._known: dict[Hashable, tuple[Answer, object]] = {}
@@ -152,7 +155,19 @@ class Resolver:
             self._levels, module_names(namespace)
         ):
             return _UNWANTED
+        self._send_source(file)
         return define(options, function if name is None else name, function, file, line)
+
+    def _send_source(self, file: str | None) -> None:
+        """A notebook's cells are in no file, so the collector cannot copy them itself."""
+        if not self._sends_source or file in self._files_seen:
+            return
+        self._files_seen.add(file)
+        cache = getattr(sys.modules.get("linecache"), "cache", None)
+        match cache.get(file) if type(cache) is dict else None:
+            case (int(size), None, list(lines), _) if size < _LONGEST_CELL:
+                text = "".join(line for line in lines if type(line) is str)
+                _native.write_fact("source", file, text[:_LONGEST_CELL])
 
     def _define_automatic(self, code: CodeType, options: int, modules: list[str]) -> int:
         function, file = code.co_qualname, code.co_filename
@@ -169,4 +184,5 @@ class Resolver:
             or (self._exclude and self._exclude.match(modules, function, file))
         ):
             return _UNWANTED
+        self._send_source(file)
         return define(options, function, function, file, code.co_firstlineno)

@@ -9,8 +9,8 @@ class Nesting:
     """The open zones of all tracks."""
 
     def __new__(cls, open_zones: _Buffer, next_zone_id: int, /) -> Nesting: ...
-    def apply(self, events: _Buffer, rows: _Buffer, /) -> int:
-        """Write the zones that end to `rows`, and return their number."""
+    def apply(self, events: _Buffer, rows: _Buffer, slices: _Buffer, /) -> tuple[int, int]:
+        """Write the zones and slices that end, and count them. An empty buffer gets none."""
 
     def open_zones(self) -> bytes:
         """Each stack from the outside in, then the suspended zones."""
@@ -19,6 +19,38 @@ class Nesting:
         """The open zones without which `events` could not be applied."""
 
     def next_zone_id(self) -> int: ...
+
+@final
+class Outline:
+    def __new__(
+        cls,
+        shift: int,
+        cell_bits: int,
+        *,
+        start_ns: int = ...,
+        end_ns: int = ...,
+        only: _Buffer = ...,
+        seals_first: bool = False,
+        folds_outside: bool = False,
+    ) -> Outline:
+        """`seals_first` keeps each lane's first event apart.
+
+        `folds_outside` makes one span of all before the range and one of all after it.
+        """
+
+    def add(self, slices: _Buffer, values: _Buffer = ..., /) -> None: ...
+    def merge(self, spans: _Buffer, /) -> None: ...
+    def export(self) -> bytes: ...
+    def size(self) -> int: ...
+
+@final
+class CallPaths:
+    def __new__(cls, most: int, /) -> CallPaths: ...
+    def number(self, slices: _Buffer, /) -> bytes:
+        """A uint32 for each slice; 0 once there are too many. Parents must follow children."""
+
+    def export(self) -> bytes:
+        """The parent and site of each path from number 1 on, as uint32."""
 
 @final
 class Tally:

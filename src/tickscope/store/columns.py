@@ -72,6 +72,12 @@ def take(columns: Columns, rows: Array | slice) -> Columns:
     return {name: column[rows] for name, column in columns.items()}
 
 
+def pick(records: Array, rows: Array) -> Array:
+    """`records[rows]`, which NumPy would copy field by field."""
+    picked: Array = records.view((np.void, records.itemsize))[rows].view(records.dtype)
+    return picked
+
+
 def _pack_numbers(values: Array) -> bytes:
     wide = np.float64 if values.dtype.kind == "f" else np.int64
     return _kernels.pack_numbers(values.astype(wide, copy=False))

@@ -13,13 +13,19 @@ _START = framing.FILE_HEADER.size
 
 
 class Directory:
-    """The frames that were whole when the file was opened."""
+    """The frames that were whole when the file was opened, or at the last `grow`."""
 
     def __init__(self, file: FileIO, size: int, salt: int) -> None:
         self._file, self._size, self._salt = file, size, salt
         self._lock = threading.Lock()
         self.damaged: set[int] = set()  # offsets
         self.frames = self._find_frames()
+
+    def grow(self, size: int) -> list[Frame]:
+        self._size = size
+        frames = self._scan(self.frames[-1].end if self.frames else _START, size)
+        self.frames += frames
+        return frames
 
     def read(self, frame: Frame) -> dict[str, bytes]:
         return framing.unpack(frame, self._read(frame.offset + FRAME_HEADER_BYTES, frame.length))

@@ -9,10 +9,11 @@ import numpy as np
 
 from tickscope.model.problems import PROBLEMS
 from tickscope.model.tables import REFERENCES, STORED, Definition, Note, Problem
-from tickscope.store import _kernels, framing, zone_chunks, zone_layout
+from tickscope.store import _kernels, framing, sources, zone_chunks, zone_layout
 from tickscope.store.columns import Array, Columns, Texts, concatenate, pack_columns, take
 from tickscope.store.definitions import Definitions
 from tickscope.store.log import Log, StoppedError
+from tickscope.store.outlines import LEAF_WEIGHT, OUTLINED, OutlineWriter, slices_of
 from tickscope.store.reader import TraceReader
 from tickscope.store.summaries import RollUp, Summary
 
@@ -24,13 +25,20 @@ _LARGEST_TALLY = 1 << 20
 _CHUNK_TEXT_BYTES = 4 << 20
 _MOST_DETAILS = 20
 _ID_GAP = 1 << 16
+_EVENTS_IN_CACHE = 4096
 
 
 class TraceWriter:
     """Every `flush` leaves the file a consistent picture of all tracks up to that moment."""
 
     def __init__(
-        self, file: FileIO, path: str, *, max_bytes: int = 0, segment_zones: int = SEGMENT_ZONES
+        self,
+        file: FileIO,
+        path: str,
+        *,
+        max_bytes: int = 0,
+        segment_zones: int = SEGMENT_ZONES,
+        leaf_weight: int = LEAF_WEIGHT,
     ) -> None:
         self._log = Log(file, path, max_bytes)
         self._segment_zones = segment_zones
@@ -40,7 +48,9 @@ class TraceWriter:
         self._tally, self._roll_up = _kernels.Tally(), RollUp()
         self._zones_in_segment = 0
         self._events: list[Array] = []
-        self._rows = np.empty(8192, zone_layout.ROW)  # small enough to stay in the cache
+        self._rows = np.empty(_EVENTS_IN_CACHE, zone_layout.ROW)
+        self._slices = np.empty(_EVENTS_IN_CACHE, zone_layout.SLICE)
+        self._outlines = {table: OutlineWriter(table, leaf_weight) for table in OUTLINED}
         self._batches: dict[str, list[Columns]] = {}
         self._problem_ids: dict[str, dict[str, int]] = {}
         self.pending = 0
@@ -103,6 +113,11 @@ class TraceWriter:
             self._batches.setdefault(table, []).append(columns)
             self.pending += rows
 
+    def add_source(self, source: sources.Source) -> None:
+        self._prepare_frame()
+        key = sources.key_of(source.path)
+        self._log.append(framing.SOURCE, sources.pack(source), bounds=(key, key))
+
     def flush(self) -> None:
         """Raises StoppedError when there is no more room. Only `abort` may follow that."""
         batches, events = self._batches, self._events
@@ -131,6 +146,8 @@ class TraceWriter:
         self._prepare_frame(may_roll=False)
         with contextlib.suppress(StoppedError):  # readers can do without summaries
             self._write_summaries(is_last=True)
+            for table in OUTLINED:
+                self._write_outlines(table, is_last=True)
         self._finish(end_ns, has_open_zones=False)
 
     def abort(self, reason: str, detail: str = "") -> None:
@@ -180,20 +197,31 @@ class TraceWriter:
         self._prepare_frame(references)
         keys = columns[stored.key]
         ends = keys + columns["dur_ns"] if stored.key == "start_ns" else keys
-        self._log.append(
-            stored.tag, pack_columns(columns), len(keys), (int(keys.min()), int(ends.max()))
-        )
+        bounds = (int(keys.min()), int(ends.max()))
+        self._log.append(stored.tag, pack_columns(columns), len(keys), bounds)
+        if table in OUTLINED:
+            self._outlines[table].begin_chunk(*bounds)
+            self._outlines[table].add(*slices_of(table, columns))
+            self._write_outlines(table)
 
     def _write_zones(self, events: Array) -> None:
         chunk = zone_chunks.pack_chunk(events, self.nesting)
         self._prepare_frame([("sites", chunk.site_ids), ("tracks", chunk.track_ids)])
-        count = 0
-        for start in range(0, len(events), len(self._rows)):
-            ended = self.nesting.apply(events[start : start + len(self._rows)], self._rows)
-            self._tally.add(self._rows[:ended])
-            count += ended
+        count, outlines = 0, self._outlines["zones"]
+        outlines.begin_chunk(chunk.first_ns, chunk.last_ns)
+        for start in range(0, len(events), _EVENTS_IN_CACHE):
+            some = events[start : start + _EVENTS_IN_CACHE]
+            rows, slices = self.nesting.apply(some, self._rows, self._slices)
+            self._tally.add(self._rows[:rows])
+            outlines.add(self._slices[:slices])
+            count += rows
         self._log.append(framing.ZONES, chunk.parts, count, (chunk.first_ns, chunk.last_ns))
         self._zones_in_segment += count
+        self._write_outlines("zones")
+
+    def _write_outlines(self, table: str, *, is_last: bool = False) -> None:
+        for finished in self._outlines[table].take_finished(is_last=is_last):
+            self._log.append(OUTLINED[table].tag, *finished)
 
     def _prepare_frame(
         self, references: list[tuple[str, Array]] | None = None, *, may_roll: bool = True

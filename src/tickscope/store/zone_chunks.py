@@ -20,6 +20,12 @@ class Chunk(NamedTuple):
     track_ids: Array
 
 
+class Replayed(NamedTuple):
+    rows: Array
+    slices: Array
+    nesting: _kernels.Nesting  # afterwards
+
+
 def pack_state(open_zones: Array, next_zone_id: int) -> dict[str, bytes]:
     return {"next": next_zone_id.to_bytes(8, "little"), **pack_records("open", open_zones)}
 
@@ -62,12 +68,31 @@ def unpack_events(frame: Frame, parts: Parts) -> Array:
         raise DamageError(str(error)) from None
 
 
-def apply_events(nesting: _kernels.Nesting, events: Array) -> Array:
-    rows = np.empty(len(events), zone_layout.ROW)
+def apply_events(
+    nesting: _kernels.Nesting, events: Array, *, rows: bool = False, slices: bool = False
+) -> Replayed:
+    ended = np.empty(len(events) * rows, zone_layout.ROW)
+    stays = np.empty(len(events) * slices, zone_layout.SLICE)
     try:
-        return rows[: nesting.apply(events, rows)]
+        row_count, slice_count = nesting.apply(events, ended, stays)
     except ValueError as error:
         raise DamageError(str(error)) from None
+    return Replayed(ended[:row_count], stays[:slice_count], nesting)
+
+
+def running_slices(nesting: _kernels.Nesting, end_ns: int) -> Array:
+    """The zones on each stack as if they ended then, innermost first."""
+    zones = open_zones_of(nesting)
+    zones = zones[zones["running_on"] >= 0]
+    places = np.arange(len(zones))
+    bottoms = np.where(np.diff(zones["running_on"], prepend=-1), places, 0)
+    slices = np.empty(len(zones), zone_layout.SLICE)
+    slices["start_ns"], slices["end_ns"] = zones["slice_ns"], np.maximum(zones["slice_ns"], end_ns)
+    slices["id"], slices["site_id"] = zones["zone_id"], zones["site_id"]
+    slices["owner"], slices["lane"] = zones["running_on"], places - np.maximum.accumulate(bottoms)
+    was_resumed = zones["slice_ns"] != zones["start_ns"]
+    slices["flags"] = zone_layout.FLAG_OPEN | was_resumed * zone_layout.FLAG_RESUMED
+    return slices[::-1].copy()
 
 
 def abandoning_events(open_zones: Array, time_ns: int) -> Array:

@@ -10,7 +10,7 @@ def _layout(**fields: str) -> np.dtype[np.void]:
 END, ABANDON, SUSPEND, RESUME = range(4)
 BEGIN = 8  # plus the site id
 
-FLAG_OPEN, FLAG_RECURSIVE = 1, 2
+FLAG_OPEN, FLAG_RECURSIVE, FLAG_SUSPENDED, FLAG_RESUMED = 1, 2, 4, 8
 
 EVENT = _layout(int64="time_ns zone_id", uint32="track_id code")
 ROW = _layout(
@@ -20,6 +20,12 @@ OPEN_ZONE = _layout(
     int64="zone_id parent_id start_ns run_ns child_ns slice_ns",
     uint32="track_id site_id depth flags",
     i8="running_on",
+)
+SLICE = _layout(int64="start_ns end_ns id", uint32="owner lane site_id flags")
+SPAN = _layout(
+    int64="start_ns end_ns count id peak_ns",
+    float64="total low high first last",
+    uint32="owner lane site_id flags",
 )
 TOTALS = _layout(
     int64="track_id site_id count open_count total_ns self_ns run_ns nonrecursive_ns min_ns max_ns",

@@ -1,0 +1,26 @@
+"""Show traces in the browser, also while they are being recorded.
+
+The URL goes to stdout. It holds a token, without which the server answers nothing.
+"""
+
+import argparse
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("files", nargs="+", metavar="FILE")
+    parser.add_argument("--port", type=int, default=0, metavar="N", help="default: any free one")
+    parser.add_argument("--no-browser", action="store_true", help="only print the URL")
+
+
+def main(arguments: argparse.Namespace) -> int:
+    from tickscope.viewer.server import Viewer
+
+    viewer = Viewer(arguments.files, arguments.port)
+    print(viewer.url, flush=True)
+    if not arguments.no_browser:
+        viewer.open_browser()
+    try:
+        viewer.serve_until_done()
+    except KeyboardInterrupt:  # the usual way to end it
+        return 0
+    return 0

@@ -1,0 +1,150 @@
+"""What a timeline shows: which rows there are, and their spans in a window at some zoom."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tickscope.model.options import LEVELS
+from tickscope.model.tables import Section
+from tickscope.query import rows
+from tickscope.query.lookups import Lookups
+from tickscope.store import _kernels
+from tickscope.store.cache import Cache
+from tickscope.store.columns import Array, pick
+from tickscope.store.outlines import OUTLINED, WIDEST, by_lane, lane_keys, spans_of
+from tickscope.store.pyramid import Pyramid, Window, every_lane_of
+from tickscope.store.zone_layout import FLAG_OPEN, SLICE
+
+SERIES = ("frames", "plots")  # their rows are `process_id << 32 | site_id`
+
+_CACHE_BYTES = 96 << 20
+_DRAWN_CELL_BITS = 6  # wide enough for a count to be written in
+_MOST_LABEL_CHUNKS = 24
+_MOST_SECTION_LANES = 8
+
+
+class Picture(NamedTuple):
+    """Spans by owner, lane and time, and the words that go with them."""
+
+    spans: Array
+    fields: tuple[str, ...]  # those that mean something for this kind of event
+    words: dict[str, Any]
+
+
+_PLACE = ("start_ns", "end_ns", "count", "owner", "lane")
+_INTERVAL = (*_PLACE, "id", "site_id", "flags", "total", "high")
+
+
+def _merged(spans: Array, shift: int, cell_bits: int = 0) -> Array:
+    outline = _kernels.Outline(shift, cell_bits)
+    outline.merge(by_lane(spans))
+    return spans_of(outline)
+
+
+class Timeline:
+    """Each of `pictures` takes a window and the ids of the rows that are wanted."""
+
+    def __init__(self, lookups: Lookups) -> None:
+        self._lookups, self.reader = lookups, lookups.reader
+        cache = Cache(_CACHE_BYTES)
+        self.pyramids = {table: Pyramid(self.reader, table, cache) for table in OUTLINED}
+        self.pictures: dict[str, Callable[[Window, Sequence[int]], Picture]] = {
+            "zones": self._zones,
+            "frames": self._frames,
+            "plots": self._plots,
+            "messages": self._messages,
+            "sections": self._sections,
+        }
+
+    def digest(self, table: str) -> Array:
+        """One span for each lane of each row, over the whole trace."""
+        if table == "sections":
+            outline = _kernels.Outline(WIDEST, 1)
+            outline.add(self._section_slices())
+            return by_lane(spans_of(outline))
+        spans = self.pyramids[table].digest().copy()
+        return _merged(self._by_process(spans) if table == "plots" else spans, WIDEST, 1)
+
+    def stacks_at(self, time_ns: int, track_ids: Sequence[int] = ()) -> Array:
+        """The slices that touch a moment, outermost first on each track."""
+        window = Window(time_ns, time_ns, 0, every_lane_of(track_ids))
+        return by_lane(self.pyramids["zones"].window(window))
+
+    def _zones(self, window: Window, track_ids: Sequence[int]) -> Picture:
+        window = window.only(every_lane_of(track_ids))
+        spans = by_lane(self.pyramids["zones"].window(window, _DRAWN_CELL_BITS))
+        words = {"sites": self._lookups.describe_sites(spans["site_id"]), **self._labels(spans)}
+        return Picture(spans, _INTERVAL, words)
+
+    def _labels(self, spans: Array) -> dict[str, dict[int, Any]]:
+        """Labels are stored apart from zones, so from far away only the widest get theirs."""
+        lone = pick(spans, spans["count"] == 1)
+        zone_ids = lone["id"][np.argsort(-lone["high"], kind="stable")]
+        while self._lookups.late("attributes").count_chunks(zone_ids) > _MOST_LABEL_CHUNKS:
+            zone_ids = zone_ids[: len(zone_ids) // 2]
+        zone_ids = np.unique(zone_ids)
+        said = rows.annotations(self._lookups, zone_ids, ("label", "color"))
+        found = {}
+        for key, values in said.items():
+            is_set = np.not_equal(values, np.array(None))
+            found[key + "s"] = dict(zip(zone_ids[is_set].tolist(), values[is_set], strict=True))
+        return found
+
+    def _frames(self, window: Window, keys: Sequence[int]) -> Picture:
+        spans = self.pyramids["frames"].window(window.only(keys))
+        return Picture(_merged(spans, window.shift), (*_INTERVAL, "peak_ns"), {})
+
+    def _by_process(self, spans: Array) -> Array:
+        spans["owner"] = self._lookups.of_tracks(spans["owner"])["process_id"]
+        return spans
+
+    def _plots(self, window: Window, keys: Sequence[int]) -> Picture:
+        """Plots are stored by thread, and shown by process."""
+        pyramid = self.pyramids["plots"]
+        lanes = pyramid.digest()
+        lanes = pick(lanes, np.isin(lane_keys(self._by_process(lanes.copy())), keys))
+        if len(lanes):
+            lanes = pyramid.window_with_neighbours(window.only(lane_keys(lanes).tolist()), lanes)
+        outline = window.outline(0, folds_outside=True)
+        outline.merge(by_lane(self._by_process(lanes.copy())))
+        return Picture(spans_of(outline), (*_PLACE, "total", "low", "high", "first", "last"), {})
+
+    def _messages(self, window: Window, track_ids: Sequence[int]) -> Picture:
+        """All of a track's messages share a lane, and `high` is their worst level."""
+        spans = self.pyramids["messages"].window(window.only(every_lane_of(track_ids))).copy()
+        levels = self._lookups.sites.get(spans["lane"], level="level")["level"]
+        spans["high"] = [LEVELS.index(level if level in LEVELS else "info") for level in levels]
+        spans["lane"] = 0
+        spans = _merged(spans, window.shift)
+        words = {"sites": self._lookups.describe_sites(spans["site_id"])}
+        return Picture(spans, (*_PLACE, "site_id", "high"), words)
+
+    def _sections(self, window: Window, process_ids: Sequence[int]) -> Picture:
+        outline = window.only(every_lane_of(process_ids)).outline(_DRAWN_CELL_BITS)
+        outline.add(self._section_slices())
+        spans, sections = by_lane(spans_of(outline)), self.reader.definitions["sections"]
+        names = {key: {"name": sections[key].name} for key in spans["id"].tolist()}
+        return Picture(spans, _INTERVAL, {"sites": names})
+
+    def _section_slices(self) -> Array:
+        slices = self._lookups.derived("sections", _stack_sections).copy()
+        slices["end_ns"] = np.minimum(slices["end_ns"], self.reader.end_ns)
+        slices["end_ns"] = np.maximum(slices["end_ns"], slices["start_ns"])
+        return slices
+
+
+def _stack_sections(sections: dict[int, Section]) -> Array:
+    """Each takes the first lane of its process that is free when it begins."""
+    slices, busy_until = [], dict[int, list[int]]()
+    for key, section in sorted(sections.items(), key=lambda item: (item[1].start_ns, item[0])):
+        end_ns = 2**63 - 1 if section.end_ns is None else section.end_ns
+        lanes = busy_until.setdefault(section.process_id, [-(2**63)] * _MOST_SECTION_LANES)
+        free = (lane for lane, until in enumerate(lanes) if until <= section.start_ns)
+        lane = next(free, len(lanes) - 1)
+        lanes[lane] = end_ns
+        owner, site_id = section.process_id & 0xFFFFFFFF, key & 0xFFFFFFFF
+        slices.append(
+            (section.start_ns, end_ns, key, owner, lane, site_id, FLAG_OPEN * section.open)
+        )
+    return np.array(slices, SLICE)

@@ -1,0 +1,209 @@
+"""Outlines: events as they look from afar, so that a wide view need not read them.
+
+An outline has a step of 2**shift nanoseconds. In each lane, events shorter than a step merge into
+one span if they are less than a step apart and begin in the same cell. Cells lie on a fixed grid,
+so a picture does not flicker as it pans.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tickscope.model.tables import STORED
+from tickscope.store import _kernels, framing
+from tickscope.store.columns import Array, Columns, pack_records, pick, unpack_records
+from tickscope.store.framing import Parts
+from tickscope.store.zone_layout import SLICE, SPAN
+
+STEPS = 1024  # a stored outline has at most this many in its stretch of time
+WIDEST = 62
+FAN_OUT = 4
+LEAF_WEIGHT = 1 << 18
+_CHUNK_WEIGHT = 1 << 13  # opening a chunk costs as much as this many rows
+_ROWS_PER_SPAN = 16
+_FEWEST_SPANS, _MOST_SPANS = 1 << 10, 1 << 15
+_LARGEST_OUTLINE = 1 << 18
+
+
+class Outlined(NamedTuple):
+    """A kind of event that has outlines. Its value is its duration, unless it has its own."""
+
+    tag: bytes
+    chunk_tag: bytes
+    cell_bits: int  # a cell is 2**cell_bits steps
+    values: tuple[str, ...]  # the fields of a span that are worth storing
+    owner: str = "track_id"
+
+
+OUTLINED = {
+    "zones": Outlined(b"ZONo", framing.ZONES, 4, ("total", "high")),
+    "frames": Outlined(b"FRAo", STORED["frames"].tag, 0, ("total", "high"), "process_id"),
+    "plots": Outlined(b"PLOo", STORED["plots"].tag, 0, ("total", "low", "high", "first", "last")),
+    "messages": Outlined(b"MESo", STORED["messages"].tag, 0, ()),
+}
+
+_VALUES = ("total", "low", "high", "first", "last")
+_PLAIN = ("start_ns", "count", "id", "owner", "lane", "site_id", "flags")
+
+
+def slices_of(table: str, columns: Columns) -> tuple[Array, ...]:
+    """Stored rows as the arguments of `Outline.add`. Each site is a lane."""
+    starts = columns[STORED[table].key]
+    slices = np.zeros(len(starts), SLICE)
+    slices["start_ns"], slices["end_ns"] = starts, starts + columns.get("dur_ns", 0)
+    slices["owner"] = columns[OUTLINED[table].owner]
+    slices["lane"] = slices["site_id"] = columns["site_id"]
+    if "index" in columns:
+        slices["id"], slices["flags"] = columns["index"], columns["open"] != 0
+    if "value" in columns:
+        return slices, np.ascontiguousarray(columns["value"], np.float64)
+    return (slices,)
+
+
+def spans_of(outline: _kernels.Outline) -> Array:
+    return np.frombuffer(outline.export(), SPAN)
+
+
+def lane_keys(spans: Array) -> Array:
+    keys: Array = spans["owner"].astype(np.int64) << 32 | spans["lane"]
+    return keys
+
+
+def by_lane(spans: Array) -> Array:
+    """A copy that is sorted by owner and lane, and then by time."""
+    return pick(spans, np.lexsort((spans["start_ns"], lane_keys(spans))))
+
+
+def _stored_layout(table: str) -> np.dtype[np.void]:
+    value_type = np.float64 if table == "plots" else np.int64
+    numbers = [(name, np.int64) for name in (*_PLAIN, "dur_ns", "peak_after_ns")]
+    values: list[Any] = [(name, value_type) for name in OUTLINED[table].values]
+    return np.dtype(numbers + values)
+
+
+def pack(table: str, spans: Array, shift: int) -> Parts:
+    """What a lone event's other fields imply is stored as zero."""
+    spans = pick(spans, np.argsort(lane_keys(spans), kind="stable"))
+    records, is_merged = np.zeros(len(spans), _stored_layout(table)), spans["count"] > 1
+    for name in _PLAIN:
+        records[name] = spans[name]
+    records["dur_ns"] = spans["end_ns"] - spans["start_ns"]
+    for name in OUTLINED[table].values:
+        is_implied = ~is_merged if table != "plots" or name != "high" else False
+        records[name] = np.where(is_implied, 0, spans[name])
+    if table == "frames":
+        records["peak_after_ns"] = spans["peak_ns"] - spans["start_ns"]
+    else:
+        records["id"][is_merged] = 0
+    return {"shift": bytes([shift]), **pack_records("spans", records)}
+
+
+def unpack(table: str, parts: Parts) -> tuple[Array, int]:
+    records = unpack_records("spans", parts, _stored_layout(table))
+    spans, is_merged = np.zeros(len(records), SPAN), records["count"] > 1
+    for name in _PLAIN:
+        spans[name] = records[name]
+    spans["end_ns"] = records["start_ns"] + records["dur_ns"]
+    spans["peak_ns"] = records["start_ns"] + records["peak_after_ns"]
+    lone = records["high" if table == "plots" else "dur_ns"]
+    for name in _VALUES:
+        stored = records[name] if name in OUTLINED[table].values else 0
+        spans[name] = np.where(is_merged, stored, lone)
+    return spans, min(int.from_bytes(parts.get("shift", b"")[:1]), WIDEST)
+
+
+def shift_for(length_ns: int) -> int:
+    return min((max(length_ns, 0) // STEPS).bit_length(), WIDEST)
+
+
+@dataclass
+class _Draft:
+    """An outline that is still growing. It gets coarser as its stretch of time gets longer."""
+
+    cell_bits: int
+    shift: int = 0
+    low: int = 2**63 - 1
+    high: int = -(2**63)
+    rows: int = 0
+    chunks: int = 0
+    children: int = 0
+    outline: _kernels.Outline | None = field(init=False)  # None once it is too large to help
+
+    def __post_init__(self) -> None:
+        self.outline = _kernels.Outline(0, self.cell_bits, seals_first=True)
+
+    def grow(self, low: int, high: int, rows: int, chunks: int, shift: int = 0) -> None:
+        self.low, self.high = min(self.low, low), max(self.high, high)
+        self.rows, self.chunks = self.rows + rows, self.chunks + chunks
+        self.children += 1
+        self._coarsen(max(shift, shift_for(self.high - self.low)))
+
+    def shrink(self, most: int) -> None:
+        coarsest = min(max(self.high - self.low, 0).bit_length(), WIDEST)
+        while self.outline is not None and self.outline.size() > most and self.shift < coarsest:
+            self._coarsen(self.shift + 1)
+        if self.outline is not None and self.outline.size() > _LARGEST_OUTLINE:
+            self.outline = None
+
+    def _coarsen(self, shift: int) -> None:
+        if shift > self.shift and self.outline is not None:
+            spans, self.shift = self.outline.export(), shift
+            self.outline = _kernels.Outline(shift, self.cell_bits, seals_first=True)
+            self.outline.merge(spans)
+
+
+class Finished(NamedTuple):
+    parts: Parts
+    chunks: int
+    bounds: tuple[int, int]
+
+
+class OutlineWriter:
+    """Outlines a few chunks at a time, and then those outlines four at a time."""
+
+    def __init__(self, table: str, leaf_weight: int = LEAF_WEIGHT) -> None:
+        self._table, self._leaf_weight = table, leaf_weight
+        self._drafts = [self._new_draft()]
+
+    def begin_chunk(self, low: int, high: int) -> None:
+        self._drafts[0].grow(low, high, 0, 1)
+
+    def add(self, slices: Array, *values: Array) -> None:
+        leaf = self._drafts[0]
+        leaf.rows += len(slices)
+        if leaf.outline is not None:
+            leaf.outline.add(slices, *values)
+
+    def take_finished(self, *, is_last: bool = False) -> Iterator[Finished]:
+        leaf = self._drafts[0]
+        if not is_last and leaf.rows + leaf.chunks * _CHUNK_WEIGHT < self._leaf_weight:
+            return
+        for level, draft in enumerate(self._drafts):
+            if level and draft.children < FAN_OUT and not is_last:
+                return
+            self._drafts[level] = self._new_draft()
+            draft.shrink(min(max(draft.rows // _ROWS_PER_SPAN, _FEWEST_SPANS), _MOST_SPANS))
+            spans = None if draft.outline is None else spans_of(draft.outline)
+            if spans is not None and draft.children > 1:
+                reach = int(spans["start_ns"].min(initial=draft.low))
+                parts = pack(self._table, spans, draft.shift)
+                yield Finished(parts, draft.chunks, (reach, draft.high))
+            if level + 1 == len(self._drafts):
+                if is_last:
+                    return
+                self._drafts.append(self._new_draft())
+            if draft.chunks:
+                self._pass_up(draft, spans, self._drafts[level + 1])
+
+    def _new_draft(self) -> _Draft:
+        return _Draft(OUTLINED[self._table].cell_bits)
+
+    @staticmethod
+    def _pass_up(draft: _Draft, spans: Array | None, parent: _Draft) -> None:
+        parent.grow(draft.low, draft.high, draft.rows, draft.chunks, draft.shift)
+        if spans is None or parent.outline is None:
+            parent.outline = None
+        else:
+            parent.outline.merge(spans)

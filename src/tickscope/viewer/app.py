@@ -1,0 +1,73 @@
+"""The web application. Requests are short, so they take turns on one thread and need no locks."""
+
+import inspect
+import mimetypes
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
+
+from tickscope.model.errors import TickscopeError
+from tickscope.viewer import routes
+from tickscope.viewer.answers import answer, refusal
+from tickscope.viewer.parameters import Parameters, RequestError
+from tickscope.viewer.shown import Shown
+
+_STATIC = Path(__file__).with_name("static")
+_PLUG_IN_FOLDERS = ("tracks", "panels")
+_METHODS = ["GET", "POST", "PUT", "DELETE"]
+
+
+def _refuse(request: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        return refusal(f"{error.detail.lower()}: no such {request.method} here", error.status_code)
+    return refusal(str(error), error.status if isinstance(error, RequestError) else 409)
+
+
+def make_app(traces: Sequence[Shown], token: str, quit_soon: Callable[[], None]) -> Starlette:
+    handlers = routes.load()
+    mimetypes.add_type("text/javascript", ".js")  # some systems' tables have it wrong
+    numbered = {str(number): shown for number, shown in enumerate(traces)}
+
+    async def contents(request: Request) -> Response:
+        modules = {
+            folder: sorted(path.name for path in (_STATIC / folder).glob("*.js"))
+            for folder in _PLUG_IN_FOLDERS
+        }
+        files = [{"path": shown.path, "name": os.path.basename(shown.path)} for shown in traces]
+        return answer({"traces": files, **modules})
+
+    async def leave(request: Request) -> Response:
+        quit_soon()
+        return answer({})
+
+    async def query(request: Request) -> Response:
+        number, name = request.path_params["trace"], request.path_params["name"]
+        if number not in numbered:
+            raise RequestError(f"the traces are numbered from 0 to {len(traces) - 1}", 404)
+        if name not in handlers:
+            raise RequestError(f"no such route; the routes are {', '.join(sorted(handlers))}", 404)
+        if request.method not in handlers[name]:
+            raise RequestError(f"{name} takes {' or '.join(handlers[name])}", 405)
+        asked = Parameters(request.query_params)
+        result = handlers[name][request.method](numbered[number], asked)
+        result = await result if inspect.isawaitable(result) else result
+        asked.check_all_used()
+        return answer(result)
+
+    inside = [
+        Route("/api/contents", contents),
+        Route("/api/quit", leave, methods=["POST"]),
+        Route("/api/{trace}/{name}", query, methods=_METHODS),
+        Mount("/", StaticFiles(directory=_STATIC, html=True, follow_symlink=True)),
+    ]
+    return Starlette(
+        routes=[Mount(f"/{token}", routes=inside)],
+        exception_handlers={TickscopeError: _refuse, HTTPException: _refuse},
+    )

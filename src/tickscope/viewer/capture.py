@@ -1,0 +1,59 @@
+"""The viewer's side of a recording that is under way: its pace, and the way to stop it."""
+
+import os
+import time
+from collections import deque
+from typing import Any, Self
+
+from tickscope.model.channel import CLOCKS, MAGIC, Channel
+from tickscope.query import liveness
+from tickscope.store.reader import TraceReader
+
+_WATCH_NS = 2_000_000_000
+_RATE_NS = 1_000_000_000
+_UNSAVED_NS = 300_000_000  # what happened since may not be in the file yet
+
+
+class Capture:
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
+        self._counts: deque[tuple[int, int]] = deque()  # with the collector's time of each
+
+    @classmethod
+    def of(cls, reader: TraceReader) -> Self | None:
+        try:
+            capture = cls(Channel(liveness.find_arena(reader) or ""))
+        except OSError:
+            return None
+        if capture._channel["magic"] == MAGIC:
+            return capture
+        capture.close()
+        return None
+
+    def close(self) -> None:
+        os.close(self._channel.descriptor)
+
+    def keep_fresh(self) -> None:
+        """Has the collector save more often for a while."""
+        self._channel["watched_until_ns"] = time.clock_gettime_ns(time.CLOCK_MONOTONIC) + _WATCH_NS
+
+    def stop(self) -> None:
+        self._channel["viewer_stop"] = 1
+
+    def saved_until_ns(self) -> int:
+        if self._channel["clock"] == CLOCKS.index("manual"):
+            return 0
+        return self._channel["heartbeat_ns"] - self._channel["origin_ns"] - _UNSAVED_NS
+
+    def status(self) -> dict[str, Any]:
+        channel, counts = self._channel, self._counts
+        counts.append((channel["heartbeat_ns"], channel["event_count"]))
+        while len(counts) > 2 and counts[-1][0] - counts[1][0] >= _RATE_NS:
+            counts.popleft()
+        (then_ns, before), (now_ns, events) = counts[0], counts[-1]
+        return {
+            "events": events,
+            "events_per_second": max(events - before, 0) * 1e9 / max(now_ns - then_ns, 1),
+            "dropped": channel["dropped_zones"] + channel["dropped_events"],
+            "buffer_share": channel.share_in_use(),
+        }

@@ -1,0 +1,29 @@
+"""The API. Each module here adds its routes with `@route`, and is found by itself."""
+
+import importlib
+import pkgutil
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from tickscope.viewer.parameters import Parameters
+from tickscope.viewer.shown import Shown
+
+# Returns what JSON can hold, or bytes; it may be a coroutine function.
+Handler = Callable[[Shown, Parameters], Any]
+_Handler = TypeVar("_Handler", bound=Handler)
+
+_HANDLERS: dict[str, dict[str, Handler]] = {}
+
+
+def route(name: str, method: str = "GET") -> Callable[[_Handler], _Handler]:
+    def register(handler: _Handler) -> _Handler:
+        _HANDLERS.setdefault(name, {})[method] = handler
+        return handler
+
+    return register
+
+
+def load() -> dict[str, dict[str, Handler]]:
+    for module in pkgutil.iter_modules(__path__):
+        importlib.import_module(f"{__name__}.{module.name}")
+    return _HANDLERS

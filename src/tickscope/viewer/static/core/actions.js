@@ -1,0 +1,66 @@
+/** The ways from one part of the page to another. */
+
+import { state, update } from "./state.js";
+import { viewport } from "./viewport.js";
+
+/** @import {Interval, ZonePlace} from "./types.js" */
+
+/** Carries `reveal` events, whose detail is the key of a row that should come into sight. */
+export const rowEvents = new EventTarget();
+
+/** @param {string} key */
+export function revealRow(key) {
+  rowEvents.dispatchEvent(new CustomEvent("reveal", { detail: key }));
+}
+
+/** @param {number} trackId */
+export const threadKey = (trackId) => `t${trackId}`;
+
+/** @param {number} trackId */
+export function threadName(trackId) {
+  const thread = state.overview.threads.find((each) => each.id === trackId);
+  const isShared = state.overview.threads.some(
+    (each) => each !== thread && each.name === thread?.name,
+  );
+  const process = state.overview.processes.find((each) => each.id === thread?.process_id);
+  const isFirst = process === state.overview.processes[0];
+  return `${thread?.name ?? "<unknown>"}${isShared && !isFirst ? ` (pid ${process?.pid})` : ""}`;
+}
+
+/**
+ * @param {Interval} interval
+ * @param {number} [margin]
+ */
+export function showInterval(interval, margin) {
+  update({ following: "" });
+  viewport.show(interval, margin);
+}
+
+/** @param {number} timeNs */
+export function centreOn(timeNs) {
+  const half = Math.round(viewport.span / 2);
+  showInterval([timeNs - half, timeNs + half], 0);
+}
+
+/** @param {ZonePlace} zone */
+export function selectZone(zone) {
+  update({ zone: [zone.zone_id, zone.track_id, zone.start_ns] });
+}
+
+/** @param {ZonePlace} zone */
+export function goToZone(zone) {
+  selectZone(zone);
+  showInterval([zone.start_ns, zone.start_ns + zone.dur_ns], 0.25);
+  revealRow(threadKey(zone.track_id));
+}
+
+/** @param {number} siteId */
+export function findZone(siteId) {
+  const { group, ...options } = state.options;
+  update({ panel: "find", find: siteId, source: siteId, band: null, options });
+}
+
+/** @param {number} siteId */
+export function showSource(siteId) {
+  update({ panel: "source", source: siteId });
+}

@@ -1,0 +1,84 @@
+/**
+ * What the server sends. Times are whole nanoseconds, which doubles hold exactly for 104 days.
+ *
+ * @typedef {[number, number]} Interval
+ *
+ * @typedef {object} Site
+ * @property {number} id shared by all sites with this name, file and line
+ * @property {string} name
+ * @property {string | null} [function]
+ * @property {string | null} [file]
+ * @property {number | null} [line]
+ * @property {string} [kind]
+ * @property {string | null} [level]
+ * @property {number | null} [color]
+ *
+ * @typedef {Record<number, Site>} Sites
+ *
+ * @typedef {object} Process
+ * @property {number} id
+ * @property {number} pid
+ * @property {string} name
+ * @property {string | null} command
+ * @property {string | null} python
+ * @property {number} start_ns
+ * @property {number | null} end_ns
+ * @property {number | null} exit_code
+ * @property {string | null} signal
+ * @property {string | null} cause
+ * @property {number} section_lanes
+ *
+ * @typedef {object} Thread
+ * @property {number} id
+ * @property {number} process_id
+ * @property {string} name
+ * @property {number | null} tid
+ * @property {number} depth
+ * @property {number} zones
+ * @property {number} messages
+ * @property {number} busy_ns
+ * @property {boolean} idle
+ *
+ * @typedef {object} Series a frame set or a plot; a value that is not finite comes as a string
+ * @property {number} process_id
+ * @property {number} site_id
+ * @property {string} name
+ * @property {number} count
+ * @property {number} total
+ * @property {number} low
+ * @property {number} high
+ * @property {number} last
+ *
+ * @typedef {Series & {format: string, step: boolean, fill: boolean, color: number | null}} Plot
+ * @typedef {{kind: string, count: number, detail: string}} Problem
+ *
+ * @typedef {object} Overview
+ * @property {number} start_ns
+ * @property {number} end_ns
+ * @property {Process[]} processes
+ * @property {Thread[]} threads
+ * @property {Series[]} frame_sets
+ * @property {Plot[]} plots
+ * @property {Problem[]} problems
+ *
+ * @typedef {object} Status
+ * @property {string} version
+ * @property {number} end_ns
+ * @property {number} size_bytes
+ * @property {boolean} live
+ * @property {boolean} replaced
+ * @property {{events_per_second: number, dropped: number, buffer_share: number} | null} capture
+ *
+ * @typedef {Record<"count" | "total_ns" | "self_ns" | "run_ns" | "nonrecursive_ns" | "mean_ns"
+ *   | "std_ns" | "min_ns" | "max_ns" | "p50_ns" | "p90_ns" | "p99_ns" | "open", number>} Figures
+ * @typedef {{lowest: number[], highest: number[], counts: number[]}} Bins
+ * @typedef {{zone_id: number, track_id: number, start_ns: number, dur_ns: number}} ZonePlace
+ * @typedef {ZonePlace & {depth: number, self_ns: number, run_ns: number, label?: string | null,
+ *   text?: string | null}} Call
+ * @typedef {{index: number, start_ns: number, dur_ns: number}} Frame
+ * @typedef {{id: string, start_ns: number, end_ns: number, text: string}} Annotation
+ * @typedef {{time_ns: number, serial: number, site_id: number, track_id: number,
+ *   text: string}} Message
+ */
+
+export {};

@@ -1,0 +1,67 @@
+/** Lines under the toolbar for what must not be missed: losses, crashes and a lost server. */
+
+import { report } from "../core/api.js";
+import { reconnect } from "../core/connection.js";
+import { element, fill, link } from "../core/dom.js";
+import { count } from "../core/format.js";
+import { state, update, watch } from "../core/state.js";
+
+/** @typedef {{text: string, actions: Record<string, () => void>}} Notice */
+
+/** These are listed under Info, but take nothing from what the timeline shows. */
+const QUIET = ["still_recording", "open_zones", "outlived"];
+
+/** @param {Set<string>} dismissed kinds of problem */
+function currentNotices(dismissed) {
+  /** @type {Notice[]} */
+  const notices = [];
+  const again = () => reconnect().catch(report);
+  const problems = state.overview.problems.filter(
+    ({ kind }) => !QUIET.includes(kind) && !dismissed.has(kind),
+  );
+  if (!state.connected) {
+    const text =
+      "The viewer's server does not answer. If it has ended, start it again with `tickscope view FILE`.";
+    notices.push({ text, actions: { Reconnect: again } });
+  }
+  if (state.failure)
+    notices.push({ text: state.failure, actions: { Dismiss: () => update({ failure: "" }) } });
+  if (state.status.replaced)
+    notices.push({
+      text: "The file has been recorded anew.",
+      actions: { "Show the new one": again },
+    });
+  if (problems.length) {
+    const [{ count: number, detail }, more] = [problems[0], problems.length - 1];
+    const dismiss = () => {
+      for (const { kind } of problems) dismissed.add(kind);
+      update({ overview: { ...state.overview } });
+    };
+    notices.push({
+      text: `${number > 1 ? `${count(number)} × ` : ""}${detail}${more ? ` (and ${more} more)` : ""}`,
+      actions: { Problems: () => update({ panel: "info" }), Dismiss: dismiss },
+    });
+  }
+  return notices;
+}
+
+export function createNotices() {
+  const [list, dismissed] = [element("div"), new Set()];
+  let shown = "";
+  watch(["overview", "status", "connected", "failure"], () => {
+    const notices = currentNotices(dismissed);
+    if (shown === JSON.stringify(notices)) return;
+    shown = JSON.stringify(notices);
+    const lines = notices.map(({ text, actions }) => {
+      const links = Object.entries(actions).map(([title, run]) => link(title, run));
+      return element(
+        "div",
+        { className: "notice", role: "alert" },
+        element("span", { title: text }, text),
+        ...links,
+      );
+    });
+    fill(list, ...lines);
+  });
+  return list;
+}

@@ -1,0 +1,193 @@
+/** What costs most: a row for each zone in the selection. */
+
+import { findZone } from "../core/actions.js";
+import { addressOf, Query, report, send } from "../core/api.js";
+import { button, element, searchBox, setText, setValue } from "../core/dom.js";
+import { count, counted, csv, duration, percent, place } from "../core/format.js";
+import { chosenSet, seriesId } from "../core/frame_sets.js";
+import { option, selection, setOptions, state } from "../core/state.js";
+import { siteName, Table, withShare } from "../widgets/table.js";
+
+/** @import {Figures, Sites} from "../core/types.js" */
+/** @import {Panel} from "../page/dock.js" */
+/** @import {Column} from "../widgets/table.js" */
+
+/** @typedef {Figures & {site_id: number}} Line */
+/** @typedef {{zones: Line[], sites: Sites, total: number, self_ns: number}} Answer */
+
+/** @type {[keyof Figures, string, string][]} */
+const SUMS = [
+  ["total_ns", "Total", "From begin to end, with children"],
+  [
+    "nonrecursive_ns",
+    "Outermost",
+    "The total, without calls made inside another call of the same zone",
+  ],
+];
+/** @type {[keyof Figures, string][]} */
+const PER_CALL = [
+  ["mean_ns", "Mean"],
+  ["p50_ns", "Median"],
+  ["p99_ns", "p99"],
+  ["max_ns", "Max"],
+];
+const FIELDS = /** @type {(keyof Figures)[]} */ ([
+  "self_ns",
+  "total_ns",
+  "nonrecursive_ns",
+  "count",
+  ...PER_CALL.map(([key]) => key),
+]);
+const MOST_SAVED = 100_000;
+
+const question = () => ({
+  ...selection(),
+  name: option("name"),
+  order: option("order", [...FIELDS, "name"]),
+  ascending: Boolean(option("ascending")),
+});
+
+async function saveCsv() {
+  /** @type {Answer} */
+  const { zones, sites } = await (
+    await send(addressOf("statistics", { ...question(), limit: MOST_SAVED }))
+  ).json();
+  const lines = zones.map((zone) => {
+    const { name, file, line } = sites[zone.site_id];
+    return [name, file ?? "", line ?? "", ...FIELDS.map((field) => zone[field])];
+  });
+  const href = URL.createObjectURL(
+    new Blob([csv([["name", "file", "line", ...FIELDS], ...lines])], { type: "text/csv" }),
+  );
+  element("a", { href, download: "statistics.csv" }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}
+
+/** @type {Panel["create"]} */
+function create(isShown) {
+  /** @type {Answer & {done: number}} */
+  let answer = { zones: [], sites: {}, total: 0, self_ns: 0, done: 0 };
+  let frames = 0;
+  let look = state.look;
+  /** @param {number} value */
+  const sum = (value) => duration(value / (frames || 1));
+  /** @type {Column<Line>[]} */
+  const columns = [
+    { title: "Zone", order: "name", cell: (zone) => siteName(answer.sites[zone.site_id]) },
+    {
+      title: "Source",
+      width: 16,
+      className: "muted",
+      cell: (zone) => place(answer.sites[zone.site_id]),
+    },
+    {
+      title: "Share",
+      width: 10,
+      className: "number",
+      hint: "Of the self time of all these zones",
+      cell: (zone) =>
+        withShare(percent(zone.self_ns / answer.self_ns), zone.self_ns / answer.self_ns),
+    },
+    {
+      title: "Self",
+      order: "self_ns",
+      width: 7,
+      className: "number",
+      hint: "Running time, without children",
+      cell: (zone) => sum(zone.self_ns),
+    },
+    ...SUMS.map(([order, title, hint]) => ({
+      title,
+      order,
+      hint,
+      width: 7.5,
+      className: "number",
+      cell: (/** @type {Line} */ zone) => sum(zone[order]),
+    })),
+    {
+      title: "Calls",
+      order: "count",
+      width: 9,
+      className: "number",
+      cell: (zone) => count(frames ? Number((zone.count / frames).toFixed(2)) : zone.count),
+    },
+    ...PER_CALL.map(([order, title]) => ({
+      title,
+      order,
+      width: 6.5,
+      className: "number",
+      cell: (/** @type {Line} */ zone) => duration(zone[order]),
+    })),
+  ];
+  const table = new Table("Zone statistics", columns, {
+    pick: (zone) => findZone(zone.site_id),
+    sort(order) {
+      const isAscending = order === question().order ? !option("ascending") : order === "name";
+      setOptions({ order, ascending: isAscending ? "1" : "" });
+    },
+  });
+  const search = searchBox("Filter zones", (name) => setOptions({ name }));
+  const perFrame = button(
+    "Per frame",
+    () => setOptions({ perFrame: option("perFrame") ? "" : "1" }),
+    { title: "Divide sums and calls by the number of frames" },
+  );
+  const [summary, saver] = [
+    element("span", "muted"),
+    button("Save CSV", () => saveCsv().catch(report)),
+  ];
+
+  const show = () => {
+    table.show(
+      answer.zones,
+      option("name") ? "No zone has such a name." : "No zone lies wholly inside the selection.",
+    );
+    const cut =
+      answer.zones.length < answer.total ? `, the first ${count(answer.zones.length)} shown` : "";
+    setText(
+      summary,
+      counted(answer.total, "zone") + cut + (frames ? `, per frame of ${count(frames)}` : ""),
+    );
+    saver.disabled = answer.done < 1;
+  };
+  const zones = new Query(
+    "statistics",
+    (/** @type {typeof answer} */ found) => {
+      answer = found;
+      show();
+    },
+    isShown,
+  );
+  const frameCount = new Query(
+    "frame-statistics",
+    (/** @type {{figures: Figures | null}} */ found) => {
+      frames = found.figures?.count ?? 0;
+      show();
+    },
+    isShown,
+  );
+
+  return {
+    element: element(
+      "div",
+      "column",
+      element("div", "options", search, perFrame, summary, element("span", "spacer"), saver),
+      table.element,
+    ),
+    update() {
+      const set = chosenSet();
+      const divides = Boolean(set && option("perFrame"));
+      [perFrame.hidden, perFrame.ariaPressed] = [!set, String(divides)];
+      setValue(search, option("name"));
+      table.showOrder(question().order, question().ascending);
+      zones.ask(question());
+      frameCount.ask(set && divides ? { ...selection(), set: seriesId(set) } : null);
+      if (look === state.look && (divides || !frames)) return;
+      [look, frames] = [state.look, divides ? frames : 0];
+      show();
+    },
+  };
+}
+
+/** @type {Panel} */
+export default { id: "statistics", title: "Statistics", order: 10, create };

@@ -1,0 +1,253 @@
+/** Lays out the rows that are in sight, and has them drawn. */
+
+import { revealRow, rowEvents } from "../core/actions.js";
+import { paletteSources } from "../core/commands.js";
+import { element, setText } from "../core/dom.js";
+import { chosenSet, seriesId } from "../core/frame_sets.js";
+import { EVERYTHING, state, update, watch } from "../core/state.js";
+import { theme } from "../core/theme.js";
+import { viewport } from "../core/viewport.js";
+import { Surface } from "../widgets/surface.js";
+import { hideTooltip, showTooltip } from "../widgets/tooltip.js";
+import { addControls } from "./controls.js";
+import { Labels } from "./gutter.js";
+import { drawFrameEdges, drawOverlays } from "./overlays.js";
+import { isFolded, Rows } from "./rows.js";
+import { drawRuler, rulerHeight, ticks } from "./ruler.js";
+import { Windows } from "./windows.js";
+
+/** @import {Placed} from "./gutter.js" */
+/** @import {Hit, Row, Scene, TrackKind} from "./rows.js" */
+/** @import {Want} from "./windows.js" */
+
+/** @typedef {{placed: Placed[], top: number, bottom: number, labels: Labels}} Area */
+
+const MOST_PINNED_SHARE = 0.7;
+
+/**
+ * @param {Row[]} rows
+ * @param {number} top
+ */
+function stack(rows, top) {
+  let next = top;
+  return rows.map((row) => {
+    const placed = { row, top: next, height: row.height(isFolded(row)) };
+    next += placed.height;
+    return placed;
+  });
+}
+
+/** @param {Placed[]} placed */
+const heightOf = (placed) => placed.reduce((sum, each) => sum + each.height, 0);
+
+/**
+ * @param {Area} area
+ * @param {number} margin
+ */
+const inSight = (area, margin = 0) =>
+  area.placed.filter(
+    ({ top, height }) => top + height > area.top - margin && top < area.bottom + margin,
+  );
+
+export class Timeline {
+  surface = new Surface("Timeline", (context) => this.#draw(context));
+  /** @type {{x: number, y: number, clientX: number, clientY: number, isDown: boolean} | null} */
+  pointer = null;
+  #windows = new Windows(viewport, this.surface.redraw);
+  #rows;
+  /** @type {Area} */
+  #pinned = { placed: [], top: 0, bottom: 0, labels: new Labels() };
+  /** @type {Area} */
+  #scrolling = { placed: [], top: 0, bottom: 0, labels: new Labels() };
+  #mostScroll = 0;
+  #origin = element("div", "ruler-origin");
+  #extent = element("div");
+  #scroller = element("div", "row-scroller", this.#extent);
+  #scrollerAt = 0;
+
+  /** @param {TrackKind[]} kinds */
+  constructor(kinds) {
+    this.#rows = new Rows(kinds);
+    const gutter = element(
+      "div",
+      "gutter",
+      this.#origin,
+      this.#pinned.labels.element,
+      this.#scrolling.labels.element,
+    );
+    this.element = element("div", "timeline", gutter, this.surface.box, this.#scroller);
+    watch(["overview", "filter", "showsIdle", "toggled", "pinned", "hidden", "moves", "look"], () =>
+      this.#rows.arrange(),
+    );
+    watch(EVERYTHING, this.surface.redraw);
+    viewport.listeners.push(this.surface.redraw);
+    rowEvents.addEventListener("reveal", (event) =>
+      this.#reveal(/** @type {CustomEvent} */ (event).detail),
+    );
+    paletteSources.push(() =>
+      this.#rows.all.map((row) => ({ title: `Go to ${row.name}`, run: () => revealRow(row.key) })),
+    );
+    this.#scroller.onscroll = () => {
+      if (Math.abs(this.#scroller.scrollTop - this.#scrollerAt) >= 1)
+        update({ scroll: Math.round(this.#scroller.scrollTop) });
+    };
+    this.surface.canvas.onpointermove = (event) => {
+      this.pointer = {
+        ...this.surface.pointOf(event),
+        clientX: event.clientX,
+        clientY: event.clientY,
+        isDown: event.buttons > 0,
+      };
+      this.surface.redraw();
+    };
+    this.surface.canvas.onpointerleave = () => {
+      this.pointer = null;
+      hideTooltip();
+      this.surface.redraw();
+    };
+    addControls(this);
+  }
+
+  /** @param {number} pixels */
+  scrollBy(pixels) {
+    const from = Math.min(state.scroll, this.#mostScroll);
+    update({ scroll: Math.round(Math.min(Math.max(from + pixels, 0), this.#mostScroll)) });
+  }
+
+  /** @param {{x: number, y: number}} point */
+  hitAt({ x, y }) {
+    const area = [this.#pinned, this.#scrolling].find(({ top, bottom }) => y >= top && y < bottom);
+    const placed = area?.placed.find(({ top, height }) => y >= top && y < top + height);
+    return placed?.row.hit(this.#scene(placed, null), x, y) ?? null;
+  }
+
+  /**
+   * @param {number} top
+   * @param {number} bottom
+   */
+  tracksBetween(top, bottom) {
+    const placed = [this.#pinned, this.#scrolling].flatMap((area) =>
+      top < area.bottom && bottom >= area.top
+        ? inSight({
+            ...area,
+            top: Math.max(top, area.top),
+            bottom: Math.min(bottom + 1, area.bottom),
+          })
+        : [],
+    );
+    return placed.flatMap(({ row }) => row.trackId ?? []);
+  }
+
+  /** @param {string} key */
+  #reveal(key) {
+    this.#rows.uncover(key);
+    this.#layOut();
+    const { placed, top, bottom } = this.#scrolling;
+    const found = placed.find(({ row }) => row.key === key);
+    if (found && (found.top < top || found.top + found.height > bottom)) {
+      this.scrollBy(found.top - top - Math.max((bottom - top - found.height) / 2, 0));
+    }
+  }
+
+  #layOut() {
+    const [pinned, scrolling, { height }] = [this.#pinned, this.#scrolling, this.surface];
+    pinned.top = rulerHeight();
+    pinned.placed = stack(this.#rows.pinned, pinned.top);
+    pinned.bottom =
+      pinned.top + Math.min(heightOf(pinned.placed), Math.round(height * MOST_PINNED_SHARE));
+    Object.assign(scrolling, {
+      top: pinned.bottom,
+      bottom: height,
+      placed: stack(this.#rows.scrolling, pinned.bottom),
+    });
+    this.#mostScroll = Math.max(heightOf(scrolling.placed) - (height - scrolling.top), 0);
+    for (const placed of scrolling.placed) placed.top -= Math.min(state.scroll, this.#mostScroll);
+  }
+
+  /**
+   * @param {Placed} placed
+   * @param {Hit | null} hover
+   * @returns {Scene}
+   */
+  #scene({ row, top, height }, hover) {
+    const { context, redraw } = this.surface;
+    return {
+      context,
+      top,
+      height,
+      hover,
+      redraw,
+      isFolded: isFolded(row),
+      pieces: (table, id) => this.#windows.pieces(table, id),
+    };
+  }
+
+  #askForSpans() {
+    const set = chosenSet();
+    /** @type {Want[]} */
+    const frames = set ? [["frames", seriesId(set)]] : [];
+    /** @param {number} margin */
+    const wants = (margin) => [
+      ...frames,
+      ...[...inSight(this.#pinned), ...inSight(this.#scrolling, margin)].flatMap(
+        ({ row }) => row.wants,
+      ),
+    ];
+    this.#windows.want(wants(0), wants(state.following ? 0 : this.surface.height / 2));
+  }
+
+  /** @param {string} origin */
+  #showAround(origin) {
+    setText(this.#origin, origin);
+    this.#origin.style.height = `${rulerHeight()}px`;
+    this.#pinned.labels.element.style.height = `${this.#pinned.bottom - this.#pinned.top}px`;
+    for (const area of [this.#pinned, this.#scrolling]) {
+      area.labels.show(inSight(area).map((placed) => ({ ...placed, top: placed.top - area.top })));
+    }
+    this.#extent.style.height = `${this.surface.height + this.#mostScroll}px`;
+    const scroll = Math.min(state.scroll, this.#mostScroll);
+    if (scroll !== this.#scrollerAt) this.#scroller.scrollTop = this.#scrollerAt = scroll;
+  }
+
+  /** @param {CanvasRenderingContext2D} context */
+  #draw(context) {
+    const [{ width, height }, { pointer }] = [this.surface, this];
+    viewport.width = width;
+    this.#layOut();
+    this.#askForSpans();
+    const { marks, origin } = ticks();
+    const hover = pointer && !pointer.isDown ? this.hitAt(pointer) : null;
+
+    if (!drawFrameEdges(this.surface, this.#windows)) {
+      context.fillStyle = theme.grid;
+      for (const { x } of marks) context.fillRect(x, 0, 1, height);
+    }
+    for (const area of [this.#pinned, this.#scrolling]) {
+      context.save();
+      context.beginPath();
+      context.rect(0, area.top, width, area.bottom - area.top);
+      context.clip();
+      for (const placed of inSight(area)) {
+        context.fillStyle = area === this.#pinned ? theme.line : theme.grid;
+        context.fillRect(0, placed.top + placed.height - 1, width, 1);
+        placed.row.draw(this.#scene(placed, hover));
+      }
+      context.restore();
+    }
+    if (!this.#rows.scrolling.length && !this.#rows.pinned.length) {
+      context.fillStyle = theme.muted;
+      const reason = this.#rows.all.length
+        ? "No row is shown. Change the filter, or show hidden rows."
+        : "Nothing has been recorded.";
+      context.fillText(reason, 16, rulerHeight() + 24);
+    }
+    drawRuler(context, marks);
+    drawOverlays(this.surface, pointer?.x ?? null);
+    this.#showAround(origin);
+    if (pointer && hover) showTooltip(hover.tip, pointer);
+    else if (pointer) hideTooltip();
+  }
+}
+
+/** @param {TrackKind[]} kinds */
+export const createTimeline = (kinds) => new Timeline(kinds).element;

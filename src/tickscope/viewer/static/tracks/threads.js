@@ -1,0 +1,253 @@
+/** A row for each thread: its messages, and under them its zones by depth. */
+
+import { findZone, showInterval, threadKey } from "../core/actions.js";
+import {
+  count,
+  counted,
+  duration,
+  exactDuration,
+  moment,
+  place,
+  shortCount,
+} from "../core/format.js";
+import { setting } from "../core/settings.js";
+import { option, state, update } from "../core/state.js";
+import { paintOf, paintOfSite, theme } from "../core/theme.js";
+import { viewport } from "../core/viewport.js";
+import { drawBars, spanAt } from "../timeline/bars.js";
+import { drawMessageMarks, messageAt, messageStrip } from "../timeline/message_marks.js";
+import { FLAGS } from "../timeline/windows.js";
+
+/** @import {Site, Thread} from "../core/types.js" */
+/** @import {Lanes, Style} from "../timeline/bars.js" */
+/** @import {Hit, Row, Scene, TrackKind} from "../timeline/rows.js" */
+/** @import {Spans} from "../timeline/windows.js" */
+
+/** With more threads than this, each starts as one lane. */
+const MANY_THREADS = 24;
+/** A thread keeps room for this many lanes, and gets more only where it has them. */
+const STEADY_LANES = 3;
+const PAD = 2;
+
+/** @type {Map<number, number>} by track */
+const lanesInSight = new Map();
+
+/**
+ * @param {Spans} spans
+ * @param {number} index
+ */
+const siteOf = (spans, index) => spans.words.sites[spans.site_id[index]];
+
+/**
+ * @param {Spans} spans
+ * @param {number} index
+ */
+const nameOf = (spans, index) => spans.words.labels?.[spans.id[index]] ?? siteOf(spans, index).name;
+
+/** @param {string} name without its classes and namespaces */
+function shortened(name) {
+  if (name.startsWith("import ")) return name.slice(7);
+  return name.includes(" ") ? name : name.replace(/^.*(\.|::)(?=[^\d.:])/, "");
+}
+
+/**
+ * @param {Thread} thread
+ * @param {Hit | null} hover
+ * @returns {Style}
+ */
+function styleOf(thread, hover) {
+  const [scheme, shortens] = [setting("colors"), setting("names") === "shortened"];
+  const [band, found] = state.panel === "find" ? [state.band, state.find] : [null, null];
+  // Only a zone's whole duration can be told from its bar.
+  const [low, high] = band && !option("measure") ? band : [1, 0];
+  /** @type {Map<Site, ReturnType<typeof paintOf>>} */
+  const paints = new Map();
+  return {
+    paint(spans, index) {
+      if (scheme === "thread") return paintOf(`${thread.name} ${thread.id}`);
+      const [site, own] = [siteOf(spans, index), spans.words.colors?.[spans.id[index]]];
+      if (own !== undefined && scheme === "zone") return paintOf(own);
+      if (!paints.has(site)) paints.set(site, paintOfSite(site));
+      return paints.get(site) ?? paintOf("");
+    },
+    names(spans, index) {
+      const name = nameOf(spans, index);
+      const isWhole = !(spans.flags[index] & (FLAGS.suspended | FLAGS.resumed | FLAGS.open));
+      const isWide = spans.high[index] > 90 * viewport.nsPerPixel;
+      return [
+        ...(isWhole && isWide ? [`${name}  ${duration(spans.high[index])}`] : []),
+        name,
+        shortens ? shortened(name) : name,
+      ];
+    },
+    isDimmed(spans, index) {
+      if (!band) return false;
+      return (
+        siteOf(spans, index).id !== found || spans.high[index] < low || spans.high[index] > high
+      );
+    },
+    isOutlined(spans, index) {
+      if (spans.count[index] > 1) return false;
+      return spans.id[index] === state.zone?.[0] || siteOf(spans, index).id === hover?.siteId;
+    },
+  };
+}
+
+/**
+ * Lights up the listed calls, which may be far too small to have bars of their own.
+ * @param {CanvasRenderingContext2D} context
+ * @param {Thread} thread
+ * @param {Lanes} lanes
+ */
+function drawOutliers(context, thread, lanes) {
+  if (state.panel !== "find" || !state.band) return;
+  context.strokeStyle = theme.warn;
+  context.lineWidth = 2;
+  for (const call of state.outliers) {
+    const [left, right] = [viewport.x(call.start_ns), viewport.x(call.start_ns + call.dur_ns)];
+    if (call.track_id !== thread.id || right < 0 || left > viewport.width) continue;
+    const [start, end] = [
+      Math.round(Math.max(left, -3)),
+      Math.round(Math.min(right, viewport.width + 3)),
+    ];
+    context.strokeRect(
+      start,
+      lanes.top + Math.min(call.depth, lanes.count - 1) * theme.lane + 1,
+      Math.max(end - start, 1),
+      theme.lane - 3,
+    );
+  }
+  context.lineWidth = 1;
+}
+
+/**
+ * @param {Thread} thread
+ * @param {{spans: Spans, index: number}} found
+ * @returns {Hit}
+ */
+function zoneHit(thread, { spans, index }) {
+  const [start, end, site, flags] = [
+    spans.start_ns[index],
+    spans.end_ns[index],
+    siteOf(spans, index),
+    spans.flags[index],
+  ];
+  if (spans.count[index] > 1) {
+    return {
+      extent: [start, end],
+      tip: {
+        title: counted(spans.count[index], "zone"),
+        facts: [
+          ["Time in them", `${duration(spans.total[index])} of ${duration(end - start)}`],
+          ["Longest", `${site.name}, ${duration(spans.high[index])}`],
+          ["Thread", thread.name],
+        ],
+      },
+      click: (event) =>
+        event.ctrlKey || event.metaKey ? findZone(site.id) : showInterval([start, end]),
+    };
+  }
+  const isSlice = flags & (FLAGS.suspended | FLAGS.resumed);
+  return {
+    extent: [start, end],
+    siteId: site.id,
+    tip: {
+      title: nameOf(spans, index),
+      facts: [
+        nameOf(spans, index) !== site.name && ["Zone", site.name],
+        [isSlice ? "This stretch" : "Time", exactDuration(end - start)],
+        ["Start", moment(start)],
+        ["Thread", thread.name],
+        ["Source", place(site)],
+        flags & FLAGS.open
+          ? ["Note", "It has not ended."]
+          : isSlice
+            ? ["Note", "It was suspended, and ran in several stretches."]
+            : null,
+      ],
+    },
+    click(event) {
+      if (event.ctrlKey || event.metaKey) findZone(site.id);
+      else
+        update({
+          zone: [spans.id[index], thread.id, start],
+          source: site.id,
+          panel: state.panel === "source" ? "source" : "zone",
+        });
+    },
+  };
+}
+
+/**
+ * @param {Thread} thread
+ * @param {boolean} isOneOfMany
+ * @returns {Row}
+ */
+function threadRow(thread, isOneOfMany) {
+  const [id, deepest] = [String(thread.id), Math.min(thread.depth, Number(setting("depth")))];
+  /** @param {boolean} isFolded */
+  const laneCount = (isFolded) =>
+    isFolded
+      ? 1
+      : Math.max(Math.min(Math.max(lanesInSight.get(thread.id) ?? 0, STEADY_LANES), deepest), 1);
+  /** @param {boolean} isFolded */
+  const strip = (isFolded) => (thread.messages && thread.depth && !isFolded ? messageStrip() : 0);
+  /** @param {Scene} scene */
+  const lanesOf = ({ top, isFolded }) => ({
+    top: top + PAD + strip(isFolded),
+    count: laneCount(isFolded),
+  });
+  const hasMore = thread.depth > 1 || (thread.depth > 0 && thread.messages > 0);
+  return {
+    key: threadKey(thread.id),
+    processId: thread.process_id,
+    trackId: thread.id,
+    name: thread.name,
+    detail:
+      thread.depth > deepest
+        ? `${count(thread.depth - deepest)} levels cut`
+        : thread.zones
+          ? shortCount(thread.zones)
+          : "",
+    isIdle: thread.idle,
+    startsFolded: hasMore ? isOneOfMany : undefined,
+    wants: thread.messages
+      ? [
+          ["zones", id],
+          ["messages", id],
+        ]
+      : [["zones", id]],
+    height: (isFolded) => strip(isFolded) + laneCount(isFolded) * theme.lane + 2 * PAD,
+    draw(scene) {
+      const [pieces, lanes] = [scene.pieces("zones", id), lanesOf(scene)];
+      drawBars(scene.context, pieces, lanes, styleOf(thread, scene.hover));
+      drawOutliers(scene.context, thread, lanes);
+      if (thread.messages) drawMessageMarks(scene, thread);
+      if (!pieces.length) return;
+      lanesInSight.set(
+        thread.id,
+        Math.max(...pieces.map(({ spans, from, to }) => (to > from ? spans.lane[to - 1] + 1 : 0))),
+      );
+      if (laneCount(scene.isFolded) !== lanes.count) scene.redraw();
+    },
+    hit(scene, x, y) {
+      const mark =
+        thread.messages && (y < scene.top + messageStrip() || !thread.depth)
+          ? messageAt(scene, thread, x)
+          : null;
+      const lanes = lanesOf(scene);
+      const lane = Math.floor((y - lanes.top) / theme.lane);
+      const found = lane < lanes.count ? spanAt(scene.pieces("zones", id), x, lane) : null;
+      return mark ?? (found && zoneHit(thread, found));
+    },
+  };
+}
+
+/** @type {TrackKind} */
+export default {
+  order: 20,
+  rows({ threads }) {
+    const areMany = threads.filter((each) => !each.idle).length > MANY_THREADS;
+    return threads.map((thread) => threadRow(thread, areMany));
+  },
+};

@@ -15,7 +15,7 @@ from typing import NamedTuple
 from benchmarks.results import Result
 from tickscope.collector.system import children_of
 
-_TICKSCOPE = [sys.executable, "-m", "tickscope"]
+TICKSCOPE = [sys.executable, "-m", "tickscope"]
 _BYTES_PER_ZONE = {"tight": 2.5, "varied": 3.0}
 
 
@@ -27,7 +27,7 @@ class Recorded(NamedTuple):
     zones_per_second: float
 
 
-def _peak_bytes(pid: int) -> int:
+def peak_bytes(pid: int) -> int:
     with contextlib.suppress(OSError):
         if found := re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text()):
             return int(found[1]) * 1024
@@ -45,7 +45,7 @@ def _find_collector(output: Path) -> int | None:
 def _stats(path: Path) -> tuple[float, float, int]:
     """Seconds, peak megabytes, and the number of the program's zones."""
     start = time.perf_counter()
-    child = subprocess.Popen([*_TICKSCOPE, "stats", "--json", str(path)], stdout=subprocess.PIPE)
+    child = subprocess.Popen([*TICKSCOPE, "stats", "--json", str(path)], stdout=subprocess.PIPE)
     assert child.stdout is not None
     zones = json.load(child.stdout)["zones"]
     usage = os.wait4(child.pid, 0)[2]
@@ -59,7 +59,7 @@ def _record(program: str, count: int, folder: Path) -> Recorded:
     script = Path(__file__).with_name("flood.py")
     start = time.perf_counter()
     run = subprocess.Popen(
-        [*_TICKSCOPE, "run", "-f", "-o", str(path), str(script), program, str(count)],
+        [*TICKSCOPE, "run", "-f", "-o", str(path), str(script), program, str(count)],
         stderr=subprocess.DEVNULL,
     )
     peaks: dict[int, int] = {}
@@ -71,7 +71,7 @@ def _record(program: str, count: int, folder: Path) -> Recorded:
                 each.stat().st_size for each in opened if each.resolve().suffix == ".arena"
             )
         for pid in [run.pid, *children_of(run.pid), *([collector] if collector else [])]:
-            peaks[pid] = max(peaks.get(pid, 0), _peak_bytes(pid))
+            peaks[pid] = max(peaks.get(pid, 0), peak_bytes(pid))
         time.sleep(0.02)
     seconds = time.perf_counter() - start
     if run.returncode or collector is None:

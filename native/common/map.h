@@ -27,6 +27,10 @@ HOT MapSlot *map_probe(const Map *map, uint64_t key) {
     return &map->slots[index];
 }
 
+HOT void map_prefetch(const Map *map, uint64_t key) {
+    if (map->slots) __builtin_prefetch(&map->slots[mix_bits(key) & (map->capacity - 1)]);
+}
+
 HOT uint64_t map_get(const Map *map, uint64_t key) {
     return map->count ? map_probe(map, key)->value : 0;
 }

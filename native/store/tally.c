@@ -52,6 +52,29 @@ HOT bool count_in_bin(Tally *self, Py_ssize_t group, uint64_t bucket, uint64_t c
     return slot != NULL;
 }
 
+/* With many sites the bins outgrow the cache, so each is fetched some rows before it is counted. */
+#define QUEUE_LENGTH 32
+
+typedef struct {
+    uint64_t keys[QUEUE_LENGTH];
+    size_t count;
+} BinQueue;
+
+HOT bool count_queued(Tally *self, BinQueue *queue) {
+    for (size_t index = 0; index < queue->count; index++) {
+        uint64_t key = queue->keys[index];
+        if (!count_in_bin(self, (Py_ssize_t)(key >> 16), key & 0xFFFF, 1)) return false;
+    }
+    queue->count = 0;
+    return true;
+}
+
+HOT bool queue_bin(Tally *self, BinQueue *queue, Py_ssize_t group, uint64_t bucket) {
+    uint64_t key = queue->keys[queue->count++] = (uint64_t)group << 16 | bucket;
+    map_prefetch(&self->bins, key);
+    return queue->count < QUEUE_LENGTH || count_queued(self, queue);
+}
+
 HOT void add_durations(Group *group, int64_t dur_ns, int64_t count) {
     double distance = (double)(dur_ns - group->pivot_ns);
     group->added += count;
@@ -109,7 +132,7 @@ static const ZoneRow *add_plain_run(Tally *self, Py_ssize_t index, const ZoneRow
 }
 
 /* Adds one row or more. Returns where it stopped, or NULL when memory is short. */
-HOT const ZoneRow *add_run(Tally *self, const ZoneRow *row, const ZoneRow *end) {
+HOT const ZoneRow *add_run(Tally *self, BinQueue *queue, const ZoneRow *row, const ZoneRow *end) {
     Py_ssize_t index = find_group(self, row->track_id, row->site_id);
     if (unlikely(index < 0)) return NULL;
     Group *group = &self->groups.items[index];
@@ -125,7 +148,7 @@ HOT const ZoneRow *add_run(Tally *self, const ZoneRow *row, const ZoneRow *end) 
         plus(totals->nonrecursive_ns, row->flags & FLAG_RECURSIVE ? 0 : dur_ns);
     if (row->start_ns < self->first_ns) self->first_ns = row->start_ns;
     if (end_ns > self->last_ns) self->last_ns = end_ns;
-    return count_in_bin(self, index, bucket_of(dur_ns), 1) ? row + 1 : NULL;
+    return queue_bin(self, queue, index, bucket_of(dur_ns)) ? row + 1 : NULL;
 }
 
 static void merge_spread(Totals *totals, int64_t count, double mean_ns, double squares) {
@@ -162,9 +185,11 @@ static PyObject *tally_add(Tally *self, PyObject *arguments) {
     if (!PyArg_ParseTuple(arguments, "y*", &buffer)) return NULL;
     Py_ssize_t count = item_count(&buffer, sizeof(ZoneRow));
     const ZoneRow *row = buffer.buf, *end = count > 0 ? row + count : row;
-    while (row && row < end) row = add_run(self, row, end);
+    BinQueue queue = {0};
+    while (row && row < end) row = add_run(self, &queue, row, end);
+    bool fine = row == end && count_queued(self, &queue);
     PyBuffer_Release(&buffer);
-    return count < 0 ? NULL : row != end ? PyErr_NoMemory() : Py_NewRef(Py_None);
+    return count < 0 ? NULL : fine ? Py_NewRef(Py_None) : PyErr_NoMemory();
 }
 
 static bool merge(Tally *self, const Totals *totals, Py_ssize_t group_count, const Bin *bins,

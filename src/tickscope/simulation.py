@@ -19,7 +19,7 @@ from dataclasses import dataclass
 import tickscope as ts
 
 FRAME_SECONDS = 1 / 60
-BIRDS = 240
+BIRDS = 480
 WORLD = 100.0
 SIGHT = 10.0
 
@@ -70,7 +70,7 @@ def physics(birds: list[Bird], goal: complex) -> None:
 @ts.zone(color=0xCC3333)
 def autosave(birds: list[Bird]) -> None:
     with ts.zone("serialise") as zone:
-        history = [[bird.place.real, bird.place.imag] for bird in birds] * 120
+        history = [[bird.place.real, bird.place.imag] for bird in birds] * 40
         size = len(json.dumps(history))
         zone.set(bytes=size)
     ts.plot("save size", size, format="bytes", fill=True)

@@ -134,7 +134,14 @@ class Recording:
         if self._grace_ends is None:
             self._grace_ends = time.monotonic() + _GRACE_SECONDS
             self.intake.read()
-        return not self._survivors() or time.monotonic() >= self._grace_ends
+        # One that is past its exit handlers still collects garbage. Only the owner waits for us.
+        is_any_running = any(
+            member.ended_ns is None
+            and member.last_words is None
+            and (member.exit_ns is None or (member.watch and member.watch.pid != self._owner.pid))
+            for member in self._processes.members.values()
+        )
+        return not is_any_running or time.monotonic() >= self._grace_ends
 
     def _survivors(self) -> list[int]:
         return [

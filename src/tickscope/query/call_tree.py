@@ -115,8 +115,13 @@ class CallTree(Scan):
         sums = self._sums[:, : len(paths)].copy()
         self._add(sums, running, numbers, np.ones(len(running), bool))
         sums[:, 0] = 0
-        inside = np.zeros(len(paths), np.int64)
-        np.add.at(inside, parents, sums[0])
+        # While the scan is under way, a zone whose end is still to come has only its children.
+        for _ in range(_DEEPEST):
+            inside = np.zeros(len(paths), np.int64)
+            np.add.at(inside, parents, sums[0])
+            if not (inside[1:] > sums[0, 1:]).any():
+                break
+            sums[0, 1:] = np.maximum(sums[0, 1:], inside[1:])
         self_ns = np.maximum(sums[0] - inside, 0)
         return Tree(parents, self.lookups.first_alike(site_ids), sums[0], self_ns, sums[1])
 

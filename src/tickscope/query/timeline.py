@@ -19,7 +19,6 @@ from tickscope.store.zone_layout import FLAG_OPEN, SLICE
 SERIES = ("frames", "plots")  # their rows are `process_id << 32 | site_id`
 
 _CACHE_BYTES = 96 << 20
-_DRAWN_CELL_BITS = 6  # wide enough for a count to be written in
 _MOST_LABEL_CHUNKS = 24
 _MOST_SECTION_LANES = 8
 
@@ -73,7 +72,7 @@ class Timeline:
 
     def _zones(self, window: Window, track_ids: Sequence[int]) -> Picture:
         window = window.only(every_lane_of(track_ids))
-        spans = by_lane(self.pyramids["zones"].window(window, _DRAWN_CELL_BITS))
+        spans = by_lane(self.pyramids["zones"].window(window))
         words = {"sites": self._lookups.describe_sites(spans["site_id"]), **self._labels(spans)}
         return Picture(spans, _INTERVAL, words)
 
@@ -121,7 +120,7 @@ class Timeline:
         return Picture(spans, (*_PLACE, "site_id", "high"), words)
 
     def _sections(self, window: Window, process_ids: Sequence[int]) -> Picture:
-        outline = window.only(every_lane_of(process_ids)).outline(_DRAWN_CELL_BITS)
+        outline = window.only(every_lane_of(process_ids)).outline(OUTLINED["zones"].cell_bits)
         outline.add(self._section_slices())
         spans, sections = by_lane(spans_of(outline)), self.reader.definitions["sections"]
         names = {key: {"name": sections[key].name} for key in spans["id"].tolist()}

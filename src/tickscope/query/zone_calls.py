@@ -152,12 +152,12 @@ class ZoneTimeInFrames(ZoneScan):
         tracks = lookups.reader.definitions["tracks"]
         track_ids = frozenset(key for key, row in tracks.items() if row.process_id == process_id)
         super().__init__(lookups, Selection(track_ids=track_ids), is_live=True)
-        self._site_id, self.starts, self._ends = site_id, starts, np.append(ends, 2**63 - 1)
-        self.totals = np.zeros(len(starts), np.int64)
+        self._site_id, self._starts, self._ends = site_id, starts, np.append(ends, 2**63 - 1)
+        self._totals = np.zeros(len(starts), np.int64)
 
     def plan(self, frames: list[Frame], *, is_first: bool) -> list[Frame]:
         places = np.searchsorted(self._ends, [frame.low for frame in frames])
-        starts = np.append(self.starts, 2**63 - 1)[places].tolist()
+        starts = np.append(self._starts, 2**63 - 1)[places].tolist()
         return [frame for frame, start in zip(frames, starts, strict=True) if start <= frame.high]
 
     def add(self, rows: Array, still_open: bytes | None) -> None:
@@ -166,5 +166,8 @@ class ZoneTimeInFrames(ZoneScan):
         calls = pick(calls, is_outermost & self.selection.has_tracks(calls["track_id"]))
         ends = calls["start_ns"] + calls["dur_ns"]
         places = np.searchsorted(self._ends, ends)
-        inside = ends > np.append(self.starts, 2**63 - 1)[places]
-        np.add.at(self.totals, places[inside], calls["run_ns"][inside])
+        inside = ends > np.append(self._starts, 2**63 - 1)[places]
+        np.add.at(self._totals, places[inside], calls["run_ns"][inside])
+
+    def result(self) -> dict[str, Any]:
+        return {"start_ns": self._starts.tolist(), "total_ns": self._totals.tolist()}

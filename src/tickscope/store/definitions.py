@@ -1,6 +1,7 @@
 """Definitions, and which of them the segment being written still lacks."""
 
 import json
+from collections import Counter
 from collections.abc import Iterable
 from typing import Any, get_type_hints
 
@@ -82,7 +83,15 @@ def _is_sound(values: object, kind: Any, count: int) -> bool:
     return fits and all(issubclass(found, kind) for found in types)
 
 
-def read_definitions(parts: Parts, into: Tables) -> None:
+def _are_known(row_ids: list[Any], columns: list[Any], known: dict[int, Any]) -> bool:
+    """Every segment repeats its definitions, and this is far quicker than checking them."""
+    try:
+        return list(map(known.get, row_ids)) == list(zip(*columns, strict=True))
+    except (TypeError, ValueError):
+        return False
+
+
+def read_definitions(parts: Parts, into: Tables, changes: Counter[str]) -> None:
     """Tables and columns that a later version added are passed over."""
     for table in parts.keys() & DEFINITIONS.keys():
         row_type = DEFINITIONS[table]
@@ -95,6 +104,9 @@ def read_definitions(parts: Parts, into: Tables) -> None:
         columns = [
             stored.get(name, [value] * count) for name, value in row_type._field_defaults.items()
         ]
+        if _are_known(row_ids, columns, into[table]):
+            continue
+        changes[table] += 1
         kinds = [int, *_TYPES[table].values()]
         if not all(
             _is_sound(*pair, count) for pair in zip([row_ids, *columns], kinds, strict=True)

@@ -2,6 +2,7 @@
 
 import threading
 from io import FileIO
+from itertools import repeat
 
 from tickscope.store import framing
 from tickscope.store.columns import unpack_records
@@ -69,13 +70,18 @@ class Directory:
 
     def _read_index(self, index: Frame) -> tuple[list[Frame], int]:
         parts = self.read(index)
-        entries = unpack_records("frames", parts, INDEX_ENTRY).tolist()
-        frames = [
-            Frame._make(((tag & 0xFFFFFFFF).to_bytes(4), *fields, index.offset - distance))
-            for tag, *fields, distance in entries
-        ]
-        ends = [frame.end for frame in frames if frame.length >= 0]
-        in_a_row = ends == [*(frame.offset for frame in frames[1:]), index.offset]
+        entries = unpack_records("frames", parts, INDEX_ENTRY)
+        offsets = index.offset - entries["offset"]
+        ends = offsets + FRAME_HEADER_BYTES + entries["length"]
+        tags = entries["tag"].astype(">u4").view("V4").tolist()
+        fields = [entries[name].tolist() for name in Frame._fields[1:-1]]
+        # A long trace has a hundred thousand, and `Frame._make` would take most of its opening.
+        frames = list(
+            map(tuple.__new__, repeat(Frame), zip(tags, *fields, offsets.tolist(), strict=True))
+        )
+        in_a_row = (
+            ends.tolist() == [*offsets[1:].tolist(), index.offset] and entries["length"].min() >= 0
+        )
         if not in_a_row or self._header_at(frames[0].offset) != frames[0]:
             raise DamageError("the segment is not where its index says")
         return frames, int.from_bytes(parts.get("previous", b"")[:8], "little")

@@ -32,13 +32,13 @@ class Outlined(NamedTuple):
 
     tag: bytes
     chunk_tag: bytes
-    cell_bits: int  # a cell is 2**cell_bits steps
+    cell_bits: int  # a cell is 2**cell_bits steps; for zones, wide enough to write a count in
     values: tuple[str, ...]  # the fields of a span that are worth storing
     owner: str = "track_id"
 
 
 OUTLINED = {
-    "zones": Outlined(b"ZONo", framing.ZONES, 4, ("total", "high")),
+    "zones": Outlined(b"ZONo", framing.ZONES, 6, ("total", "high")),
     "frames": Outlined(b"FRAo", STORED["frames"].tag, 0, ("total", "high"), "process_id"),
     "plots": Outlined(b"PLOo", STORED["plots"].tag, 0, ("total", "low", "high", "first", "last")),
     "messages": Outlined(b"MESo", STORED["messages"].tag, 0, ()),

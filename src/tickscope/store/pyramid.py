@@ -81,9 +81,9 @@ class Pyramid:
     def children(self, node: Node) -> list[Node]:
         return self._cover(node.first, node.last, node.last - node.first - 1)
 
-    def window(self, window: Window, cell_bits: int = 0) -> Array:
+    def window(self, window: Window) -> Array:
         """The spans that touch the window, in the order of their chunks."""
-        outline = window.outline(cell_bits)
+        outline = window.outline(self._kind.cell_bits)
         for node in self._fill(outline, window, self.roots()):
             if self._table == "zones" and node.low > window.end_ns:
                 outline.merge(self._reaching_back(node, window.end_ns))

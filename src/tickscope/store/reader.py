@@ -114,13 +114,11 @@ class TraceReader:
     def definitions(self) -> Tables:
         frames = self.frames(framing.DEFINITIONS)
         for frame in frames[self._definitions_read :]:
-            self._decode(frame, self._define)
+            self._decode(
+                frame, lambda parts: read_definitions(parts, self._definitions, self.changes)
+            )
         self._definitions_read = len(frames)
         return self._definitions
-
-    def _define(self, parts: Parts) -> None:
-        self.changes.update(parts.keys())
-        read_definitions(parts, self._definitions)
 
     def verify(self, frames: Iterable[Frame]) -> None:
         for frame in frames:

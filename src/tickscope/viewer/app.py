@@ -1,26 +1,22 @@
 """The web application. Requests are short, so they take turns on one thread and need no locks."""
 
 import inspect
-import mimetypes
 import os
 from collections.abc import Callable, Sequence
-from pathlib import Path
 
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Mount, Route
-from starlette.staticfiles import StaticFiles
 
 from tickscope.model.errors import TickscopeError
 from tickscope.viewer import routes
 from tickscope.viewer.answers import answer, refusal
+from tickscope.viewer.page import Page
 from tickscope.viewer.parameters import Parameters, RequestError
 from tickscope.viewer.shown import Shown
 
-_STATIC = Path(__file__).with_name("static")
-_PLUG_IN_FOLDERS = ("tracks", "panels")
 _METHODS = ["GET", "POST", "PUT", "DELETE"]
 
 
@@ -31,17 +27,15 @@ def _refuse(request: Request, error: Exception) -> Response:
 
 
 def make_app(traces: Sequence[Shown], token: str, quit_soon: Callable[[], None]) -> Starlette:
-    handlers = routes.load()
-    mimetypes.add_type("text/javascript", ".js")  # some systems' tables have it wrong
+    handlers, page = routes.load(), Page()
     numbered = {str(number): shown for number, shown in enumerate(traces)}
 
+    async def file(request: Request) -> Response:
+        return page.serve(request.path_params["name"])
+
     async def contents(request: Request) -> Response:
-        modules = {
-            folder: sorted(path.name for path in (_STATIC / folder).glob("*.js"))
-            for folder in _PLUG_IN_FOLDERS
-        }
         files = [{"path": shown.path, "name": os.path.basename(shown.path)} for shown in traces]
-        return answer({"traces": files, **modules})
+        return answer({"traces": files, **page.plug_ins()})
 
     async def leave(request: Request) -> Response:
         quit_soon()
@@ -65,7 +59,7 @@ def make_app(traces: Sequence[Shown], token: str, quit_soon: Callable[[], None])
         Route("/api/contents", contents),
         Route("/api/quit", leave, methods=["POST"]),
         Route("/api/{trace}/{name}", query, methods=_METHODS),
-        Mount("/", StaticFiles(directory=_STATIC, html=True, follow_symlink=True)),
+        Route("/{name:path}", file),
     ]
     return Starlette(
         routes=[Mount(f"/{token}", routes=inside)],

@@ -1,6 +1,7 @@
 """Listens on loopback until it is told to stop, or until nobody has looked for long enough."""
 
 import errno
+import gc
 import os
 import secrets
 import socket
@@ -38,6 +39,8 @@ def _listen(port: int) -> socket.socket:
 
 class Viewer(uvicorn.Server):
     def __init__(self, paths: Sequence[str], port: int, linger_seconds: float | None = None):
+        # Collections would walk the frames of a long trace over and over while they are loaded.
+        gc.set_threshold(200_000)
         self._traces, self._linger_seconds = [Shown(path) for path in paths], linger_seconds
         self._listener, token = _listen(port), secrets.token_hex(16)
         self.url = f"http://127.0.0.1:{self._listener.getsockname()[1]}/{token}/"

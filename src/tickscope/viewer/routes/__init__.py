@@ -23,6 +23,12 @@ def route(name: str, method: str = "GET") -> Callable[[_Handler], _Handler]:
     return register
 
 
+def so_far(asked: Parameters, done: float, result: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+    """A stepwise query's answer. With `brief`, an unfinished one is not put together."""
+    is_brief = asked.flag("brief") and done < 1
+    return {"done": done, "brief": True} if is_brief else {"done": done, **result()}
+
+
 def load() -> dict[str, dict[str, Handler]]:
     for module in pkgutil.iter_modules(__path__):
         importlib.import_module(f"{__name__}.{module.name}")

@@ -4,7 +4,7 @@ from typing import Any
 
 from tickscope.query.call_tree import CallTree, Pruning
 from tickscope.viewer.parameters import Parameters
-from tickscope.viewer.routes import route
+from tickscope.viewer.routes import route, so_far
 from tickscope.viewer.shown import Shown
 
 
@@ -19,4 +19,4 @@ def flame(shown: Shown, asked: Parameters) -> dict[str, Any]:
     tree, done = explorer.advance(
         ("flame", selection), lambda: CallTree(explorer.lookups, explorer.timeline, selection)
     )
-    return {"done": done, **tree.flames(kind, site_id, pruning)}
+    return so_far(asked, done, lambda: tree.flames(kind, site_id, pruning))

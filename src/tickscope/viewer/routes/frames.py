@@ -9,7 +9,7 @@ from tickscope.query.zone_calls import ZoneTimeInFrames
 from tickscope.store.outlines import shift_for
 from tickscope.store.pyramid import Window
 from tickscope.viewer.parameters import LATEST, Parameters
-from tickscope.viewer.routes import route
+from tickscope.viewer.routes import route, so_far
 from tickscope.viewer.shown import Shown
 
 
@@ -32,7 +32,7 @@ def frame_statistics(shown: Shown, asked: Parameters) -> dict[str, Any]:
     totals, done = shown.explorer.advance(
         ("frames", query), lambda: FrameTotals(shown.explorer.lookups, *query)
     )
-    return {"done": done, **totals.result()}
+    return so_far(asked, done, totals.result)
 
 
 @route("zone-in-frames")
@@ -51,4 +51,4 @@ def zone_in_frames(shown: Shown, asked: Parameters) -> dict[str, Any]:
     found, done = explorer.advance(
         ("in frames", start_ns, end_ns, key, site_id, shown.version), begin
     )
-    return {"done": done, "start_ns": found.starts.tolist(), "total_ns": found.totals.tolist()}
+    return so_far(asked, done, found.result)

@@ -5,7 +5,7 @@ from typing import Any
 from tickscope.model.options import LEVELS
 from tickscope.query.messages import Messages, Page
 from tickscope.viewer.parameters import EARLIEST, LATEST, Parameters
-from tickscope.viewer.routes import route
+from tickscope.viewer.routes import route, so_far
 from tickscope.viewer.shown import Shown
 
 
@@ -23,4 +23,4 @@ def messages(shown: Shown, asked: Parameters) -> dict[str, Any]:
     found, done = shown.explorer.advance(
         (page, selection), lambda: Messages(shown.explorer.lookups, selection, page)
     )
-    return {"done": done, **found.result()}
+    return so_far(asked, done, found.result)

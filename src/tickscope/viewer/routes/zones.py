@@ -7,7 +7,7 @@ from tickscope.query.zone_calls import GROUPINGS, Search, ZoneCalls
 from tickscope.query.zone_details import ZoneDetails, neighbour
 from tickscope.query.zone_totals import MEASURES, ORDERS, ZoneTotals
 from tickscope.viewer.parameters import LATEST, Parameters
-from tickscope.viewer.routes import route
+from tickscope.viewer.routes import route, so_far
 from tickscope.viewer.shown import Shown
 
 
@@ -24,14 +24,14 @@ def statistics(shown: Shown, asked: Parameters) -> dict[str, Any]:
     name, order = asked.text("name", "") or None, asked.choice("order", ORDERS)
     descending, limit = not asked.flag("ascending"), asked.integer("limit", 300, 1, 100_000)
     totals, done = _totals(shown, asked.selection(), "dur_ns")
-    return {"done": done, **totals.table(name, order, descending, limit)}
+    return so_far(asked, done, lambda: totals.table(name, order, descending, limit))
 
 
 @route("histogram")
 def histogram(shown: Shown, asked: Parameters) -> dict[str, Any]:
     site_id = asked.identifier("site")
     totals, done = _totals(shown, asked.selection(), asked.choice("measure", MEASURES))
-    return {"done": done, **totals.of_site(site_id)}
+    return so_far(asked, done, lambda: totals.of_site(site_id))
 
 
 @route("calls")
@@ -50,7 +50,7 @@ def calls(shown: Shown, asked: Parameters) -> dict[str, Any]:
         (search, selection),
         lambda: ZoneCalls(explorer.lookups, selection, explorer.is_live, search),
     )
-    return {"done": done, **found.result()}
+    return so_far(asked, done, found.result)
 
 
 def _place(asked: Parameters) -> tuple[int, int, int]:
@@ -75,4 +75,4 @@ def zone(shown: Shown, asked: Parameters) -> dict[str, Any]:
         value = result["zone"]["value"]
         result["zone"]["value"] = None if value is None else str(value)
         result["attributes"] = [[key, str(value)] for key, value in result["attributes"].items()]
-    return {"done": done, **result}
+    return so_far(asked, done, lambda: result)

@@ -17,12 +17,9 @@ import { startFollowing } from "./timeline/follow.js";
 import { createFrameGraph } from "./timeline/frame_graph.js";
 import { createTimeline } from "./timeline/timeline.js";
 
-/**
- * @param {string} folder
- * @param {string[]} names
- */
-async function loadPlugIns(folder, names) {
-  const modules = await Promise.all(names.map((name) => import(`./${folder}/${name}`)));
+/** @param {string[]} names */
+async function loadPlugIns(names) {
+  const modules = await Promise.all(names.map((name) => import(`./${name}`)));
   return modules.map((module) => module.default).sort((a, b) => a.order - b.order);
 }
 
@@ -32,8 +29,8 @@ async function start() {
   const contents = await request("/contents");
   if (state.trace >= contents.traces.length) update({ trace: 0 });
   const [trackKinds, panels] = await Promise.all([
-    loadPlugIns("tracks", contents.tracks),
-    loadPlugIns("panels", contents.panels),
+    loadPlugIns(contents.tracks),
+    loadPlugIns(contents.panels),
     connect(),
   ]);
   document.title = `${contents.traces[state.trace].name} · tickscope`;

@@ -5,6 +5,9 @@ import { state, update } from "./state.js";
 
 /** @typedef {Record<string, string | number | boolean | null | undefined>} Parameters */
 
+/** @param {number} ms */
+export const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+
 /** The server answered, and said no. */
 export class Refusal extends Error {}
 
@@ -72,6 +75,7 @@ export class Query {
   #asked = "";
   #answered = "";
   #shown = "";
+  #nextShowMs = 0;
   #isRunning = false;
 
   /**
@@ -118,13 +122,20 @@ export class Query {
   /** @param {string} asked */
   async #step(asked) {
     const address = asked.split("#")[0];
-    const text = await (await send(address)).text();
+    // A new question is answered at once. The same one again waits its turn, if it is costly.
+    const isEarly = this.#shown.startsWith(`${address}#`) && performance.now() < this.#nextShowMs;
+    const isUnderWay = progress.has(this);
+    if (isEarly && !isUnderWay) return pause(20);
+    const beganMs = performance.now();
+    const text = await (await send(isEarly ? `${address}&brief=true` : address)).text();
     if (!this.#asked) return;
     const answer = JSON.parse(text);
     this.#answered = answer.done < 1 ? "" : asked;
     this.#tell(answer.done ?? 1);
-    if (address + text !== this.#shown) this.#show(answer);
-    this.#shown = address + text;
+    if (answer.brief) return;
+    this.#nextShowMs = performance.now() + 4 * (performance.now() - beganMs);
+    if (`${address}#${text}` !== this.#shown) this.#show(answer);
+    this.#shown = `${address}#${text}`;
   }
 
   /** @param {number} done */

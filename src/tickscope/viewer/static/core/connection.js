@@ -1,15 +1,12 @@
 /** Keeps the state in step with the trace, which may be growing. */
 
-import { addressOf, Refusal, report, request, send } from "./api.js";
+import { addressOf, pause, Refusal, report, request, send } from "./api.js";
 import { state, update } from "./state.js";
 
 /** @import {Overview, Status} from "./types.js" */
 
 const PANEL_MS = 500;
 const RETRY_MS = 2000;
-
-/** @param {number} ms */
-const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
 let overviewVersion = "";
 let isLoadingOverview = false;

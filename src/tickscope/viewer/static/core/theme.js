@@ -4,7 +4,7 @@ import { setting } from "./settings.js";
 import { state, update, watch } from "./state.js";
 
 /** @import {Site} from "./types.js" */
-/** @typedef {{fill: string, ink: string, faint: string, line: string}} Paint */
+/** @typedef {{fill: string, ink: string, line: string}} Paint */
 
 const VARIABLES = /** @type {const} */ ([
   "page",
@@ -12,6 +12,7 @@ const VARIABLES = /** @type {const} */ ([
   "raised",
   "line",
   "grid",
+  "merged",
   "text",
   "muted",
   "accent",
@@ -73,13 +74,13 @@ function paintOfText(text) {
     ? {
         fill: `hsl(${hue} 42% ${33 + shade}%)`,
         ink: "#f4f6fa",
-        faint: `hsl(${hue} 30% 27%)`,
+
         line: `hsl(${hue} 70% 66%)`,
       }
     : {
         fill: `hsl(${hue} 62% ${72 + shade}%)`,
         ink: "#14181f",
-        faint: `hsl(${hue} 42% 85%)`,
+
         line: `hsl(${hue} 66% 42%)`,
       };
 }
@@ -87,14 +88,11 @@ function paintOfText(text) {
 /** @param {number} rgb */
 function paintOfColor(rgb) {
   const channels = [(rgb >> 16) & 255, (rgb >> 8) & 255, rgb & 255];
-  /** @param {number} share of the colour; the rest is the page's */
-  const mixed = (share) =>
-    channels.map((each) => each * share + (theme.isDark ? 24 : 255) * (1 - share));
-  const [red, green, blue] = mixed(0.8);
+  const [red, green, blue] = channels.map((each) => each * 0.8 + (theme.isDark ? 24 : 255) * 0.2);
   return {
     fill: `rgb(${red} ${green} ${blue})`,
     ink: 0.299 * red + 0.587 * green + 0.114 * blue > 135 ? "#14181f" : "#fff",
-    faint: `rgb(${mixed(0.4).join(" ")})`,
+
     line: `rgb(${channels.join(" ")})`,
   };
 }

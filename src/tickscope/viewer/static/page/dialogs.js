@@ -60,8 +60,10 @@ const keyCaps = (keys) =>
   element("span", {}, ...keys.map((key) => element("kbd", {}, key.replace("Arrow", ""))));
 
 export function showHelp() {
+  const isPanel = (/** @type {Command} */ each) => Number(each.title.startsWith("Panel"));
   const keyed = commands
     .filter((each) => each.keys)
+    .sort((a, b) => isPanel(a) - isPanel(b))
     .map((each) => /** @type {Fact} */ ([keyCaps(each.keys ?? []), each.title]));
   const half = Math.ceil(keyed.length / 2);
   const gestures = GESTURES.map(([keys, title]) => /** @type {Fact} */ ([keyCaps(keys), title]));

@@ -34,10 +34,7 @@ function traceGroup(traces) {
   picker.value = String(state.trace);
   const extent = element("span", "muted");
   watch(["status", "overview"], () =>
-    setText(
-      extent,
-      `${duration(wholeTrace()[1] - wholeTrace()[0])}, ${size(state.status.size_bytes)}`,
-    ),
+    setText(extent, `${duration(wholeTrace()[1])}, ${size(state.status.size_bytes)}`),
   );
   const title =
     traces.length > 1 ? picker : element("span", { className: "file", title: path }, name);

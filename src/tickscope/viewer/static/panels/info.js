@@ -39,7 +39,7 @@ function describe(info) {
     ["Clock", info.clock],
     [
       "Contents",
-      counts.map(([table, number]) => `${table.replace("_", " ")}: ${count(number)}`).join("\n"),
+      counts.map(([table, number]) => `${count(number)} ${table.replace("_", " ")}`).join(", "),
     ],
   ];
   return facts([
@@ -55,15 +55,14 @@ function create(isShown) {
     {
       title: "Problem",
       width: 12,
-      className: "warning",
-      cell: (problem) => problem.kind.replaceAll("_", " "),
+      cell: (problem) => element("span", "warning", problem.kind.replaceAll("_", " ")),
     },
     { title: "Count", width: 7, className: "number", cell: (problem) => count(problem.count) },
     { title: "Detail", className: "wraps", cell: (problem) => problem.detail },
   ];
   /** @type {Column<Listed>[]} */
   const processColumns = [
-    { title: "Process", width: 12, cell: (process) => process.name },
+    { title: "Process", width: 18, cell: (process) => process.name },
     { title: "Pid", width: 7, className: "number", cell: (process) => String(process.pid) },
     {
       title: "Length",

@@ -87,7 +87,7 @@ function drawName(context, paint, names, left, top, width) {
 }
 
 /**
- * Fainter than a real bar, with a ruled edge and the count.
+ * Grey, so that real bars stand out, with the count and an edge in the colour of its longest.
  * @param {CanvasRenderingContext2D} context
  * @param {Paint} paint
  * @param {number} number
@@ -96,15 +96,15 @@ function drawName(context, paint, names, left, top, width) {
  * @param {number} width
  */
 function drawMerged(context, paint, number, left, top, width) {
-  context.fillStyle = width > 6 ? paint.faint : paint.fill;
+  context.fillStyle = width > 6 ? theme.merged : paint.fill;
   context.fillRect(left, top, width, theme.lane - 1);
   if (width <= 6) return;
   context.fillStyle = paint.fill;
-  context.fillRect(left, top + theme.lane - 4, width, 3);
+  context.fillRect(left, top + theme.lane - 3, width, 2);
   if (width < NARROWEST_TEXT) return;
   const text = `×${shortCount(number)}`;
   const room = width - widthOf(context, text);
-  context.fillStyle = theme.text;
+  context.fillStyle = theme.muted;
   if (room > 3) context.fillText(text, left + room / 2, top + theme.lane / 2 - 1);
 }
 

@@ -72,14 +72,6 @@ export function drawOverlays(surface, cursorX) {
   for (const { start_ns, end_ns, text } of state.annotations) {
     drawBand(surface, [start_ns, end_ns], "note", text, rulerHeight() + theme.lane / 2 + 2);
   }
-  if (cursorX !== null) {
-    surface.context.globalAlpha = 0.5;
-    surface.context.fillStyle = theme.muted;
-    surface.context.fillRect(Math.round(cursorX), 0, 1, surface.height);
-    surface.context.globalAlpha = 1;
-    const text = moment(viewport.timeAt(cursorX), viewport.nsPerPixel);
-    drawTag(surface, text, { x: cursorX, y: rulerHeight() / 2, color: theme.muted });
-  }
   if (state.range)
     drawBand(
       surface,
@@ -88,4 +80,12 @@ export function drawOverlays(surface, cursorX) {
       duration(state.range[1] - state.range[0]),
       rulerHeight() / 2,
     );
+  if (cursorX !== null) {
+    surface.context.globalAlpha = 0.5;
+    surface.context.fillStyle = theme.muted;
+    surface.context.fillRect(Math.round(cursorX), 0, 1, surface.height);
+    surface.context.globalAlpha = 1;
+    const text = moment(viewport.timeAt(cursorX), viewport.nsPerPixel);
+    drawTag(surface, text, { x: cursorX, y: rulerHeight() / 2, color: theme.muted });
+  }
 }

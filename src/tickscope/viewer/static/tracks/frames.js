@@ -9,7 +9,7 @@ import { drawBars, spanAt } from "../timeline/bars.js";
 /** @import {Series} from "../core/types.js" */
 /** @import {Row, TrackKind} from "../timeline/rows.js" */
 
-const [WITHIN, OVER, FAR_OVER] = [0x7d8799, 0xe0a030, 0xe0504a];
+const [OVER, FAR_OVER] = [0xe0a030, 0xe0504a];
 
 /**
  * @param {Series} set
@@ -26,7 +26,7 @@ function frameRow(set) {
     height: () => theme.lane + 4,
     draw({ context, top, pieces }) {
       const budget = budgetOf(set);
-      const plain = { ...paintOf(WITHIN), fill: paintOf(WITHIN).faint, ink: theme.text };
+      const plain = { fill: theme.merged, ink: theme.text, line: theme.muted };
       drawBars(
         context,
         pieces("frames", id),

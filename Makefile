@@ -12,20 +12,23 @@ demo: $(VENV)/.installed
 test: $(VENV)/.installed $(VENV)/.test
 	$(BIN)/python -m pytest -q -n auto $(TESTS)
 
-lint: $(VENV)/.installed $(VENV)/.test $(VENV)/.lint
+lint: $(VENV)/.installed $(VENV)/.test $(VENV)/.lint node_modules/.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/clang-format --dry-run -Werror $(NATIVE)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	npx tsc
+	npx biome ci --error-on-warnings
 
-format: $(VENV)/.lint
+format: $(VENV)/.lint node_modules/.installed
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
 	$(BIN)/clang-format -i $(NATIVE)
+	npx biome check --write
 
 clean:
-	rm -rf $(VENV) build dist demo.tick
+	rm -rf $(VENV) node_modules build dist demo.tick
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
@@ -36,4 +39,8 @@ $(VENV)/.installed: pyproject.toml CMakeLists.txt $(NATIVE) | $(BIN)/python
 
 $(VENV)/.%: requirements/%.txt | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --requirement $<
+	@touch $@
+
+node_modules/.installed: package.json
+	npm install --silent
 	@touch $@

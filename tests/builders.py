@@ -23,8 +23,11 @@ CHECKED = (
 )
 
 
-def random_zones(seed, count):
-    """Returns the events, and every zone's row once those left open are ended."""
+def random_zones(seed, count, gaps=(0, 1, 100, 5000, 2**33), deepest=10**6):
+    """Returns the events, and every zone's row once those left open are ended.
+
+    A row's `slices` are the start, end, track and path of each stretch in which it ran.
+    """
     generator = random.Random(seed)
     stacks = {track: [] for track in range(1, TRACKS + 1)}
     events, zones, suspended = [], [], []
@@ -32,6 +35,8 @@ def random_zones(seed, count):
 
     def pop(stack):
         zone = stack.pop()
+        path = tuple(each["name"] for each in (*stack, zone))
+        zone["slices"].append((zone["slice"], now, zone["on"], path))
         length = now - zone.pop("slice")
         zone["run_ns"] += length
         zone["self_ns"] += length
@@ -41,11 +46,11 @@ def random_zones(seed, count):
         return zone
 
     for index in range(count):
-        now += generator.choice([0, 1, 100, 5000, 2**33]) + generator.randrange(3)
+        now += generator.choice(gaps) + generator.randrange(3)
         if generator.random() < 0.2:
             track = generator.randrange(1, TRACKS + 1)
         stack, choice = stacks[track], generator.random()
-        if index == 0 or choice < 0.45 or not stack:
+        if index == 0 or (choice < 0.45 and len(stack) < deepest) or not stack:
             site = generator.randrange(1, SITES + 1)
             parent = stack[-1] if stack else {"zone_id": None, "depth": -1}
             zone = {
@@ -55,16 +60,17 @@ def random_zones(seed, count):
             }
             zone |= {"name": f"site {site}", "track": f"track {track}", "open": False}
             zone |= {"start_ns": now, "slice": now, "run_ns": 0, "self_ns": 0}
+            zone |= {"on": track, "slices": []}
             zone["recursive"] = any(outer["name"] == zone["name"] for outer in stack)
             zones.append(zone)
             stack.append(zone)
             events.append((now, 0, track, zone_layout.BEGIN + site))
-        elif choice < 0.5:
+        elif 0.45 <= choice < 0.5:
             suspended.append(pop(stack))
             events.append((now, 0, track, zone_layout.SUSPEND))
-        elif choice < 0.56 and suspended:
+        elif 0.5 <= choice < 0.56 and suspended:
             stack.append(suspended.pop(generator.randrange(len(suspended))))
-            stack[-1]["slice"] = now
+            stack[-1].update(slice=now, on=track)
             events.append((now, stack[-1]["zone_id"], track, zone_layout.RESUME))
         else:
             pop(stack)
@@ -98,3 +104,10 @@ def write_zones(path, events, batch=50, **limits):
 
 def checked(rows):
     return sorted(tuple(row[name] for name in CHECKED) for row in rows)
+
+
+def finish(scan):
+    """Takes a stepwise query to its end, a chunk at a time."""
+    while scan.advance(0) < 1:
+        pass
+    return scan

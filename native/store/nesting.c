@@ -120,6 +120,13 @@ HOT ZoneRow finish(const OpenZone *zone, int64_t time_ns, bool abandoned) {
     };
 }
 
+/* A suspended zone is resumed just to be abandoned, and does not run. */
+HOT bool is_formality(const Track *track, const ZoneEvent *event) {
+    const OpenZone *zone = vector_last(&track->stack);
+    return unlikely(event->code == ZONE_ABANDON) && zone->slice_ns == event->time_ns &&
+           zone->slice_ns != zone->start_ns;
+}
+
 HOT Slice top_slice(const Track *track, const ZoneEvent *event) {
     const OpenZone *zone = vector_last(&track->stack);
     uint32_t flags = (event->code == ZONE_ABANDON ? FLAG_OPEN : 0) |
@@ -209,7 +216,7 @@ HOT bool replay(Nesting *self, const ZoneEvent *events, Py_ssize_t count, Output
         } else if (event->code >= ZONE_BEGIN) {
             fine = begin(self, track, event);
         } else if (likely(event->code <= ZONE_ABANDON && track->stack.count)) {
-            if (slice) *slice++ = top_slice(track, event);
+            if (slice && !is_formality(track, event)) *slice++ = top_slice(track, event);
             const OpenZone *zone = end_slice(track, event->time_ns);
             if (row) *row++ = finish(zone, event->time_ns, event->code == ZONE_ABANDON);
         } else if (event->code == ZONE_RESUME) {

@@ -9,7 +9,7 @@ from tickscope.query.lookups import Lookups
 from tickscope.query.scans import Scan
 from tickscope.query.statistics import Selection
 from tickscope.query.timeline import Timeline
-from tickscope.store import _kernels, zone_chunks, zone_layout
+from tickscope.store import _kernels, zone_layout
 from tickscope.store.columns import Array, pick
 from tickscope.store.framing import Frame
 
@@ -80,9 +80,7 @@ class CallTree(Scan):
 
     def read(self, frame: Frame) -> None:
         replayed = self.reader.replay(frame, rows=False)
-        slices = replayed.slices
-        enclosing = zone_chunks.running_slices(replayed.nesting, frame.high)
-        both = np.frombuffer(slices.tobytes() + enclosing.tobytes(), zone_layout.SLICE)
+        slices, both = replayed.slices, replayed.slices_and_enclosing(frame.high)
         numbers = np.frombuffer(self._paths.number(both), np.uint32)[: len(slices)]
         self._add(self._sums, slices, numbers, slices["end_ns"] <= self.selection.end_ns)
 

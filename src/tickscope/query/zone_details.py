@@ -1,6 +1,7 @@
 """All that is known of one zone: its row, attributes, parents and children."""
 
 from itertools import chain
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,11 @@ from tickscope.query.lookups import Lookups
 from tickscope.query.scans import Scan
 from tickscope.query.statistics import Selection, as_rows
 from tickscope.query.timeline import Timeline
-from tickscope.store import _kernels, zone_layout
+from tickscope.store import zone_layout
 from tickscope.store.columns import Array, pick
 from tickscope.store.framing import Frame
 from tickscope.store.outlines import lane_keys
 from tickscope.store.pyramid import Node
-from tickscope.store.summaries import Summary
 
 _MOST_CHILDREN = _MOST_PARENTS = 100
 
@@ -37,37 +37,54 @@ class _Search(Scan):
 
 
 class _Children(Scan):
+    """What ran directly inside a zone. A suspended child counts for the stretches that did."""
+
     def __init__(self, lookups: Lookups, zone: np.void) -> None:
         start_ns = int(zone["start_ns"])
         super().__init__(
             lookups, Selection(start_ns=start_ns, end_ns=start_ns + int(zone["dur_ns"]))
         )
-        self._zone_id, self._tally = zone["zone_id"], _kernels.Tally()
-        self._longest: dict[int, Any] = {}
-        self._add(self.reader.unended_zones)
+        self._zone_id = zone["zone_id"]
+        self._found: dict[int, dict[str, Any]] = {}
+        unended = self.reader.unended_slices()
+        self._add(unended, len(unended))
 
     def read(self, frame: Frame) -> None:
-        self._add(self.reader.zone_rows(frame))
+        replayed = self.reader.replay(frame, rows=False)
+        self._add(replayed.slices_and_enclosing(frame.high), len(replayed.slices))
 
-    def _add(self, rows: Array) -> None:
-        rows = pick(rows, rows["parent_id"] == self._zone_id)
-        rows["site_id"] = self.lookups.first_alike(rows["site_id"])
-        rows = pick(rows, np.argsort(-rows["dur_ns"], kind="stable"))
-        for row in rows[np.unique(rows["site_id"], return_index=True)[1]]:
-            if row["dur_ns"] >= self._longest.setdefault(int(row["site_id"]), row)["dur_ns"]:
-                self._longest[int(row["site_id"])] = row
-        rows["track_id"] = 0
-        self._tally.add(rows)
+    def _add(self, slices: Array, counted: int) -> None:
+        keys, is_own = lane_keys(slices), slices["id"] == self._zone_id
+        for key in np.unique(keys[is_own]).tolist():
+            parents, inside = np.flatnonzero(keys == key), np.flatnonzero(keys[:counted] == key + 1)
+            is_child = np.append(is_own[parents], False)[np.searchsorted(parents, inside)]
+            self._count(pick(slices, inside[is_child]))
+
+    def _count(self, slices: Array) -> None:
+        site_ids, lengths = (
+            self.lookups.first_alike(slices["site_id"]),
+            slices["end_ns"] - slices["start_ns"],
+        )
+        order = np.lexsort((-lengths, site_ids))
+        for members in np.split(order, np.flatnonzero(np.diff(site_ids[order], prepend=-1)))[1:]:
+            first = members[0]
+            zone_id, track_id, start_ns = slices[["id", "owner", "start_ns"]][first].item()
+            longest = {
+                "zone_id": zone_id,
+                "track_id": track_id,
+                "start_ns": start_ns,
+                "dur_ns": int(lengths[first]),
+            }
+            site_id = int(site_ids[first])
+            child = self._found.setdefault(
+                site_id, {"site_id": site_id, "count": 0, "run_ns": 0, "longest": longest}
+            )
+            child["count"] += int((slices["flags"][members] & zone_layout.FLAG_RESUMED == 0).sum())
+            child["run_ns"] += int(lengths[members].sum())
+            child["longest"] = max(child["longest"], longest, key=itemgetter("dur_ns"))
 
     def result(self) -> list[dict[str, Any]]:
-        groups = Summary.of(self._tally).groups
-        groups = groups[np.argsort(-groups["run_ns"], kind="stable")[:_MOST_CHILDREN]]
-        children = as_rows({name: groups[name] for name in ("site_id", "count", "run_ns")})
-        for child in children:
-            row = self._longest[child["site_id"]]
-            fields = ("zone_id", "track_id", "start_ns", "dur_ns")
-            child["longest"] = {name: int(row[name]) for name in fields}
-        return children
+        return sorted(self._found.values(), key=itemgetter("run_ns"), reverse=True)[:_MOST_CHILDREN]
 
 
 class ZoneDetails:

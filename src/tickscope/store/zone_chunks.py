@@ -25,6 +25,11 @@ class Replayed(NamedTuple):
     slices: Array
     nesting: _kernels.Nesting  # afterwards
 
+    def slices_and_enclosing(self, end_ns: int) -> Array:
+        """With those still running added, so that each slice's parent comes after it."""
+        both = self.slices.tobytes() + running_slices(self.nesting, end_ns).tobytes()
+        return np.frombuffer(both, zone_layout.SLICE)
+
 
 def pack_state(open_zones: Array, next_zone_id: int) -> dict[str, bytes]:
     return {"next": next_zone_id.to_bytes(8, "little"), **pack_records("open", open_zones)}

@@ -16,6 +16,7 @@ typedef struct {
 typedef struct {
     int64_t start_ns, end_ns, step_ns;
     int cell_shift, seals_first, folds_outside;
+    uint32_t last_lane;
 } Rules;
 
 typedef struct {
@@ -60,6 +61,7 @@ HOT void join(Span *into, const Span *span) {
 /* Returns the span that now holds it, or NULL if it was left out or `fine` was cleared. */
 HOT Span *add(Outline *self, const Span *span, bool *fine) {
     const Rules *rules = &self->rules;
+    if (span->lane > rules->last_lane) return NULL;
     if (!rules->folds_outside && (span->end_ns < rules->start_ns || span->start_ns > rules->end_ns))
         return NULL;
     uint64_t key = (uint64_t)span->owner << 32 | span->lane, number = map_get(&self->newest, key);
@@ -155,15 +157,15 @@ static PyObject *outline_size(Outline *self, PyObject *Py_UNUSED(unused)) {
 }
 
 static PyObject *outline_new(PyTypeObject *type, PyObject *arguments, PyObject *keywords) {
-    static char *names[] = {"shift", "cell_bits",   "start_ns",      "end_ns",
-                            "only",  "seals_first", "folds_outside", NULL};
+    static char *names[] = {"shift",       "cell_bits",     "start_ns",  "end_ns", "only",
+                            "seals_first", "folds_outside", "last_lane", NULL};
     int shift, cell_bits;
     long long start_ns = INT64_MIN, end_ns = INT64_MAX;
     Py_buffer only = {0};
-    Rules rules = {0};
-    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "ii|$LLy*pp", names, &shift, &cell_bits,
+    Rules rules = {.last_lane = EVERY_LANE};
+    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "ii|$LLy*ppI", names, &shift, &cell_bits,
                                      &start_ns, &end_ns, &only, &rules.seals_first,
-                                     &rules.folds_outside))
+                                     &rules.folds_outside, &rules.last_lane))
         return NULL;
     shift = (int)clamp(shift, 62);
     rules.start_ns = start_ns;

@@ -20,6 +20,7 @@ from tickscope.query.zone_details import ZoneDetails, neighbour
 from tickscope.query.zone_totals import MEASURES, ZoneTotals
 from tickscope.store import zone_layout
 from tickscope.store.columns import Texts
+from tickscope.store.pyramid import Window
 
 GAPS = (1, 10, 100)
 LENGTH = 110_000
@@ -305,3 +306,48 @@ def test_paging_meets_each_message_once_even_at_equal_times(tmp_path, backwards)
             seen = texts + seen if backwards else seen + texts
             page = page._replace(time_ns=edge["time_ns"], serial=edge["serial"] + (not backwards))
     assert seen == wanted
+
+
+def test_details_of_an_open_zone_keep_up_without_starting_again(tmp_path):
+    def add(*codes):
+        start = writer.nesting.next_zone_id() * 20
+        writer.add_zone_events(
+            np.array(
+                [(start + place, 0, 1, code) for place, code in enumerate(codes)], zone_layout.EVENT
+            )
+        )
+        writer.flush()
+        explorer.refresh()
+
+    writer, child = new_writer(tmp_path / "live.tick"), (zone_layout.BEGIN + 2, zone_layout.END)
+    writer.flush()
+    with Explorer(tmp_path / "live.tick") as explorer:
+        add(zone_layout.BEGIN + 1)
+        details = ZoneDetails(explorer.lookups, explorer.timeline, 0, 1, 0)
+        for count in range(1, 6):
+            add(*child)
+            finish(details) if count == 1 else details.advance(0)  # one chunk is all that it lacks
+            found = details.result()
+            assert (found["zone"]["open"], found["children"][0]["count"], details.is_stale()) == (
+                True,
+                count,
+                False,
+            )
+        add(zone_layout.END)
+        assert finish(details).result()["zone"]["dur_ns"] == 120
+
+
+def test_a_flame_graph_says_when_it_is_cut(tmp_path):
+    codes = [zone_layout.BEGIN + 1] * 300 + [zone_layout.END] * 300
+    write_zones(
+        tmp_path / "deep.tick",
+        np.array([(time, 0, 1, code) for time, code in enumerate(codes)], zone_layout.EVENT),
+    )
+    with Explorer(tmp_path / "deep.tick") as explorer:
+        tree = finish(CallTree(explorer.lookups, explorer.timeline, Selection()))
+        assert tree.flames("top-down", 0, Pruning())["is_cut"]
+        assert not tree.flames("top-down", 0, Pruning(folds_recursion=True))["is_cut"]
+        assert (
+            len(explorer.timeline.pictures["zones"](Window(0, 600, 0, last_lane=9), [1]).spans)
+            == 10
+        )

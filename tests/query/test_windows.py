@@ -10,7 +10,7 @@ from builders import TRACKS, new_writer, random_zones, write_zones
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tickscope.model.tables import Site
+from tickscope.model.tables import Section, Site
 from tickscope.query.explorer import Explorer
 from tickscope.query.frames import FrameFinder
 from tickscope.store import framing
@@ -246,3 +246,23 @@ def test_a_bar_of_the_frame_graph_is_its_slowest_frame(marks, seed):
             "start_ns": span["peak_ns"],
             "dur_ns": span["high"],
         }
+
+
+def test_sections_keep_their_lanes_as_they_come_and_end(tmp_path):
+    writer = new_writer(tmp_path / "live.tick")
+    writer.flush()
+    steps = [(1, 0, None), (2, 10, None), (2, 10, 20), (3, 30, 40), (1, 0, 50), (4, 60, 70)]
+    with Explorer(tmp_path / "live.tick") as explorer:
+        for key, start, end in steps:
+            writer.define("sections", key, Section(1, f"section {key}", start, end, end is None))
+            writer.flush()
+            explorer.refresh()
+            spans = explorer.timeline.pictures["sections"](Window(0, 99, 0), [1]).spans
+            assert spans["flags"][spans["id"] == key].tolist() == [end is None]
+        assert spans[["id", "lane", "start_ns", "end_ns"]].tolist() == [
+            (1, 0, 0, 50),
+            (4, 0, 60, 70),
+            (2, 1, 10, 20),
+            (3, 1, 30, 40),
+        ]
+    writer.close(70)

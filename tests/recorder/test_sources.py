@@ -37,3 +37,20 @@ def test_what_is_not_a_text_file_is_left_alone(work):
     """
     assert work.run(source).counts == {"a": 5}
     assert TraceReader(str(work.output)).frames(b"SRCE") == []
+
+
+def test_a_reloaded_file_is_copied_again(work):
+    work.write("library.py", "import tickscope\nwith tickscope.zone('old'): pass\n")
+    source = """
+        import importlib, time, library
+        from tickscope.store.reader import TraceReader
+        while not TraceReader("out.tick").source(library.__file__): time.sleep(0.01)
+        time.sleep(0.05)
+        open("library.py", "a").write("with tickscope.zone('new'): pass")
+        importlib.reload(library)
+    """
+    work.run(source)
+    assert (
+        "'new'" in copy_of(work, "library.py").text,
+        copy_of(work, "library.py").was_edited,
+    ) == (True, True)

@@ -2,12 +2,16 @@
 
 import contextlib
 import json
+import os
 import re
 import sys
 
 import pytest
 from browsing import Served
 from support import TICKSCOPE, Recorded, need_module, wait_until
+
+from tickscope.collector.system import is_locked
+from tickscope.store.reader import TraceReader
 
 # Makes a zone of each line on stdin, which lasts until the next line.
 LISTENER = """
@@ -84,19 +88,22 @@ def test_follow_pause_reopen_and_stop(work, visit, adopt):
     screen.page.get_by_role("button", name="Stop").click()
     screen.page.get_by_text("● Live").wait_for(state="hidden")
     assert say(run, "unrecorded") == "False"
+    wait_until(lambda: not is_locked(str(work.output)))
     say(run, "end")
     assert run.wait() == 0
     assert "stopped from the viewer" in run.stderr.read()
 
     counts = work.read().counts
     assert set(counts) == {"step", "first", "second", "unwatched", "last"}
-    shown = {row["Zone"]: row["Calls"] for row in screen.settle().table("Zone statistics")}
+    shown = {
+        row["Zone"].split()[0]: row["Calls"] for row in screen.settle().table("Zone statistics")
+    }
     assert {name: shown[name] for name in counts} == {
         name: f"{count:,}" for name, count in counts.items()
     }
     screen.press("9")
     screen.page.get_by_role("button", name="Quit the viewer").click()
-    screen.page.get_by_text("does not answer").wait_for()
+    screen.page.get_by_text("has quit").wait_for()
     wait_until(lambda: is_gone(served))
 
 
@@ -181,7 +188,9 @@ def test_a_trace_shows_inline_in_a_notebook(work, visit, adopt):
         from IPython.core.interactiveshell import InteractiveShell
         shell = InteractiveShell.instance()
         for cell in {cells!r}: shell.run_cell(cell).raise_error()
-        print(json.dumps(shell.display_formatter.format(shell.ev("ts.open('out.tick')"))[0]))
+        first, second = (shell.display_formatter.format(shell.ev("ts.open('out.tick')"))[0] for _ in "12")
+        assert first == second  # one server does for both
+        print(json.dumps(first))
     """,
     )
     process = work.call([sys.executable, "kernel.py"], env={"IPYTHONDIR": str(work.folder)})
@@ -193,6 +202,30 @@ def test_a_trace_shows_inline_in_a_notebook(work, visit, adopt):
     inline.get_by_role("tab", name="Source").click()
     inline.get_by_text("# in no file").wait_for()
     assert Recorded(work.output).counts == {"cell_function": 1}
+
+
+def test_following_outlasts_the_collector(work, visit, adopt):
+    run = work.spawn_run(LISTENER, "--view", "--no-browser")
+    screen = visit(adopt(run.stderr.readline()).url, wait=False)
+    say(run, "before")
+    wait_until(lambda: "before" in screen.texts())
+    os.kill(dict(TraceReader(str(work.output)).definitions["notes"].values())["collector_pid"], 9)
+    screen.page.get_by_text("the collector died").wait_for()
+    say(run, "after")
+    wait_until(lambda: "after" in screen.texts())
+    say(run, "end")
+    assert run.wait() == 0
+
+
+def test_a_trace_that_is_overwritten_in_place_can_be_reopened(work, game, serve):
+    work.run("pass")
+    served = serve(work.output)
+    work.output.write_bytes(game.path.read_bytes())
+    assert (served.get("state")["replaced"], served.get("reopen", "POST")["reopened"]) == (
+        True,
+        True,
+    )
+    assert served.get("info")["counts"] == game.trace.info()["counts"]
 
 
 def test_view_ends_quietly_on_ctrl_c_with_a_page_open(game, serve, visit):

@@ -273,7 +273,7 @@ def test_many_messages_come_in_pages(work, serve, visit):
             range(first, last + 1)
         )
         assert f"{first + 1} to {last + 1} of 450" in screen.panel.text_content()
-    screen.go(view=(99_500, 100_500))
+    screen.go(view=(99_500, 100_500), backwards=1)
     screen.click(screen.at(100_000, MAIN, 5))
     assert screen.table("Messages")[0]["Message"] == "200"
 
@@ -317,6 +317,8 @@ def test_info_and_a_crash(work, serve, visit):
     assert screen.hover(screen.at(2500, MAIN, 20))["Note"] == "It has not ended."
     screen.click(screen.at(2500, MAIN, 20))
     assert "last words" in screen.panel.text_content()
+    screen.press("1")
+    assert screen.table("Zone statistics")[0]["Zone"] == "doomed 1 not ended"
     screen.press("7")
     assert "no copy of this file" in screen.panel.text_content()
     screen.push("Problems")
@@ -343,8 +345,7 @@ def test_annotations_are_saved_beside_the_trace(game, work, serve, visit):
     screen.keyboard.type("all of it")
     screen.press("Enter")
     screen.panel.get_by_label("Annotation", exact=True).last.fill("the <b>hitch</b>")
-    screen.press("Enter")
-    screen.panel.get_by_role("button", name="Delete").first.click()
+    screen.panel.get_by_role("button", name="Delete").first.click(delay=300)  # saving comes between
     screen.settle()
 
     (saved,) = json.loads((work.folder / "out.tick.notes.json").read_text()).values()
@@ -402,7 +403,37 @@ def test_an_empty_trace_and_a_switch_between_files(game, work, serve, visit):
     screen = visit(serve("empty.tick", game.path).url)
     assert "Nothing has been recorded." in screen.texts()
     screen.press(*"23456789!fnw[", "ArrowUp", "Home", "Space")
-    with screen.page.expect_navigation(wait_until="load", url=lambda url: url.endswith("#trace=1")):
+    with screen.page.expect_navigation(wait_until="load", url=lambda url: "#trace=1" in url):
         screen.page.get_by_label("Trace", exact=True).select_option(label="out.tick")
     screen.page.get_by_text(MAIN).wait_for()
-    assert_statistics(screen.settle(), game.trace.stats())
+    screen.settle().press("1")
+    assert_statistics(screen, game.trace.stats())
+
+
+def test_a_suspended_zone_shows_only_what_ran_in_it(work, serve, visit):
+    source = """
+        import asyncio
+        @ts.zone
+        async def task():
+            spend(1000); ts.message("its own"); spend(1000)
+            await asyncio.sleep(0)
+            spend(8000)
+        running = task()
+        with ts.zone("starter"): running.send(None)
+        spend(1000); ts.message("another's"); spend(1000)
+        try: running.send(None)
+        except StopIteration: pass
+    """
+    work.run(source, "--disable=gc,imports", exact=True)
+    screen = visit(serve(work.output).url)
+    assert screen.hover(screen.at(500, MAIN, 38))["This stretch"] == exactly(2000)
+    screen.click(screen.at(500, MAIN, 38))
+    assert (screen.facts()["Time"], screen.facts()["Running"]) == (exactly(12_000), exactly(10_000))
+    assert (
+        "its own" in screen.panel.text_content(),
+        "another's" in screen.panel.text_content(),
+    ) == (True, False)
+    screen.press("ArrowUp")
+    assert [tuple(row.values()) for row in screen.table("Children")] == [
+        ("task", "1", "2.00 µs", "100.0%")
+    ]

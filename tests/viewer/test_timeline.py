@@ -78,15 +78,17 @@ def test_tooltips_give_the_values_of_the_trace(game, screen):
 
 
 def test_small_zones_merge_with_a_count_and_part_down_to_nanoseconds(game, screen):
-    first = game.zones("tick")[0]
-    screen.go(view=(0, 4 * MS))
+    first = game.zones("tick")[300]
+    screen.go(view=(48 * MS, 52 * MS))
     tip = screen.hover(screen.at(first["start_ns"] + 50_000, MAIN, LANES[2]))
     assert (tip["title"], tip["Time in them"]) == ("50 zones", "100 µs of 100 µs")
     assert "\N{MULTIPLICATION SIGN}50" in screen.texts()
     screen.click(screen.at(first["start_ns"] + 50_000, MAIN, LANES[2]))
     assert screen.hover(screen.at(first["start_ns"] + 700, MAIN, LANES[2]))["Time"] == exactly(2000)
     screen.go(view=(first["start_ns"] - 5, first["start_ns"] + 5))
-    assert screen.hover(screen.at(first["start_ns"] + 1, MAIN, LANES[2]))["Start"] == moment(MS)
+    assert screen.hover(screen.at(first["start_ns"] + 1, MAIN, LANES[2]))["Start"] == moment(
+        49 * MS
+    )
     assert screen.hover(screen.at(first["start_ns"] - 1, MAIN, LANES[2])) is None
 
 
@@ -218,6 +220,9 @@ def test_going_from_frame_to_frame(game, screen):
         screen.push(step) if " " in step else screen.press(step)
         assert fits(screen, extent(main[index]))
         assert screen.page.get_by_label("Go to frame").input_value() == str(index)
+    screen.go(range=(400 * MS, 900 * MS))
+    screen.press("!")
+    assert fits(screen, extent(main[45]))
     screen.type("Go to frame", "59", "Enter")
     screen.press("ArrowRight")
     assert fits(screen, extent(main[59]))
@@ -278,12 +283,12 @@ def test_rows_fold_pin_move_hide_and_filter_and_the_link_keeps_it_all(game, scre
 
 def test_a_mangled_link_still_opens(game, visit):
     names = "trace view range tracks zone find band source panel frameSet budget pinned moves scroll order measure by flame around merge from hide __proto__"
-    for value in ("x<y,-1", "9007199254740991,9007199254740991,7", "99999999999"):
+    for value in ("x<y,-1", "-1,-1,-1", "9007199254740991,9007199254740991,7", "99999999999"):
         screen = visit(
             game.served.url + "#" + "&".join(f"{name}={value}" for name in names.split())
         )
         screen.press(*"123456789")
-        assert MAIN in screen.rows
+        assert (MAIN in screen.rows, screen.page.get_by_role("alert").count()) == (True, 0)
 
 
 def test_moving_does_not_wait_for_the_server(game, serve, visit):
@@ -374,3 +379,69 @@ def test_a_thousand_threads_stay_readable(work, serve, visit):
     screen.type("Filter tracks", "worker 990")
     zone = work.read().zones("request")[990]
     assert screen.hover(screen.at(middle(zone), "worker 990"))["Start"] == moment(zone["start_ns"])
+
+
+def test_going_to_a_deep_zone_scrolls_to_its_lane(work, serve, visit):
+    source = """
+        @ts.zone
+        def descend(depth):
+            if depth: return descend(depth - 1)
+            with ts.zone("bottom"): spend(1000)
+        descend(50); spend(10**6); descend(80)
+    """
+    work.run(source, "--disable=gc,imports", exact=True)
+    screen = visit(serve(work.output).url + "#view=500000,600000")
+    screen.press("Control+f")
+    screen.keyboard.type("bottom")
+    screen.press("Enter", "n")
+    assert (
+        0
+        < screen.at_text("bottom")[1] - screen.canvas().bounding_box()["y"]
+        < screen.canvas().bounding_box()["height"]
+    )
+    screen.press("n")
+    assert "82 levels deep" in screen.page.get_by_role("alert").text_content()
+
+
+def test_plots_are_labelled_with_values_that_they_had(work, serve, visit):
+    source = """
+        for step in range(60):
+            ts.plot("counter", 1_000_000 + step); ts.plot("share", step / 5900, format="percent")
+            ts.plot("wild", (-1) ** step * 1.7e308); spend(1000)
+        with ts.zone("\\u05e9\\u05dc\\u05d5\\u05dd"): spend(30_000)
+    """
+    work.run(source, "--disable=gc,imports", exact=True)
+    screen = visit(serve(work.output).url)
+    assert {
+        "1,000,000",
+        "1,000,059",
+        "0%",
+        "0.01%",
+        "1.7000e+308",
+        "\u2068\u05e9\u05dc\u05d5\u05dd\u2069  30.0 µs",
+    } <= set(screen.texts())
+    screen.go(view=(20_200, 20_400))
+    assert {"1,000,020", "1,000,021", "-1.7000e+308"} <= set(screen.texts())
+
+
+def test_a_pool_shows_its_workers_and_hides_its_helper(work, serve, visit):
+    source = """
+        import multiprocessing, time
+        def work(_):
+            for _ in range(4):
+                ts.frame()
+                with ts.zone("work"): pass
+        if __name__ == "__main__":
+            for number in range(2):
+                worker = multiprocessing.get_context("spawn").Process(target=work, args=(number,))
+                worker.start(); worker.join()
+    """
+    work.run(source)
+    screen = visit(serve(work.output).url)
+    assert (screen.rows.count("MainThread"), screen.rows.count("frames")) == (2, 2)
+    assert not any("tracker" in row for row in screen.rows)
+    screen.type("Filter zones", "work")
+    screen.push("Per frame")
+    assert screen.table("Zone statistics")[0]["Calls"] == "1.33"  # four calls in three whole frames
+    screen.push("2 idle threads hidden")
+    assert any("tracker" in row for row in screen.rows)

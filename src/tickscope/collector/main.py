@@ -152,10 +152,12 @@ def main() -> NoReturn:
     try:
         with system.lock_shared(options["output"]):
             helpers.reply(channel.path, options["output"])
-            recording.run()
+            is_early = recording.run()
     except Exception as error:
         channel["state"] = states.STOPPED
         channel.write_notice(f"the collector failed, and the trace is cut short: {error!r}")
+        is_early = True
+    if is_early:
         recording.wait_for_owner()
     arena.remove(channel.path, options["journal"])
     channel["state"] = states.FINISHED

@@ -47,20 +47,20 @@ class Recording:
         self._grace_ends: float | None = None
         self._last_moment: float | None = None
 
-    def run(self) -> None:
+    def run(self) -> bool:
+        """Returns whether it ended before its owner asked."""
         try:
             while not self._is_over():
                 self._step()
             self._finish()
-            if self._channel["viewer_stop"]:
-                self.wait_for_owner()
         except StoppedError as error:
             self._channel["state"] = states.STOPPED
             self._writer.abort(error.reason, error.detail)
             self._channel.write_notice(
                 PROBLEMS[error.reason] + (f" ({error.detail})" if error.detail else "")
             )
-            self.wait_for_owner()
+            return True
+        return bool(self._channel["viewer_stop"])
 
     def wait_for_owner(self) -> None:
         """The owner reads the notice through the arena, which goes when this process does."""

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import stat
 import time
-from collections import deque
 from importlib.util import decode_source
 from typing import TYPE_CHECKING
 
@@ -22,22 +22,17 @@ _MOST_TEXT = 64 << 20
 _SHARE_OF_MAX_SIZE = 4  # of the text, which takes about a quarter as much in the file
 
 
-def _read(path: str, started: float) -> Source | None:
-    try:
-        status = os.stat(path)
-        if not stat.S_ISREG(status.st_mode) or not 0 < status.st_size <= _LARGEST_FILE:
-            return None
-        with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
-            data = file.read(_LARGEST_FILE)
-    except (OSError, ValueError):
+def _read(path: str, status: os.stat_result) -> str | None:
+    if not stat.S_ISREG(status.st_mode) or not 0 < status.st_size <= _LARGEST_FILE:
         return None
+    with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
+        data = file.read(_LARGEST_FILE)
     if b"\0" in data:
         return None
     try:
-        text = decode_source(data)
+        return decode_source(data)
     except (SyntaxError, UnicodeError, LookupError):
-        text = data.decode(errors="replace")
-    return Source(path, text, status.st_mtime > started)
+        return data.decode(errors="replace")
 
 
 class Sources:
@@ -46,31 +41,41 @@ class Sources:
         self._room = min(options["max_size"] // _SHARE_OF_MAX_SIZE or _MOST_TEXT, _MOST_TEXT)
         if "source" in options["disabled"]:
             self._room = 0
-        self._waiting: deque[str | Source] = deque()
-        self._known: set[str] = set()
+        self._waiting: dict[str, str | None] = {}  # paths, with their text if it was given
+        self._versions: dict[str, float | None] = {}  # the time of change of each that was copied
         self._saved_earlier: set[int] = set()
 
     def continue_from(self, reader: TraceReader) -> None:
         self._saved_earlier = {frame.low for frame in reader.frames(framing.SOURCE)}
 
     def want(self, path: object) -> None:
+        """Each new site looks at its file again, since it may have been edited and reloaded."""
         # A relative path was relative to a folder that is not known here.
-        if isinstance(path, str) and os.path.isabs(path):
-            self._queue(path, path)
+        if self._room and isinstance(path, str) and os.path.isabs(path):
+            self._waiting.setdefault(path)
 
     def give(self, path: str, text: str) -> None:
-        self._queue(path, Source(path, text))
+        if self._room and path not in self._versions:
+            self._waiting[path] = text
 
     def copy(self, seconds: float) -> None:
         deadline = time.monotonic() + seconds
         while self._waiting and time.monotonic() < deadline:
-            item = self._waiting.popleft()
-            source = _read(item, self._started) if isinstance(item, str) else item
+            source = self._fresh_copy(*self._waiting.popitem())
             if source is not None and len(source.text) <= self._room:
                 self._room -= len(source.text)
                 self._writer.add_source(source)
 
-    def _queue(self, path: str, item: str | Source) -> None:
-        if self._room and path not in self._known and key_of(path) not in self._saved_earlier:
-            self._known.add(path)
-            self._waiting.append(item)
+    def _fresh_copy(self, path: str, text: str | None) -> Source | None:
+        if key_of(path) in self._saved_earlier:
+            return None
+        if text is not None:
+            self._versions[path] = None
+            return Source(path, text)
+        with contextlib.suppress(OSError, ValueError):
+            status = os.stat(path)
+            if self._versions.get(path, -1) not in (None, status.st_mtime):
+                self._versions[path] = status.st_mtime
+                if (text := _read(path, status)) is not None:
+                    return Source(path, text, status.st_mtime > self._started)
+        return None

@@ -97,9 +97,10 @@ def launch(role: str, request: object) -> list[str]:
     return fields
 
 
-def start_viewer(path: str, port: int = 0, *, opens_browser: bool = False) -> str:
-    """Returns its URL."""
-    return launch("viewer", (os.path.abspath(path), port, opens_browser))[0]
+def start_viewer(path: str, port: int = 0, *, opens_browser: bool = False) -> tuple[str, int]:
+    """Returns its URL and its pid."""
+    url, pid = launch("viewer", (os.path.abspath(path), port, opens_browser))
+    return url, int(pid)
 
 
 def take_request() -> Any:

@@ -14,6 +14,7 @@ from tickscope.store.columns import Array, pick
 from tickscope.store.framing import Frame
 
 _MOST_PATHS = 500_000
+_PATH_BYTES = 80
 _DEEPEST = 200
 _SMALLEST_SHARE = 1 / 20_000
 _MOST_NODES = 30_000
@@ -77,11 +78,16 @@ class CallTree(Scan):
         super().__init__(lookups, selection)
         self._timeline, self._paths = timeline, _kernels.CallPaths(_MOST_PATHS)
         self._sums = np.zeros((2, _MOST_PATHS + 1), np.int64)  # time, calls
+        self._path_count = 0
+
+    def size_bytes(self) -> int:
+        return _PATH_BYTES * self._path_count
 
     def read(self, frame: Frame) -> None:
         replayed = self.reader.replay(frame, rows=False)
         slices, both = replayed.slices, replayed.slices_and_enclosing(frame.high)
         numbers = np.frombuffer(self._paths.number(both), np.uint32)[: len(slices)]
+        self._path_count = max(self._path_count, int(numbers.max(initial=0)))
         self._add(self._sums, slices, numbers, slices["end_ns"] <= self.selection.end_ns)
 
     def _add(self, sums: Array, slices: Array, numbers: Array, is_due: Array) -> None:
@@ -142,7 +148,7 @@ class CallTree(Scan):
         return {
             "graphs": graphs,
             "sites": self.lookups.describe_sites(np.array(used, np.int64)),
-            "is_cut": is_cut,
+            "is_cut": is_cut or any(graph["is_cut"] for graph in graphs.values()),
         }
 
 
@@ -151,7 +157,7 @@ _Step = Callable[[Array, Array, Array], tuple[Array, Array, Array]]
 _COLUMNS = ("parent", "site_id", "total_ns", "self_ns", "count")
 
 
-def _graph(tree: Tree, paths: Array, weights: Array, step: _Step) -> dict[str, list[int]]:
+def _graph(tree: Tree, paths: Array, weights: Array, step: _Step) -> dict[str, Any]:
     """Level by level, paths with the same site in the same box merge into one box."""
     levels, box_count = [np.empty((len(_COLUMNS), 0), np.int64)], 0
     boxes, least = np.full(len(paths), -1), weights[:, 0].sum() * _SMALLEST_SHARE
@@ -164,10 +170,11 @@ def _graph(tree: Tree, paths: Array, weights: Array, step: _Step) -> dict[str, l
         numbers, stays = box_count + np.cumsum(is_kept) - 1, is_kept[members]
         box_count += int(is_kept.sum())
         paths, boxes, weights = step(paths[stays], numbers[members][stays], weights[stays])
-    return dict(zip(_COLUMNS, np.concatenate(levels, axis=1).tolist(), strict=True))
+    columns = zip(_COLUMNS, np.concatenate(levels, axis=1).tolist(), strict=True)
+    return {**dict(columns), "is_cut": bool(weights[:, 0].any())}
 
 
-def _downwards(tree: Tree, paths: Array) -> dict[str, list[int]]:
+def _downwards(tree: Tree, paths: Array) -> dict[str, Any]:
     own = np.stack([tree.total_ns, tree.self_ns, tree.counts], axis=1)
     order = np.argsort(tree.parents, kind="stable")
     firsts = np.searchsorted(tree.parents[order], np.arange(len(order) + 1))
@@ -181,7 +188,7 @@ def _downwards(tree: Tree, paths: Array) -> dict[str, list[int]]:
     return _graph(tree, paths, own[paths], to_children)
 
 
-def _upwards(tree: Tree, paths: Array, times: Array) -> dict[str, list[int]]:
+def _upwards(tree: Tree, paths: Array, times: Array) -> dict[str, Any]:
     def to_parents(paths: Array, boxes: Array, weights: Array) -> tuple[Array, Array, Array]:
         goes_on = tree.parents[paths] != 0
         return tree.parents[paths][goes_on], boxes[goes_on], weights[goes_on]

@@ -6,18 +6,19 @@ from collections.abc import Callable, Hashable
 from typing import Any, Protocol, TypeVar
 
 from tickscope.query import liveness
-from tickscope.query.overview import overview
+from tickscope.query.overview import Overview
 from tickscope.query.timeline import Timeline
 from tickscope.query.trace import Trace
 
 _STEP_SECONDS = 0.03
 _MOST_SCANS = 16
-_MOST_BACKLOG = 512  # chunks; past that, summaries make starting again quicker
+_SURE_SCANS, _MOST_BYTES = 4, 96 << 20  # a panel may need a few at once, whatever their size
 
 
 class Stepwise(Protocol):
     def advance(self, seconds: float) -> float: ...
-    def backlog(self) -> int: ...
+    def is_stale(self) -> bool: ...
+    def size_bytes(self) -> int: ...
 
 
 _Scan = TypeVar("_Scan", bound=Stepwise)
@@ -28,6 +29,7 @@ class Explorer(Trace):
         super().__init__(path)
         self.reader, self.lookups = self._reader, self._lookups
         self.timeline = Timeline(self.lookups)
+        self._overview = Overview(self.lookups, self.timeline)
         self._scans: OrderedDict[Hashable, Any] = OrderedDict()
 
     @property
@@ -44,14 +46,17 @@ class Explorer(Trace):
             self._scans.clear()
 
     def overview(self) -> dict[str, Any]:
-        return {**overview(self.lookups, self.timeline), "problems": self._problems()}
+        return {**self._overview.describe(), "problems": self._problems()}
 
     def advance(self, key: Hashable, begin: Callable[[], _Scan]) -> tuple[_Scan, float]:
         """Takes a query one step further. Returns it with the share that is done."""
         scan: _Scan | None = self._scans.pop(key, None)
-        if scan is None or scan.backlog() > _MOST_BACKLOG:
+        if scan is None or scan.is_stale():
             scan = begin()
         self._scans[key] = scan
-        while len(self._scans) > _MOST_SCANS:
+        while len(self._scans) > _MOST_SCANS or (
+            len(self._scans) > _SURE_SCANS
+            and sum(each.size_bytes() for each in self._scans.values()) > _MOST_BYTES
+        ):
             self._scans.popitem(last=False)
         return scan, scan.advance(_STEP_SECONDS)

@@ -11,7 +11,7 @@ from tickscope.store.reader import TraceReader
 _FINISHING_SECONDS = 3.0
 
 
-def _is_running(pid: object) -> bool:
+def is_running(pid: object) -> bool:
     try:
         return (
             type(pid) is int
@@ -50,7 +50,7 @@ def open_settled(path: str) -> TraceReader:
         return reader if reader.size == os.path.getsize(path) else TraceReader(path)
     owner = dict(reader.definitions["notes"].values()).get("owner_pid")
     roots = [row.pid for row in reader.definitions["processes"].values() if row.parent_pid == owner]
-    if any(map(_is_running, [owner, *roots])):
+    if any(map(is_running, [owner, *roots])):
         return reader
     deadline = time.monotonic() + _FINISHING_SECONDS
     while is_being_written(reader) and time.monotonic() < deadline:

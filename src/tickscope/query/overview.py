@@ -9,12 +9,16 @@ from tickscope.query.lookups import Lookups
 from tickscope.query.statistics import as_rows
 from tickscope.query.timeline import Timeline
 from tickscope.store.columns import Array
+from tickscope.store.pyramid import Node
 
 _FEW_THREADS = 12
 _IDLE_SHARE = 0.01
+_MOST_CHUNKS_READ = 64
 
 
-def _threads(lookups: Lookups, zones: Array, messages: Array) -> list[dict[str, Any]]:
+def _threads(
+    lookups: Lookups, zones: Array, messages: Array, incidental: set[int]
+) -> list[dict[str, Any]]:
     tracks = lookups.table("tracks")
     figures = {
         name: np.zeros(len(tracks.rows), np.int64) for name in ("depth", "zones", "messages")
@@ -25,8 +29,13 @@ def _threads(lookups: Lookups, zones: Array, messages: Array) -> list[dict[str, 
     np.add.at(busy_ns, places, np.where(zones["lane"] == 0, zones["total"], 0))
     np.add.at(figures["messages"], tracks.places(messages["owner"]), messages["count"])
     is_idle = (figures["zones"] == 0) & (figures["messages"] == 0)
+    is_incidental = np.isin(np.append(tracks.ids, -1), list(incidental)) & (
+        figures["messages"] == 0
+    )
+    if not (is_idle | is_incidental).all():
+        is_idle |= is_incidental
     if np.count_nonzero(~is_idle) > _FEW_THREADS:
-        is_idle |= busy_ns < busy_ns.max() * _IDLE_SHARE
+        is_idle |= busy_ns < busy_ns[~is_idle].max() * _IDLE_SHARE
     columns = {"id": np.append(tracks.ids, 0), **figures, "busy_ns": busy_ns, "idle": is_idle}
     rows = zip(tracks.rows[:-1], as_rows(columns), strict=False)
     return [{**track._asdict(), **row} for track, row in rows]
@@ -39,25 +48,66 @@ def _series(lookups: Lookups, spans: Array, *site_fields: str) -> list[dict[str,
     return as_rows(columns)
 
 
-def overview(lookups: Lookups, timeline: Timeline) -> dict[str, Any]:
-    reader = lookups.reader
-    digests = {table: timeline.digest(table) for table in timeline.pictures}
-    sets = _series(lookups, digests["frames"], "name")
-    plots = _series(lookups, digests["plots"], "name", "format", "step", "fill", "color")
-    threads = _threads(lookups, digests["zones"], digests["messages"])
-    lanes = dict(digests["sections"][["owner", "lane"]].tolist())
-    processes = {row["process_id"]: Process() for row in (*threads, *sets, *plots)}
-    processes |= reader.definitions["processes"]
-    # Where early segments were removed, only the begins of long zones lie before what is left.
-    firsts = [node.low for each in timeline.pyramids.values() for node in each.roots()]
-    return {
-        "start_ns": min(firsts, default=0),
-        "end_ns": reader.end_ns,
-        "processes": [
-            {"id": key, **row._asdict(), "section_lanes": lanes.get(key, -1) + 1}
-            for key, row in sorted(processes.items())
-        ],
-        "threads": threads,
-        "frame_sets": sorted(sets, key=lambda row: (row["name"] != "main", row["process_id"])),
-        "plots": plots,
-    }
+class Overview:
+    def __init__(self, lookups: Lookups, timeline: Timeline) -> None:
+        self._lookups, self._timeline = lookups, timeline
+        self._working: set[int] = set()  # tracks with other zones than imports and collections
+        self._looked_at: set[tuple[int, int]] = set()  # tracks, with the offsets of chunks
+
+    def describe(self) -> dict[str, Any]:
+        lookups, timeline, reader = self._lookups, self._timeline, self._lookups.reader
+        digests = {table: timeline.digest(table) for table in timeline.pictures}
+        sets = _series(lookups, digests["frames"], "name")
+        plots = _series(lookups, digests["plots"], "name", "format", "step", "fill", "color")
+        threads = _threads(
+            lookups, digests["zones"], digests["messages"], self._incidental(digests["zones"])
+        )
+        lanes = dict(digests["sections"][["owner", "lane"]].tolist())
+        processes = {row["process_id"]: Process() for row in (*threads, *sets, *plots)}
+        processes |= reader.definitions["processes"]
+        # Where early segments were removed, only the begins of long zones lie before what is left.
+        firsts = [node.low for each in timeline.pyramids.values() for node in each.roots()]
+        return {
+            "start_ns": min(firsts, default=0),
+            "end_ns": reader.end_ns,
+            "processes": [
+                {"id": key, **row._asdict(), "section_lanes": lanes.get(key, -1) + 1}
+                for key, row in sorted(processes.items())
+            ],
+            "threads": threads,
+            "frame_sets": sorted(sets, key=lambda row: (row["name"] != "main", row["process_id"])),
+            "plots": plots,
+        }
+
+    def _note_working(self, spans: Array) -> None:
+        kinds = self._lookups.sites.get(spans["site_id"], kind="kind")["kind"]
+        self._working.update(
+            np.unique(spans["owner"][(kinds != "gc") & (kinds != "import")]).tolist()
+        )
+
+    def _incidental(self, zones: Array) -> set[int]:
+        """The tracks that only import and collect garbage, as helper processes do.
+
+        A digest names only the longest zone of each lane, so the chunks of likely ones are read.
+        """
+        pyramid, reader = self._timeline.pyramids["zones"], self._lookups.reader
+        self._note_working(zones)
+        self._note_working(reader.unended_slices())
+        likely = set(zones["owner"].tolist()) - self._working
+
+        def unseen(node: Node) -> set[tuple[int, int]]:
+            present = (likely - self._working).intersection(
+                pyramid.digest_of(node)["owner"].tolist()
+            )
+            return {(track_id, node.frame.offset) for track_id in present} - self._looked_at
+
+        def is_wanted(node: Node) -> bool:
+            self._looked_at |= (new := unseen(node))
+            return bool(new)
+
+        for count, chunk in enumerate(pyramid.find_chunks(is_wanted, backwards=False)):
+            if count == _MOST_CHUNKS_READ:
+                self._working |= likely  # when in doubt, they are shown
+                break
+            self._note_working(reader.replay(chunk, rows=False).slices)
+        return likely - self._working

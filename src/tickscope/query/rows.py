@@ -50,6 +50,10 @@ def annotations(lookups: Lookups, zone_ids: Array, keys: tuple[str, ...]) -> Bat
     return said
 
 
+def attribute_keys(lookups: Lookups, zone_ids: Array) -> set[str]:
+    return {name for _, names, _ in _facts(lookups, zone_ids, "key") for name in set(names)}
+
+
 def attribute_values(lookups: Lookups, zone_ids: Array, key: str) -> Array:
     values = np.full(len(zone_ids), None, object)
     for places, names, attributes in _facts(lookups, zone_ids, "key"):

@@ -36,9 +36,13 @@ class Scan(ABC):
                 break
         return self._done / (self._done + len(self._waiting)) if self._waiting else 1.0
 
-    def backlog(self) -> int:
-        """Chunks written since it last looked."""
-        return len(self.reader.frames(self.tag)) - self._seen
+    def is_stale(self) -> bool:
+        """Whether it is better to start again than to go on."""
+        return False
+
+    def size_bytes(self) -> int:
+        """Roughly, and only if that can be large."""
+        return 0
 
     def plan(self, frames: list[Frame], *, is_first: bool) -> list[Frame]:
         return list(filter(self.selection.overlaps, frames))

@@ -1,6 +1,6 @@
 """Statistics of zones and frames. Stored summaries answer for whole segments."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any
@@ -96,14 +96,14 @@ def _is_whole(frames: list[Frame]) -> bool:
     return any(frame.tag == framing.OPEN_ZONES for frame in frames)
 
 
-def plan(reader: TraceReader, selection: Selection, use: Callable[[Summary], None]) -> list[Frame]:
-    """Uses the widest summaries that fit. Returns the chunks that they leave to be read."""
-    chunks, covered_from = [], max(reader.segments, default=0) + 1
-    whole = {number for number, frames in reader.segments.items() if _is_whole(frames)}
-    for number in sorted(reader.segments, reverse=True):
+def plan(reader: TraceReader, selection: Selection) -> Iterator[Summary | Frame]:
+    """The widest summaries that fit, and the chunks that they leave to be read."""
+    segments = {number: list(frames) for number, frames in reader.segments.items()}
+    covered_from = max(segments, default=0) + 1
+    whole = {number for number, frames in segments.items() if _is_whole(frames)}
+    for number, frames in sorted(segments.items(), reverse=True):
         if number >= covered_from:
             continue
-        frames = reader.segments[number]
         summaries = [frame for frame in frames if frame.tag == framing.SUMMARY]
         for frame in sorted(summaries, key=lambda frame: -frame.rows):
             covered = range(number - frame.rows + 1, number + 1)
@@ -113,16 +113,15 @@ def plan(reader: TraceReader, selection: Selection, use: Callable[[Summary], Non
                 and all(n in whole for n in covered)
             )
             if fits and (summary := reader.summary(frame)) is not None:
-                use(summary)
+                yield summary
                 covered_from = covered.start
                 break
         else:
-            chunks += [
+            yield from (
                 frame
                 for frame in frames
                 if frame.tag == framing.ZONES and selection.overlaps(frame)
-            ]
-    return chunks
+            )
 
 
 def figures(summary: Summary, found: dict[int, Array]) -> dict[str, Array]:
@@ -147,16 +146,20 @@ def zone_statistics(
 ) -> list[Row]:
     reader, grouping, tally = lookups.reader, _Grouping(lookups, selection), _kernels.Tally()
 
-    def use(summary: Summary) -> None:
-        summary.groups["count"][~grouping.regroup(summary.groups)] = 0
-        tally.merge(*summary)
+    unsummed = []
+    for step in plan(reader, selection):
+        if isinstance(step, Summary):
+            step.groups["count"][~grouping.regroup(step.groups)] = 0
+            tally.merge(*step)
+        else:
+            unsummed.append(step)
 
     def selected(chunks: list[Frame]) -> Iterator[Array]:
         for frame in progress(chunks):
             yield grouping.select(reader.zone_rows(frame))
         yield grouping.select(reader.unended_zones)
 
-    for rows in selected(plan(reader, selection, use)):
+    for rows in selected(unsummed):
         tally.add(rows)
     summary = Summary.of(tally)
     chunks = [

@@ -6,21 +6,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tickscope.model.options import LEVELS
-from tickscope.model.tables import Section
 from tickscope.query import rows
 from tickscope.query.lookups import Lookups
+from tickscope.query.sections import SectionLanes
 from tickscope.store import _kernels
 from tickscope.store.cache import Cache
 from tickscope.store.columns import Array, pick
 from tickscope.store.outlines import OUTLINED, WIDEST, by_lane, lane_keys, spans_of
 from tickscope.store.pyramid import Pyramid, Window, every_lane_of
-from tickscope.store.zone_layout import FLAG_OPEN, SLICE
 
 SERIES = ("frames", "plots")  # their rows are `process_id << 32 | site_id`
 
 _CACHE_BYTES = 96 << 20
 _MOST_LABEL_CHUNKS = 24
-_MOST_SECTION_LANES = 8
 
 
 class Picture(NamedTuple):
@@ -46,6 +44,7 @@ class Timeline:
 
     def __init__(self, lookups: Lookups) -> None:
         self._lookups, self.reader = lookups, lookups.reader
+        self._section_lanes = SectionLanes(self.reader)
         cache = Cache(_CACHE_BYTES)
         self.pyramids = {table: Pyramid(self.reader, table, cache) for table in OUTLINED}
         self.pictures: dict[str, Callable[[Window, Sequence[int]], Picture]] = {
@@ -60,7 +59,7 @@ class Timeline:
         """One span for each lane of each row, over the whole trace."""
         if table == "sections":
             outline = _kernels.Outline(WIDEST, 1)
-            outline.add(self._section_slices())
+            outline.add(self._section_lanes.slices())
             return by_lane(spans_of(outline))
         spans = self.pyramids[table].digest().copy()
         return _merged(self._by_process(spans) if table == "plots" else spans, WIDEST, 1)
@@ -121,29 +120,7 @@ class Timeline:
 
     def _sections(self, window: Window, process_ids: Sequence[int]) -> Picture:
         outline = window.only(every_lane_of(process_ids)).outline(OUTLINED["zones"].cell_bits)
-        outline.add(self._section_slices())
+        outline.add(self._section_lanes.slices())
         spans, sections = by_lane(spans_of(outline)), self.reader.definitions["sections"]
         names = {key: {"name": sections[key].name} for key in spans["id"].tolist()}
         return Picture(spans, _INTERVAL, {"sites": names})
-
-    def _section_slices(self) -> Array:
-        slices = self._lookups.derived("sections", _stack_sections).copy()
-        slices["end_ns"] = np.minimum(slices["end_ns"], self.reader.end_ns)
-        slices["end_ns"] = np.maximum(slices["end_ns"], slices["start_ns"])
-        return slices
-
-
-def _stack_sections(sections: dict[int, Section]) -> Array:
-    """Each takes the first lane of its process that is free when it begins."""
-    slices, busy_until = [], dict[int, list[int]]()
-    for key, section in sorted(sections.items(), key=lambda item: (item[1].start_ns, item[0])):
-        end_ns = 2**63 - 1 if section.end_ns is None else section.end_ns
-        lanes = busy_until.setdefault(section.process_id, [-(2**63)] * _MOST_SECTION_LANES)
-        free = (lane for lane, until in enumerate(lanes) if until <= section.start_ns)
-        lane = next(free, len(lanes) - 1)
-        lanes[lane] = end_ns
-        owner, site_id = section.process_id & 0xFFFFFFFF, key & 0xFFFFFFFF
-        slices.append(
-            (section.start_ns, end_ns, key, owner, lane, site_id, FLAG_OPEN * section.open)
-        )
-    return np.array(slices, SLICE)

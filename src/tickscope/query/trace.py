@@ -17,6 +17,7 @@ from tickscope.query.table import Progress, Table
 from tickscope.store import framing
 
 _MACHINE_NOTES = ("started", "host", "system", "cpus", "clock", "system_clock_cost_ns", "exit")
+_viewers: dict[tuple[str, int], tuple[str, int]] = {}  # of this notebook, by recording
 
 
 class Trace:
@@ -40,7 +41,10 @@ class Trace:
 
     def _repr_html_(self) -> str:
         """In a notebook, a trace shows as the viewer."""
-        url = helpers.start_viewer(self._absolute_path)
+        key = (self._absolute_path, self._reader.salt)
+        if key not in _viewers or not liveness.is_running(_viewers[key][1]):
+            _viewers[key] = helpers.start_viewer(self._absolute_path)
+        url = _viewers[key][0]
         return (
             f'<iframe src="{url}" title="tickscope" allow="clipboard-write" '
             'style="width:100%;height:720px;border:0"></iframe>'

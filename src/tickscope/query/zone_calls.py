@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tickscope.model.tables import STORED
 from tickscope.query import rows as tables
 from tickscope.query.lookups import Lookups, objects
 from tickscope.query.scans import ZoneScan
@@ -16,6 +17,7 @@ from tickscope.store.framing import Frame
 GROUPINGS = ("none", "thread", "text", "label", "value", "parent", "attribute")
 _MOST_CALLS, _MOST_ANNOTATED = 1000, 100
 _MOST_GROUPS, _MOST_SHOWN = 10_000, 200
+_LOOKS_FOR_KEYS = 8  # chunks, whose calls' attributes are offered for grouping
 _NONE, _OTHERS = "(none)", "(others)"
 
 
@@ -35,6 +37,8 @@ class ZoneCalls(ZoneScan):
         self._search, self._count = search, 0
         self._longest = np.empty(0, zone_layout.ROW)
         self._groups: dict[str, list[int]] = {}  # count, total, longest
+        self._keys: set[str] = set()
+        self._looks_for_keys = _LOOKS_FOR_KEYS
         self._may_hold = lru_cache(4)(self._segment_may_hold)
 
     def read(self, frame: Frame) -> None:
@@ -58,6 +62,9 @@ class ZoneCalls(ZoneScan):
         lengths = calls[search.measure]
         in_band = (lengths >= search.low_ns) & (lengths <= search.high_ns)
         calls = pick(calls, in_band & self.selection.has_zones(calls))
+        if len(calls) and self._looks_for_keys:
+            self._looks_for_keys -= 1
+            self._keys |= tables.attribute_keys(self.lookups, calls["zone_id"])
         if len(calls) and search.grouping != "none":
             names, members = self._group(calls, rows, still_open)
             self._add_groups(names, members, calls[search.measure])
@@ -119,7 +126,6 @@ class ZoneCalls(ZoneScan):
         for call, words in zip(listed, as_rows(said), strict=False):
             call |= words
         groups = sorted(self._groups.items(), key=lambda item: (-item[1][1], item[0]))
-        sites = self.lookups.sites.rows
         return {
             "count": self._count,
             "calls": listed,
@@ -128,7 +134,7 @@ class ZoneCalls(ZoneScan):
                 {"name": name, "count": count, "total_ns": total, "max_ns": longest}
                 for name, (count, total, longest) in groups[:_MOST_SHOWN]
             ],
-            "keys": sorted({site.name for site in sites if site.kind == "key"})[:_MOST_SHOWN],
+            "keys": sorted(self._keys)[:_MOST_SHOWN],
         }
 
 
@@ -154,6 +160,11 @@ class ZoneTimeInFrames(ZoneScan):
         super().__init__(lookups, Selection(track_ids=track_ids), is_live=True)
         self._site_id, self._starts, self._ends = site_id, starts, np.append(ends, 2**63 - 1)
         self._totals = np.zeros(len(starts), np.int64)
+        self._frame_chunks = len(self.reader.frames(STORED["frames"].tag))
+
+    def is_stale(self) -> bool:
+        has_new_frames = len(self.reader.frames(STORED["frames"].tag)) > self._frame_chunks
+        return has_new_frames and not self._waiting
 
     def plan(self, frames: list[Frame], *, is_first: bool) -> list[Frame]:
         places = np.searchsorted(self._ends, [frame.low for frame in frames])

@@ -1,5 +1,7 @@
 """Statistics of all zones in a selection, and the histogram of one."""
 
+import time
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -18,6 +20,8 @@ ORDERS = (
     "self_ns", "total_ns", "run_ns", "nonrecursive_ns", "count", "mean_ns", "std_ns", "min_ns",
     "max_ns", "p50_ns", "p90_ns", "p99_ns", "name",
 )  # fmt: skip
+_MOST_BACKLOG = 512  # chunks; past that, summaries make starting again quicker
+_BIN_BYTES = 48
 
 
 def histogram_of(summary: Summary) -> dict[str, list[int]]:
@@ -35,11 +39,32 @@ class ZoneTotals(ZoneScan):
     ) -> None:
         super().__init__(lookups, selection, is_live)
         self._measure, self._tally = measure, _kernels.Tally()
+        self._plan: Iterator[Summary | Frame] = iter(())
 
     def plan(self, frames: list[Frame], *, is_first: bool) -> list[Frame]:
-        if is_first and self._measure == "dur_ns":
-            return statistics.plan(self.reader, self.selection, self._use)
-        return super().plan(frames, is_first=is_first)
+        if not is_first or self._measure != "dur_ns":
+            return super().plan(frames, is_first=is_first)
+        self._plan = statistics.plan(self.reader, self.selection)
+        return []
+
+    def advance(self, seconds: float) -> float:
+        deadline = time.monotonic() + seconds
+        super().advance(0)
+        for step in self._plan:
+            if isinstance(step, Frame):
+                self._waiting.append(step)
+                continue
+            self._use(step)
+            if time.monotonic() > deadline:
+                return 0.0
+        return super().advance(deadline - time.monotonic())
+
+    def is_stale(self) -> bool:
+        backlog = len(self.reader.frames(self.tag)) - self._seen
+        return self._measure == "dur_ns" and backlog > _MOST_BACKLOG
+
+    def size_bytes(self) -> int:
+        return _BIN_BYTES * self._tally.size()
 
     def _use(self, summary: Summary) -> None:
         summary.groups["count"][~self.selection.has_tracks(summary.groups["track_id"])] = 0

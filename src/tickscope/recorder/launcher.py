@@ -38,7 +38,7 @@ class Collector:
     def show(self, options: Options) -> str:
         """Start a viewer, and return a line about it. The recording goes on without one."""
         try:
-            url = helpers.start_viewer(
+            url, _ = helpers.start_viewer(
                 self.output, options["view_port"], opens_browser=not options["no_browser"]
             )
         except errors.TickscopeError as error:

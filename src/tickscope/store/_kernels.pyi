@@ -32,6 +32,7 @@ class Outline:
         only: _Buffer = ...,
         seals_first: bool = False,
         folds_outside: bool = False,
+        last_lane: int = ...,
     ) -> Outline:
         """`seals_first` keeps each lane's first event apart.
 

@@ -38,6 +38,7 @@ class Window(NamedTuple):
     end_ns: int
     shift: int
     keys: Collection[int] = ()  # `owner << 32 | lane` of those wanted; all, if empty
+    last_lane: int = 2**32 - 1
 
     def only(self, keys: Collection[int]) -> "Window":
         return self._replace(keys=keys)
@@ -50,6 +51,7 @@ class Window(NamedTuple):
             end_ns=self.end_ns,
             only=np.array(list(self.keys), np.int64),
             folds_outside=folds_outside,
+            last_lane=self.last_lane,
         )
 
 

@@ -84,9 +84,14 @@ class TraceReader:
     def is_same_file(self, status: os.stat_result) -> bool:
         return os.path.samestat(os.fstat(self._file.fileno()), status)
 
+    def is_overwritten(self) -> bool:
+        """In place, as `cp` does it."""
+        header = os.pread(self._file.fileno(), framing.FILE_HEADER.size, 0)
+        return header[-4:] != self.salt.to_bytes(4, "little")
+
     def refresh(self) -> bool:
         """Take in what was written since. True if there was something."""
-        if self.is_finished or (size := self.size_on_disk()) == self.size:
+        if self.is_finished or (size := self.size_on_disk()) == self.size or self.is_overwritten():
             return False
         self.stop_reason, self.size = _read_header(self._file, self.path)[0], size
         self._take_in(self._directory.grow(size))
@@ -149,9 +154,9 @@ class TraceReader:
         return self._decode(frame, lambda parts: outlines.unpack(table, parts))
 
     def source(self, path: str) -> sources.Source | None:
-        """The copy in the trace. No other file is ever read."""
+        """The latest copy in the trace. No other file is ever read."""
         key = sources.key_of(path)
-        frames = (frame for frame in self.frames(framing.SOURCE) if frame.low == key)
+        frames = (frame for frame in self.frames(framing.SOURCE)[::-1] if frame.low == key)
         found = (self._decode(frame, sources.unpack) for frame in frames)
         return next((source for source in found if source and source.path == path), None)
 

@@ -1,5 +1,6 @@
 """The viewer as a helper process, which outlives the program or the cell that asked for it."""
 
+import os
 import sys
 from typing import NoReturn
 
@@ -14,7 +15,7 @@ def main() -> NoReturn:
         viewer = Viewer([path], port, helpers.VIEWER_LINGER_SECONDS)
     except TickscopeError as error:
         helpers.refuse(error)
-    helpers.reply(viewer.url)
+    helpers.reply(viewer.url, str(os.getpid()))
     if opens_browser:
         viewer.open_browser()
     viewer.serve_until_done()

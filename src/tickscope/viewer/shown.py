@@ -38,7 +38,8 @@ class Shown:
     def is_replaced(self) -> bool:
         """Whether the path now leads to another recording, as after `run -f`."""
         try:
-            return not self.explorer.reader.is_same_file(os.stat(self.path))
+            reader = self.explorer.reader
+            return reader.is_overwritten() or not reader.is_same_file(os.stat(self.path))
         except OSError:
             return False
 

@@ -48,7 +48,5 @@ def zone_in_frames(shown: Shown, asked: Parameters) -> dict[str, Any]:
         ends = np.maximum.accumulate(starts + spans["high"].astype(np.int64))
         return ZoneTimeInFrames(explorer.lookups, site_id, key >> 32, starts, ends)
 
-    found, done = explorer.advance(
-        ("in frames", start_ns, end_ns, key, site_id, shown.version), begin
-    )
+    found, done = explorer.advance(("in frames", start_ns, end_ns, key, site_id), begin)
     return so_far(asked, done, found.result)

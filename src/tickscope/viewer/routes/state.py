@@ -45,6 +45,7 @@ def info(shown: Shown, asked: Parameters) -> dict[str, Any]:
 
 @route("stop", "POST")
 def stop(shown: Shown, asked: Parameters) -> dict[str, Any]:
+    asked.check_all_used()
     if shown.capture is None:
         raise RequestError("this trace is not being recorded on this machine", 409)
     shown.capture.stop()
@@ -53,6 +54,7 @@ def stop(shown: Shown, asked: Parameters) -> dict[str, Any]:
 
 @route("reopen", "POST")
 def reopen(shown: Shown, asked: Parameters) -> dict[str, Any]:
+    asked.check_all_used()
     if replaced := shown.is_replaced():
         shown.reopen()
     return {"reopened": replaced}

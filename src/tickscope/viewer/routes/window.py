@@ -7,7 +7,6 @@ each table's `count`, the `fields` of its columns, and its words.
 import numpy as np
 
 from tickscope.query.timeline import SERIES
-from tickscope.store.columns import pick
 from tickscope.store.outlines import WIDEST
 from tickscope.store.pyramid import Window
 from tickscope.viewer.answers import encode_json
@@ -25,7 +24,7 @@ def window(shown: Shown, asked: Parameters) -> bytes:
     start_ns, end_ns = asked.time_range(is_required=True)
     shift, depth = (
         asked.integer("shift", None, 0, WIDEST),
-        asked.integer("depth", _DEFAULT_DEPTH, 1),
+        asked.integer("depth", _DEFAULT_DEPTH, 1, 2**31),
     )
     if (end_ns - start_ns) >> shift > _MOST_STEPS:
         raise RequestError(f"the window has over {_MOST_STEPS:,} steps; raise shift")
@@ -36,9 +35,9 @@ def window(shown: Shown, asked: Parameters) -> bytes:
     for table, keys in rows.items():
         if not keys:
             continue
-        spans, fields, words = timeline.pictures[table](Window(start_ns, end_ns, shift), keys)
-        if table == "zones":
-            spans = pick(spans, spans["lane"] < depth)
+        place = Window(start_ns, end_ns, shift)
+        place = place._replace(last_lane=depth - 1) if table == "zones" else place
+        spans, fields, words = timeline.pictures[table](place, keys)
         tables[table] = {"count": len(spans), "fields": fields, "words": words}
         columns += [spans[name].astype(np.dtype("<f8")).tobytes() for name in fields]
     header = encode_json(tables)

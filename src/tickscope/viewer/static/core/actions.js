@@ -5,12 +5,15 @@ import { viewport } from "./viewport.js";
 
 /** @import {Interval, ZonePlace} from "./types.js" */
 
-/** Carries `reveal` events, whose detail is the key of a row that should come into sight. */
+/** Carries `reveal` events, whose detail is a row that should come into sight, and its lane. */
 export const rowEvents = new EventTarget();
 
-/** @param {string} key */
-export function revealRow(key) {
-  rowEvents.dispatchEvent(new CustomEvent("reveal", { detail: key }));
+/**
+ * @param {string} key
+ * @param {number} lane
+ */
+export function revealRow(key, lane = 0) {
+  rowEvents.dispatchEvent(new CustomEvent("reveal", { detail: { key, lane } }));
 }
 
 /** @param {number} trackId */
@@ -51,7 +54,7 @@ export function selectZone(zone) {
 export function goToZone(zone) {
   selectZone(zone);
   showInterval([zone.start_ns, zone.start_ns + zone.dur_ns], 0.25);
-  revealRow(threadKey(zone.track_id));
+  revealRow(threadKey(zone.track_id), zone.depth);
 }
 
 /** @param {number} siteId */

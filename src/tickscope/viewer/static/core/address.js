@@ -19,6 +19,8 @@ const interval = (text) => {
   return start <= end ? [start, end] : undefined;
 };
 /** @param {string} text */
+const siteId = (text) => (/^\d{1,9}$/.test(text) ? Number(text) : undefined);
+/** @param {string} text */
 const keys = (text) => text.split(",");
 
 /**
@@ -28,11 +30,12 @@ const keys = (text) => text.split(",");
 const READERS = {
   trace: natural,
   range: interval,
-  tracks: integers,
-  zone: (text) => (integers(text).length === 3 ? integers(text) : undefined),
-  find: natural,
-  band: interval,
-  source: natural,
+  tracks: (text) => integers(text).filter((id) => id >= 0 && id < 2 ** 31),
+  zone: (text) =>
+    /^\d{1,15},\d{1,9},\d{1,16}$/.test(text) && integers(text).length ? integers(text) : undefined,
+  find: siteId,
+  band: (text) => (text.includes("-") ? undefined : interval(text)),
+  source: siteId,
   panel: String,
   frameSet: String,
   budget: (text) => natural(text) || undefined,

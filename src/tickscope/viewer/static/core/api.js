@@ -108,10 +108,14 @@ export class Query {
     this.#isRunning = true;
     setBusy(this, true);
     try {
-      while (this.#isDue()) await this.#step(this.#asked);
-    } catch (error) {
-      if (error instanceof Refusal) this.#answered = this.#asked;
-      throw error;
+      while (this.#isDue()) {
+        const asked = this.#asked;
+        await this.#step(asked).catch((error) => {
+          if (!(error instanceof Refusal)) throw error;
+          this.#answered = asked;
+          report(error);
+        });
+      }
     } finally {
       this.#isRunning = false;
       this.#tell(1);

@@ -11,6 +11,7 @@ const RETRY_MS = 2000;
 let overviewVersion = "";
 let isLoadingOverview = false;
 let panelsDueMs = 0;
+let lastFollowing = state.following;
 let waiting = new AbortController();
 
 async function loadOverview() {
@@ -43,16 +44,19 @@ async function poll(waitMs) {
   const status = await (await send(address, { signal: waiting.signal })).json();
   const isDue = !status.live || performance.now() >= panelsDueMs;
   if (isDue) panelsDueMs = performance.now() + PANEL_MS;
+  // A collector that was killed is replaced in a moment.
+  const resumed = status.live && !state.status.live ? lastFollowing : state.following;
+  if (state.status.live) lastFollowing = state.following;
   update({
     status,
     connected: true,
-    following: status.live ? state.following : "",
+    following: status.live ? resumed : "",
     panelVersion: isDue ? status.version : state.panelVersion,
   });
 }
 
 async function pollForever() {
-  for (;;) {
+  while (!state.hasQuit) {
     try {
       await poll(state.connected ? (state.status.live ? 100 : 2000) : 0);
       if (!isLoadingOverview) keepOverviewFresh().catch(report);
@@ -83,6 +87,10 @@ export async function reconnect() {
 
 /** @param {number} trace ids and times of one trace mean nothing in another */
 export function openAfresh(trace) {
-  history.replaceState(null, "", `#trace=${trace}`);
+  history.replaceState(
+    null,
+    "",
+    `#${new URLSearchParams({ trace: String(trace), panel: state.panel })}`,
+  );
   location.reload();
 }

@@ -103,10 +103,10 @@ export const exactDuration = (ns) =>
  */
 export function plotValue(value, format) {
   if (!Number.isFinite(value)) return String(value);
-  if (format === "bytes") return size(value);
-  if (format === "percent") return `${value.toFixed(1)}%`;
+  if (format === "bytes" && Math.abs(value) < 1e15) return size(value);
+  if (format === "percent" && Math.abs(value) < 1e15) return `${value.toFixed(1)}%`;
   if (Number.isSafeInteger(value)) return count(value);
-  return Math.abs(value) < 1e-4 || Math.abs(value) > 1e15
+  return Math.abs(value) < 1e-4 || Math.abs(value) >= 1e15
     ? value.toExponential(4)
     : precise.format(value);
 }
@@ -121,9 +121,15 @@ export function parseBudget(text) {
   return Number.isSafeInteger(ns) && ns > 0 ? ns : null;
 }
 
+export const UNNAMED = "(no name)";
+
+/** @param {string} text right-to-left text would otherwise reorder the figures beside it */
+export const isolated = (text) => (/[\u0590-\uffff]/.test(text) ? `\u2068${text}\u2069` : text);
+
 /** @param {Site} site */
 export function place(site) {
-  return site.file ? `${site.file.slice(site.file.lastIndexOf("/") + 1)}:${site.line}` : "";
+  const name = /(?:[^/]+\/(?=__\w+__\.py$))?[^/]*$/.exec(site.file ?? "")?.[0];
+  return name ? `${name.replace(/^<frozen (.*)>$/, "$1")}:${site.line}` : "";
 }
 
 /**

@@ -64,6 +64,23 @@ export function goToFrame(frame) {
   showInterval([frame.start_ns, frame.start_ns + frame.dur_ns]);
 }
 
+/**
+ * @param {Series} set
+ * @returns {Promise<Frame | undefined>}
+ */
+async function slowestInRange(set) {
+  const [start, end] = state.range ?? [];
+  for (;;) {
+    const found = await request("frame-statistics", {
+      set: seriesId(set),
+      start,
+      end,
+      brief: true,
+    });
+    if (found.done === 1) return found.slowest[0];
+  }
+}
+
 /** @type {Promise<unknown>} so that quick presses of a key each count */
 let lastSearch = Promise.resolve();
 
@@ -75,6 +92,8 @@ export function findFrame(find, index) {
   const search = async () => {
     const [set, [start, end]] = [chosenSet(), viewport.target()];
     if (!set) return;
+    const inRange = find === "slowest" && state.range && (await slowestInRange(set));
+    if (inRange) return goToFrame(inRange);
     const time = currentFrame()?.start_ns ?? Math.round((start + end) / 2);
     const isRelative = find === "before" || find === "after";
     const { frame } = await request("frame", {

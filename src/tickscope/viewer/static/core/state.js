@@ -53,6 +53,7 @@ export const state = {
   panelVersion: "",
   following: /** @type {"" | "time" | "frames"} */ (""),
   connected: true,
+  hasQuit: false,
   failure: "",
   annotations: /** @type {Annotation[]} */ ([]),
   /** The listed calls of the find panel. */

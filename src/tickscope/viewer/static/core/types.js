@@ -72,8 +72,9 @@
  * @typedef {Record<"count" | "total_ns" | "self_ns" | "run_ns" | "nonrecursive_ns" | "mean_ns"
  *   | "std_ns" | "min_ns" | "max_ns" | "p50_ns" | "p90_ns" | "p99_ns" | "open", number>} Figures
  * @typedef {{lowest: number[], highest: number[], counts: number[]}} Bins
- * @typedef {{zone_id: number, track_id: number, start_ns: number, dur_ns: number}} ZonePlace
- * @typedef {ZonePlace & {depth: number, self_ns: number, run_ns: number, label?: string | null,
+ * @typedef {{zone_id: number, track_id: number, depth: number, start_ns: number,
+ *   dur_ns: number}} ZonePlace
+ * @typedef {ZonePlace & {self_ns: number, run_ns: number, label?: string | null,
  *   text?: string | null}} Call
  * @typedef {{index: number, start_ns: number, dur_ns: number}} Frame
  * @typedef {{id: string, start_ns: number, end_ns: number, text: string}} Annotation

@@ -38,6 +38,10 @@ export class Viewport {
     else if (this.#motion === motion) this.#motion = null;
   });
 
+  get isMoving() {
+    return this.#motion !== null;
+  }
+
   get nsPerPixel() {
     return this.span / this.width;
   }

@@ -19,6 +19,8 @@ function currentNotices(dismissed) {
   const problems = state.overview.problems.filter(
     ({ kind }) => !QUIET.includes(kind) && !dismissed.has(kind),
   );
+  if (state.hasQuit)
+    return [{ text: "The viewer has quit. You can close this page.", actions: {} }];
   if (!state.connected) {
     const text =
       "The viewer's server does not answer. If it has ended, start it again with `tickscope view FILE`.";
@@ -48,7 +50,7 @@ function currentNotices(dismissed) {
 export function createNotices() {
   const [list, dismissed] = [element("div"), new Set()];
   let shown = "";
-  watch(["overview", "status", "connected", "failure"], () => {
+  watch(["overview", "status", "connected", "hasQuit", "failure"], () => {
     const notices = currentNotices(dismissed);
     if (shown === JSON.stringify(notices)) return;
     shown = JSON.stringify(notices);

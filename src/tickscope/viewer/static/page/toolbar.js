@@ -15,9 +15,10 @@ import {
 } from "../core/format.js";
 import { budgetOf, chosenSet, currentFrame, findFrame, seriesId } from "../core/frame_sets.js";
 import { save } from "../core/settings.js";
-import { state, update, watch } from "../core/state.js";
+import { setOptions, state, update, watch } from "../core/state.js";
 import { theme } from "../core/theme.js";
 import { viewport, wholeTrace } from "../core/viewport.js";
+import { followMode } from "../timeline/follow.js";
 import { showHelp, showPalette, showSettings } from "./dialogs.js";
 
 /** @typedef {{path: string, name: string}} TraceFile */
@@ -48,9 +49,8 @@ function traceGroup(traces) {
 }
 
 function liveGroup() {
-  /** @type {"time" | "frames"} */
-  let mode = "time";
-  const toggle = () => update({ following: state.following || !state.status.live ? "" : mode });
+  const toggle = () =>
+    update({ following: state.following || !state.status.live ? "" : followMode() });
   const stop = () => request("stop", {}, "POST").catch(report);
   const [rate, pause] = [element("span", "rate"), button("", toggle, { className: "narrow" })];
   const stopper = button("Stop", stop, { title: "End the recording. The program runs on." });
@@ -71,10 +71,11 @@ function liveGroup() {
   );
   watch(["status", "following", "overview"], () => {
     const { live, capture } = state.status;
-    mode = state.following || mode;
+    if (state.following && state.following !== followMode())
+      setOptions({ follow: state.following === "frames" ? "frames" : "" });
     [group.hidden, stopper.hidden, modes.hidden] = [!live, !capture, !chosenSet()];
     setText(pause, state.following ? "Pause" : "Follow");
-    setValue(modes, mode);
+    setValue(modes, followMode());
     if (!capture) return;
     const backlog =
       capture.buffer_share > 0.25 ? `, buffer ${percent(capture.buffer_share)} full` : "";

@@ -23,6 +23,7 @@ function create() {
     maxLength: LONGEST_TEXT,
   });
   const add = async () => {
+    if (!text.value.trim()) return text.focus();
     const [start_ns, end_ns] = state.range ?? viewport.interval();
     const before = state.annotations;
     await saveAnnotation({

@@ -14,7 +14,7 @@ import {
   setText,
   setValue,
 } from "../core/dom.js";
-import { count, counted, duration, moment, place } from "../core/format.js";
+import { count, counted, duration, isolated, moment, place } from "../core/format.js";
 import { option, selection, setOptions, state, update } from "../core/state.js";
 import { figuresOf, Histogram } from "../widgets/histogram.js";
 import { siteName, Table } from "../widgets/table.js";
@@ -51,7 +51,16 @@ function matchList(isShown) {
   let sites = {};
   /** @type {Column<Figures & {site_id: number}>[]} */
   const columns = [
-    { title: "Zone", cell: (zone) => siteName(sites[zone.site_id]) },
+    {
+      title: "Zone",
+      cell: (zone) =>
+        element(
+          "span",
+          {},
+          siteName(sites[zone.site_id]),
+          element("span", "muted", ` ${place(sites[zone.site_id])}`),
+        ),
+    },
     { title: "Total", width: 6, className: "number", cell: (zone) => duration(zone.total_ns) },
   ];
   const table = new Table("Matching zones", columns, { pick: (zone) => findZone(zone.site_id) });
@@ -60,7 +69,9 @@ function matchList(isShown) {
   const pickIfAsked = () => {
     if (!picksFirst || !query.isAnswered) return;
     picksFirst = false;
-    if (table.rows.length) findZone(table.rows[0].site_id);
+    const best =
+      table.rows.find((zone) => sites[zone.site_id].name === option("search")) ?? table.rows[0];
+    if (best) findZone(best.site_id);
   };
   const query = new Query(
     "statistics",
@@ -124,7 +135,12 @@ function spread(isShown) {
       fill(
         figures,
         all
-          ? figuresOf(all, ["Calls", count(all.count)], ["Total", duration(all.total_ns)])
+          ? figuresOf(
+              all,
+              ["Calls", count(all.count)],
+              all.open > 0 && ["Not ended", count(all.open)],
+              ["Total", duration(all.total_ns)],
+            )
           : element("p", "empty", "No call lies wholly inside the selection."),
       );
       histogram.show(found.histogram, all);
@@ -151,7 +167,7 @@ function spread(isShown) {
 
 /** @param {number} step */
 function stepThroughCalls(step) {
-  const calls = state.outliers;
+  const calls = state.outliers.slice(0, MOST_LISTED);
   const place = calls.findIndex((call) => call.zone_id === state.zone?.[0]);
   const call = calls.at(place < 0 ? Math.min(step, 0) : (place + step) % calls.length);
   if (call) goToZone(call);
@@ -170,7 +186,7 @@ function callList(isShown) {
       title: "Thread and text",
       cell: (call) =>
         [threadName(call.track_id), call.label, call.text?.slice(0, 200)]
-          .filter(Boolean)
+          .flatMap((text) => (text ? isolated(text) : []))
           .join(" · "),
     },
   ];
@@ -206,7 +222,9 @@ function callList(isShown) {
 
   /** @param {{count: number, calls: Call[], groups: Group[], keys: string[]}} found */
   const show = (found) => {
-    const names = [...GROUPINGS, ...found.keys.map((key) => `attribute ${key}`)];
+    const names = [
+      ...new Set([...GROUPINGS, ...found.keys.map((key) => `attribute ${key}`), option("by")]),
+    ].filter(Boolean);
     setChoices(grouping, [
       ["", "No groups"],
       ...names.map((name) => /** @type {[string, string]} */ ([name, `By ${name}`])),

@@ -108,7 +108,7 @@ function create(isShown) {
       note,
       isEmpty
         ? "No zone ran in the selection."
-        : "There are too many paths. The time of the rest is shown as their callers' own.",
+        : "There are too many paths, or too deep ones. The time of the rest is shown as their callers' own.",
     );
     note.hidden = !isEmpty && !found.is_cut;
     showControls();

@@ -4,7 +4,8 @@ import { revealRow, showInterval } from "../core/actions.js";
 import { Query, report, request } from "../core/api.js";
 import { addCommands } from "../core/commands.js";
 import { button, element, facts, fill } from "../core/dom.js";
-import { count, duration, size } from "../core/format.js";
+import { count, counted, duration, size } from "../core/format.js";
+import { update } from "../core/state.js";
 import { wholeTrace } from "../core/viewport.js";
 import { Table } from "../widgets/table.js";
 
@@ -21,6 +22,8 @@ import { Table } from "../widgets/table.js";
  */
 
 const MOST_PROCESSES = 1000;
+/** @type {Record<string, string>} */
+const NOUNS = { plots: "plot value", processes: "process" };
 
 /** @param {Listed} process */
 const endOf = (process) => process.end_ns ?? wholeTrace()[1];
@@ -39,7 +42,15 @@ function describe(info) {
     ["Clock", info.clock],
     [
       "Contents",
-      counts.map(([table, number]) => `${count(number)} ${table.replace("_", " ")}`).join(", "),
+      counts
+        .map(([table, number]) =>
+          counted(
+            number,
+            NOUNS[table] ?? table.replace("_", " ").slice(0, -1),
+            table === "processes" ? table : undefined,
+          ),
+        )
+        .join(", "),
     ],
   ];
   return facts([
@@ -89,7 +100,8 @@ function create(isShown) {
     },
   });
   const details = element("div");
-  const quit = () => request("/quit", {}, "POST").catch(report);
+  const quit = () =>
+    request("/quit", {}, "POST").then(() => update({ hasQuit: true, connected: false }), report);
   addCommands({ title: "Quit the viewer", run: quit });
   const query = new Query(
     "info",

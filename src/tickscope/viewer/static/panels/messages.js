@@ -51,9 +51,12 @@ function create(isShown) {
       className: "wraps",
       cell: (message) => {
         const { color } = siteOf(message);
-        return color == null
-          ? message.text
-          : element("span", {}, swatch(paintOf(color).line), message.text);
+        return element(
+          "div",
+          "bounded",
+          color != null && swatch(paintOf(color).line),
+          message.text,
+        );
       },
     },
     {

@@ -96,7 +96,7 @@ function create(isShown) {
       warning,
     );
     const reason = site.file
-      ? "The trace has no copy of this file. Its copying was off, or it could not be read."
+      ? "The trace has no copy of this file. Copying was off, or it is built in or could not be read."
       : "This zone has no place in the source.";
     if (text === null) return fill(body, element("p", "empty", reason));
     fill(body, ...listing(text, site, marks));

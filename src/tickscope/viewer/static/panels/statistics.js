@@ -40,8 +40,21 @@ const FIELDS = /** @type {(keyof Figures)[]} */ ([
 ]);
 const MOST_SAVED = 100_000;
 
+/** Frames belong to one process, so only its threads can be divided by them. */
+function perFrameTracks() {
+  const set = option("perFrame") && !state.tracks.length && chosenSet();
+  if (!set || state.overview.processes.length < 2) return {};
+  return {
+    tracks: state.overview.threads
+      .filter((each) => each.process_id === set.process_id)
+      .map((each) => each.id)
+      .join(),
+  };
+}
+
 const question = () => ({
   ...selection(),
+  ...perFrameTracks(),
   name: option("name"),
   order: option("order", [...FIELDS, "name"]),
   ascending: Boolean(option("ascending")),
@@ -73,10 +86,20 @@ function create(isShown) {
   const sum = (value) => duration(value / (frames || 1));
   /** @type {Column<Line>[]} */
   const columns = [
-    { title: "Zone", order: "name", cell: (zone) => siteName(answer.sites[zone.site_id]) },
+    {
+      title: "Zone",
+      order: "name",
+      cell: (zone) =>
+        element(
+          "span",
+          {},
+          siteName(answer.sites[zone.site_id]),
+          zone.open > 0 && element("span", "warning", ` ${count(zone.open)} not ended`),
+        ),
+    },
     {
       title: "Source",
-      width: 16,
+      width: 20,
       className: "muted",
       cell: (zone) => place(answer.sites[zone.site_id]),
     },
@@ -114,6 +137,7 @@ function create(isShown) {
     ...PER_CALL.map(([order, title]) => ({
       title,
       order,
+      hint: order.startsWith("p") ? "Within 1%" : "",
       width: 6.5,
       className: "number",
       cell: (/** @type {Line} */ zone) => duration(zone[order]),
@@ -140,13 +164,20 @@ function create(isShown) {
   const show = () => {
     table.show(
       answer.zones,
-      option("name") ? "No zone has such a name." : "No zone lies wholly inside the selection.",
+      option("name")
+        ? "No zone has such a name."
+        : state.range
+          ? "No zone lies wholly inside the range."
+          : "No zone has ended here.",
     );
+    const division = frames
+      ? `, per frame of ${count(frames)}${"tracks" in perFrameTracks() ? ", in their process" : ""}`
+      : "; there is no whole frame to divide by";
     const cut =
       answer.zones.length < answer.total ? `, the first ${count(answer.zones.length)} shown` : "";
     setText(
       summary,
-      counted(answer.total, "zone") + cut + (frames ? `, per frame of ${count(frames)}` : ""),
+      counted(answer.total, "distinct zone") + cut + (option("perFrame") ? division : ""),
     );
     saver.disabled = answer.done < 1;
   };

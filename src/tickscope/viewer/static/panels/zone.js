@@ -27,7 +27,7 @@ import { siteName, Table, withShare } from "../widgets/table.js";
  *   label: string | null, text: string | null, value: string | null}} Zone
  * @typedef {ZonePlace & {site_id: number, whole: boolean}} Parent
  * @typedef {{site_id: number, count: number, run_ns: number, longest: ZonePlace}} Children
- * @typedef {{zone: Zone | null, attributes: [string, string][], parents: Parent[], children: Children[],
+ * @typedef {{zone: Zone | null, stretch: ZonePlace | null, attributes: [string, string][], parents: Parent[], children: Children[],
  *   sites: Sites, done: number}} Answer
  */
 
@@ -48,7 +48,7 @@ function selectAndKeepInSight(zone) {
   const [start, end] = viewport.target();
   if (zone.start_ns > end || zone.start_ns + zone.dur_ns < start) goToZone(zone);
   else selectZone(zone);
-  revealRow(threadKey(zone.track_id));
+  revealRow(threadKey(zone.track_id), zone.depth);
 }
 
 /** @param {"before" | "after"} find */
@@ -132,11 +132,12 @@ function create(isShown) {
   );
   const messages = new Query(
     "messages",
-    (/** @type {{messages: Message[], sites: Sites}} */ found) => {
+    (/** @type {{messages: Message[], sites: Sites, count: number}} */ found) => {
       const lines = found.messages.map((each) =>
-        element("div", found.sites[each.site_id].level ?? "", `▾ ${each.text}`),
+        element("div", found.sites[each.site_id].level ?? "", `▾ ${each.text.slice(0, 500)}`),
       );
-      fill(said, ...lines);
+      const more = found.count - lines.length;
+      fill(said, ...lines, more > 0 && element("div", "muted", `and ${count(more)} more`));
     },
     isShown,
   );
@@ -190,16 +191,19 @@ function create(isShown) {
           : "Looking for its end…",
     );
     means.ask(zone ? { ...selection(), site: zone.site_id } : null);
+    // While it was suspended, the thread's messages were those of others.
+    const ran = zone && answer?.stretch;
     messages.ask(
-      zone
+      ran
         ? {
-            start: zone.start_ns,
-            end: zone.start_ns + zone.dur_ns,
-            tracks: zone.track_id,
+            start: ran.start_ns,
+            end: ran.start_ns + ran.dur_ns,
+            tracks: ran.track_id,
             limit: MOST_MESSAGES,
           }
         : null,
     );
+    said.hidden = !ran;
     compare();
   };
   const query = new Query(

@@ -2,7 +2,7 @@
 
 import { report, request } from "../core/api.js";
 import { chosenSet, seriesId } from "../core/frame_sets.js";
-import { state, update, watch } from "../core/state.js";
+import { option, state, update, watch } from "../core/state.js";
 import { viewport, wholeTrace } from "../core/viewport.js";
 
 const FIRST_SPAN_NS = 2e9;
@@ -49,9 +49,11 @@ watch(["status", "following"], () => {
     });
 });
 
+export const followMode = () => (option("follow") && chosenSet() ? "frames" : "time");
+
 export function startFollowing() {
   viewport.jump(wholeTrace()[1] - FIRST_SPAN_NS * PLACE, FIRST_SPAN_NS);
-  update({ following: "time" });
+  update({ following: followMode() });
 }
 
 /** @param {number} factor */

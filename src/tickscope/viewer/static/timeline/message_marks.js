@@ -77,7 +77,7 @@ export function messageAt(scene, thread, x) {
       facts: [...texts, ["At", moment(start)]],
     },
     click() {
-      setOptions({ from: `${start},0` });
+      setOptions({ from: `${start},0`, backwards: "" });
       update({ panel: "messages" });
     },
   };

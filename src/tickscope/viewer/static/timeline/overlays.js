@@ -69,8 +69,19 @@ function drawBand(surface, interval, color, text, y) {
  * @param {number | null} cursorX
  */
 export function drawOverlays(surface, cursorX) {
+  /** @type {number[]} where the last one ends on each line of labels */
+  const taken = [];
   for (const { start_ns, end_ns, text } of state.annotations) {
-    drawBand(surface, [start_ns, end_ns], "note", text, rulerHeight() + theme.lane / 2 + 2);
+    const [left, right] = pixelsOf([start_ns, end_ns]);
+    const line = [...taken, -Infinity].findIndex((end) => end < left);
+    if (right >= 0) taken[line] = Math.max(right, left + 150);
+    drawBand(
+      surface,
+      [start_ns, end_ns],
+      "note",
+      text,
+      rulerHeight() + theme.lane * ((line % 8) + 0.5) + 2,
+    );
   }
   if (state.range)
     drawBand(

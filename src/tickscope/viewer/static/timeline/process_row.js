@@ -1,6 +1,7 @@
 /** The heading of a process: its lifetime, and how it ended. */
 
 import { duration, moment } from "../core/format.js";
+import { state } from "../core/state.js";
 import { theme } from "../core/theme.js";
 import { viewport, wholeTrace } from "../core/viewport.js";
 import { fitted, widthOf } from "../widgets/surface.js";
@@ -24,6 +25,7 @@ export function processRow(process) {
     name: process.name,
     detail: `pid ${process.pid}`,
     isHeading: true,
+    isIdle: !hasFailed && process !== state.overview.processes[0],
     startsFolded: false,
     wants: [],
     height: () => theme.lane + 4,

@@ -25,6 +25,7 @@ import { processRow } from "./process_row.js";
  * @property {boolean} [startsFolded] undefined if it cannot fold
  * @property {Want[]} wants
  * @property {(isFolded: boolean) => number} height
+ * @property {(lane: number) => number} [laneTop] from the top of the unfolded row
  * @property {(scene: Scene) => void} draw
  * @property {(scene: Scene, x: number, y: number) => Hit | null} hit
  *
@@ -104,7 +105,10 @@ export class Rows {
         return words.length ? matches(row) || matches(heading) : state.showsIdle || !row.isIdle;
       });
       this.all = this.all.concat(heading, own);
-      if (hidden.has(heading.key) || (words.length && !shown.length)) continue;
+      const isDull =
+        words.length ||
+        (heading.isIdle && own.length && !state.showsIdle && own.every((row) => row.isIdle));
+      if (hidden.has(heading.key) || (isDull && !shown.length)) continue;
       if (isFolded(heading)) heading.detail = counted(shown.length, "row");
       this.scrolling = this.scrolling.concat(heading, isFolded(heading) ? [] : shown);
     }

@@ -24,7 +24,8 @@ export function ticks() {
     STEPS[STEPS.length - 1];
   // The origin is a whole number of the unit above that of the ticks.
   const unit = [1e3, 1e6, 1e9].find((each) => each > step);
-  const origin = unit && start > 0 ? start - (start % unit) : 0;
+  const isShort = end < 60e9 && end < step * 1e5;
+  const origin = unit && start > 0 && !isShort ? start - (start % unit) : 0;
   const marks = [];
   for (
     let time = Math.max(start - (start % step), 0);
@@ -53,5 +54,16 @@ export function drawRuler(context, marks) {
   context.fillRect(0, height - 1, viewport.width, 1);
   for (const { x } of marks) context.fillRect(x, 4, 1, height - 4);
   context.fillStyle = theme.muted;
-  for (const { x, text } of marks) context.fillText(text, x + 5, height / 2);
+  for (const { x, text } of marks) if (x >= 0) context.fillText(text, x + 5, height / 2);
+}
+
+/**
+ * @param {CanvasRenderingContext2D} context
+ * @param {{x: number}[]} marks
+ * @param {number} top
+ * @param {number} height
+ */
+export function drawGrid(context, marks, top, height) {
+  context.fillStyle = theme.grid;
+  for (const { x } of marks) context.fillRect(x, top, 1, height);
 }

@@ -4,6 +4,7 @@ import { revealRow, rowEvents } from "../core/actions.js";
 import { paletteSources } from "../core/commands.js";
 import { element, setText } from "../core/dom.js";
 import { chosenSet, seriesId } from "../core/frame_sets.js";
+import { setting } from "../core/settings.js";
 import { EVERYTHING, state, update, watch } from "../core/state.js";
 import { theme } from "../core/theme.js";
 import { viewport } from "../core/viewport.js";
@@ -12,8 +13,8 @@ import { hideTooltip, showTooltip } from "../widgets/tooltip.js";
 import { addControls } from "./controls.js";
 import { Labels } from "./gutter.js";
 import { drawFrameEdges, drawOverlays } from "./overlays.js";
-import { isFolded, Rows } from "./rows.js";
-import { drawRuler, rulerHeight, ticks } from "./ruler.js";
+import { isFolded, Rows, toggleRow } from "./rows.js";
+import { drawGrid, drawRuler, rulerHeight, ticks } from "./ruler.js";
 import { Windows } from "./windows.js";
 
 /** @import {Placed} from "./gutter.js" */
@@ -60,6 +61,9 @@ export class Timeline {
   /** @type {Area} */
   #scrolling = { placed: [], top: 0, bottom: 0, labels: new Labels() };
   #mostScroll = 0;
+  /** @type {{key: string, lane: number} | null} */
+  #goal = null;
+  #calmPictures = 0;
   #origin = element("div", "ruler-origin");
   #extent = element("div");
   #scroller = element("div", "row-scroller", this.#extent);
@@ -110,8 +114,8 @@ export class Timeline {
 
   /** @param {number} pixels */
   scrollBy(pixels) {
-    const from = Math.min(state.scroll, this.#mostScroll);
-    update({ scroll: Math.round(Math.min(Math.max(from + pixels, 0), this.#mostScroll)) });
+    if (pixels) this.#goal = null;
+    this.#scrollTo(Math.min(state.scroll, this.#mostScroll) + pixels);
   }
 
   /** @param {{x: number, y: number}} point */
@@ -138,15 +142,38 @@ export class Timeline {
     return placed.flatMap(({ row }) => row.trackId ?? []);
   }
 
-  /** @param {string} key */
-  #reveal(key) {
-    this.#rows.uncover(key);
-    this.#layOut();
-    const { placed, top, bottom } = this.#scrolling;
-    const found = placed.find(({ row }) => row.key === key);
-    if (found && (found.top < top || found.top + found.height > bottom)) {
-      this.scrollBy(found.top - top - Math.max((bottom - top - found.height) / 2, 0));
+  /** @param {{key: string, lane: number}} goal */
+  #reveal(goal) {
+    const row = this.#rows.all.find(({ key }) => key === goal.key);
+    this.#rows.uncover(goal.key);
+    if (row && goal.lane && isFolded(row)) toggleRow("toggled", row.key);
+    if (goal.lane >= Number(setting("depth"))) {
+      update({
+        failure: `That zone is ${goal.lane + 1} levels deep. Settings can show more levels.`,
+      });
     }
+    [this.#goal, this.#calmPictures] = [goal, 0];
+    this.surface.redraw();
+  }
+
+  /** Rows change their height as their spans arrive, so this goes on until all has settled. */
+  #approachGoal() {
+    const [goal, { placed, top, bottom }] = [this.#goal, this.#scrolling];
+    const found = placed.find(({ row }) => row.key === goal?.key);
+    if (!goal || !found) return;
+    const y = found.top + Math.min(found.row.laneTop?.(goal.lane) ?? 0, found.height - theme.lane);
+    if (y < top || y + theme.lane > bottom) {
+      this.#scrollTo(Math.min(state.scroll, this.#mostScroll) + y - (top + bottom) / 2);
+      this.#layOut();
+    }
+    if (this.#windows.isLoading || viewport.isMoving) this.#calmPictures = 0;
+    if (++this.#calmPictures > 3 || state.status.live) this.#goal = null;
+    else this.surface.redraw();
+  }
+
+  /** @param {number} pixels */
+  #scrollTo(pixels) {
+    update({ scroll: Math.round(Math.min(Math.max(pixels, 0), this.#mostScroll)) });
   }
 
   #layOut() {
@@ -215,19 +242,23 @@ export class Timeline {
     viewport.width = width;
     this.#layOut();
     this.#askForSpans();
+    this.#approachGoal();
     const { marks, origin } = ticks();
     const hover = pointer && !pointer.isDown ? this.hitAt(pointer) : null;
 
-    if (!drawFrameEdges(this.surface, this.#windows)) {
-      context.fillStyle = theme.grid;
-      for (const { x } of marks) context.fillRect(x, 0, 1, height);
-    }
+    if (!drawFrameEdges(this.surface, this.#windows)) drawGrid(context, marks, 0, height);
     for (const area of [this.#pinned, this.#scrolling]) {
       context.save();
       context.beginPath();
       context.rect(0, area.top, width, area.bottom - area.top);
       context.clip();
       for (const placed of inSight(area)) {
+        if (chosenSet() && chosenSet()?.process_id !== placed.row.processId) {
+          // The frames of one process say nothing about another.
+          context.fillStyle = theme.page;
+          context.fillRect(0, placed.top, width, placed.height);
+          drawGrid(context, marks, placed.top, placed.height);
+        }
         context.fillStyle = area === this.#pinned ? theme.line : theme.grid;
         context.fillRect(0, placed.top + placed.height - 1, width, 1);
         placed.row.draw(this.#scene(placed, hover));

@@ -66,7 +66,7 @@ export class Windows {
   #backdrop = null;
   /** @type {{needed: Want[], nearby: Want[]}} */
   #wanted = { needed: [], nearby: [] };
-  #isLoading = false;
+  isLoading = false;
   #viewport;
   #onArrival;
 
@@ -85,7 +85,7 @@ export class Windows {
    */
   want(needed, nearby = needed) {
     this.#wanted = { needed, nearby };
-    if (!this.#isLoading && state.connected && this.#nextRequest()) this.#load().catch(report);
+    if (!this.isLoading && state.connected && this.#nextRequest()) this.#load().catch(report);
   }
 
   /**
@@ -162,7 +162,7 @@ export class Windows {
   }
 
   async #load() {
-    this.#isLoading = true;
+    this.isLoading = true;
     setBusy(this, true);
     try {
       for (let next = this.#nextRequest(); next; next = this.#nextRequest()) {
@@ -185,7 +185,7 @@ export class Windows {
         this.#onArrival();
       }
     } finally {
-      this.#isLoading = false;
+      this.isLoading = false;
       setBusy(this, false);
     }
   }

@@ -50,17 +50,39 @@ function cornersOf({ spans, from, to, left, right }, isStep) {
       corners.push([(x0 + x1) / 2, spans.low[index]], [(x0 + x1) / 2, spans.high[index]]);
     corners.push([x1, spans.last[index]]);
   }
-  // Canvases cannot draw to a point that is billions of pixels away, so the line is cut at the edges.
-  const near = corners.filter(
+  return corners.filter(
     (_, index) => !(corners[index + 1]?.[0] < left || corners[index - 1]?.[0] > right),
   );
-  return near.map(([x, value], index) => {
+}
+
+/**
+ * Canvases cannot draw to a point that is billions of pixels away, so the line is cut at the edges.
+ * @param {number[][]} points
+ * @param {Piece} piece
+ */
+function cutToFit(points, { left, right }) {
+  return points.map(([x, y], index) => {
     const edge = Math.min(Math.max(x, left - 2), right + 2);
-    const [otherX, otherValue] = near[index + (x < left ? 1 : -1)] ?? [x, value];
-    return edge === x || otherX === x
-      ? [edge, value]
-      : [edge, otherValue + ((value - otherValue) * (edge - otherX)) / (x - otherX)];
+    const [otherX, otherY] = points[index + (x < left ? 1 : -1)] ?? [x, y];
+    return [
+      edge,
+      edge === x || otherX === x ? y : otherY + ((y - otherY) * (edge - otherX)) / (x - otherX),
+    ];
   });
+}
+
+/**
+ * With as many digits as it takes to tell them apart.
+ * @param {number[]} limits
+ * @param {string} format
+ */
+function limitTexts(limits, format) {
+  const ways = [
+    limits.map((value) => plotValue(value, format)),
+    limits.map((value) => plotValue(value, "") + (format === "percent" ? "%" : "")),
+    limits.map(String),
+  ];
+  return ways.find(([first, second]) => first !== second) ?? ways[0].slice(0, 1);
 }
 
 /**
@@ -93,7 +115,9 @@ function drawPlot({ context, top, height, isFolded, pieces }, plot) {
       if (Number.isFinite(value)) stretches[stretches.length - 1].push([x, y(value)]);
       else stretches.push([]);
     }
-    for (const points of stretches.filter((each) => each.length)) {
+    for (const points of stretches
+      .filter((each) => each.length)
+      .map((each) => cutToFit(each, piece))) {
       context.beginPath();
       for (const [x, level] of points) context.lineTo(x, level);
       context.stroke();
@@ -111,11 +135,8 @@ function drawPlot({ context, top, height, isFolded, pieces }, plot) {
         context.fillRect(viewport.x(spans.start_ns[index]) - 1.5, y(spans.last[index]) - 1.5, 3, 3);
     }
   }
-  for (const value of isFolded ? [] : new Set([high, low])) {
-    const [text, middle] = [
-      plotValue(Number(value.toPrecision(4)), plot.format),
-      value === high ? top + 9 : top + height - 9,
-    ];
+  for (const [index, text] of (isFolded ? [] : limitTexts([high, low], plot.format)).entries()) {
+    const middle = index ? top + height - 9 : top + 9;
     context.fillStyle = theme.shade;
     context.fillRect(0, middle - 7, widthOf(context, text) + 8, 14);
     context.fillStyle = theme.muted;

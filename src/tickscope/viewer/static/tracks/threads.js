@@ -6,9 +6,11 @@ import {
   counted,
   duration,
   exactDuration,
+  isolated,
   moment,
   place,
   shortCount,
+  UNNAMED,
 } from "../core/format.js";
 import { setting } from "../core/settings.js";
 import { option, state, update } from "../core/state.js";
@@ -21,7 +23,7 @@ import { FLAGS } from "../timeline/windows.js";
 /** @import {Site, Thread} from "../core/types.js" */
 /** @import {Lanes, Style} from "../timeline/bars.js" */
 /** @import {Hit, Row, Scene, TrackKind} from "../timeline/rows.js" */
-/** @import {Spans} from "../timeline/windows.js" */
+/** @import {Piece, Spans} from "../timeline/windows.js" */
 
 /** With more threads than this, each starts as one lane. */
 const MANY_THREADS = 24;
@@ -42,7 +44,21 @@ const siteOf = (spans, index) => spans.words.sites[spans.site_id[index]];
  * @param {Spans} spans
  * @param {number} index
  */
-const nameOf = (spans, index) => spans.words.labels?.[spans.id[index]] ?? siteOf(spans, index).name;
+const nameOf = (spans, index) =>
+  (spans.words.labels?.[spans.id[index]] ?? siteOf(spans, index).name) || UNNAMED;
+
+/**
+ * Imports nest deeply at every start, so they get room only where they can be read.
+ * @param {Piece} piece
+ */
+function lanesNeeded({ spans, from, to }) {
+  for (let index = to - 1; index >= from; index--) {
+    const { kind } = siteOf(spans, index);
+    const isWide = spans.end_ns[index] - spans.start_ns[index] > 40 * viewport.nsPerPixel;
+    if (isWide || (kind !== "import" && kind !== "gc")) return spans.lane[index] + 1;
+  }
+  return 0;
+}
 
 /** @param {string} name without its classes and namespaces */
 function shortened(name) {
@@ -75,7 +91,7 @@ function styleOf(thread, hover) {
       const isWhole = !(spans.flags[index] & (FLAGS.suspended | FLAGS.resumed | FLAGS.open));
       const isWide = spans.high[index] > 90 * viewport.nsPerPixel;
       return [
-        ...(isWhole && isWide ? [`${name}  ${duration(spans.high[index])}`] : []),
+        ...(isWhole && isWide ? [`${isolated(name)}  ${duration(spans.high[index])}`] : []),
         name,
         shortens ? shortened(name) : name,
       ];
@@ -139,7 +155,7 @@ function zoneHit(thread, { spans, index }) {
         title: counted(spans.count[index], "zone"),
         facts: [
           ["Time in them", `${duration(spans.total[index])} of ${duration(end - start)}`],
-          ["Longest", `${site.name}, ${duration(spans.high[index])}`],
+          ["Longest", `${isolated(site.name)}, ${duration(spans.high[index])}`],
           ["Thread", thread.name],
         ],
       },
@@ -207,7 +223,7 @@ function threadRow(thread, isOneOfMany) {
       thread.depth > deepest
         ? `${count(thread.depth - deepest)} levels cut`
         : thread.zones
-          ? shortCount(thread.zones)
+          ? `${shortCount(thread.zones)} ${thread.zones === 1 ? "zone" : "zones"}`
           : "",
     isIdle: thread.idle,
     startsFolded: hasMore ? isOneOfMany : undefined,
@@ -218,16 +234,14 @@ function threadRow(thread, isOneOfMany) {
         ]
       : [["zones", id]],
     height: (isFolded) => strip(isFolded) + laneCount(isFolded) * theme.lane + 2 * PAD,
+    laneTop: (lane) => PAD + strip(false) + lane * theme.lane,
     draw(scene) {
       const [pieces, lanes] = [scene.pieces("zones", id), lanesOf(scene)];
       drawBars(scene.context, pieces, lanes, styleOf(thread, scene.hover));
       drawOutliers(scene.context, thread, lanes);
       if (thread.messages) drawMessageMarks(scene, thread);
       if (!pieces.length) return;
-      lanesInSight.set(
-        thread.id,
-        Math.max(...pieces.map(({ spans, from, to }) => (to > from ? spans.lane[to - 1] + 1 : 0))),
-      );
+      lanesInSight.set(thread.id, Math.max(...pieces.map(lanesNeeded)));
       if (laneCount(scene.isFolded) !== lanes.count) scene.redraw();
     },
     hit(scene, x, y) {

@@ -1,6 +1,6 @@
 /** One flame graph, widest boxes first. A double click zooms to a box. */
 
-import { count, duration, percent, place } from "../core/format.js";
+import { count, duration, isolated, percent, place } from "../core/format.js";
 import { paintOfSite, theme } from "../core/theme.js";
 import { fitted, Surface, widthOf } from "./surface.js";
 import { hideTooltip, showTooltip } from "./tooltip.js";
@@ -167,7 +167,7 @@ export class FlameChart {
         context.strokeRect(left + 0.5, top + 0.5, width - 1, theme.lane);
       }
       if (width < 22) continue;
-      const both = `${box.site.name}  ${duration(box.total)}`;
+      const both = `${isolated(box.site.name)}  ${duration(box.total)}`;
       context.fillStyle = paint.ink;
       const text =
         widthOf(context, both) < width - 8 ? both : fitted(context, box.site.name, width - 8);

@@ -1,7 +1,7 @@
 /** A histogram of durations, on which a band can be dragged. */
 
 import { button, element, facts, followDrag } from "../core/dom.js";
-import { count, duration, roundDuration } from "../core/format.js";
+import { count, duration, roundDuration, shortCount } from "../core/format.js";
 import { option, setOptions } from "../core/state.js";
 import { theme } from "../core/theme.js";
 import { Surface, widthOf } from "./surface.js";
@@ -10,7 +10,7 @@ import { hideTooltip, showTooltip } from "./tooltip.js";
 /** @import {Fact} from "../core/dom.js" */
 /** @import {Bins, Figures, Interval} from "../core/types.js" */
 
-const SIDE = 14;
+const SIDE = 42;
 const BAR = 7;
 
 /**
@@ -28,10 +28,11 @@ export function figuresOf(figures, ...first) {
     ["p99", "p99_ns"],
     ["Max", "max_ns"],
   ];
-  return facts(
+  const made = facts(
     [...first, ...times.map(([name, key]) => /** @type {Fact} */ ([name, duration(figures[key])]))],
     "figures",
   );
+  return Object.assign(made, { title: "Percentiles are within 1%." });
 }
 
 export class Histogram {
@@ -139,16 +140,27 @@ export class Histogram {
     const [{ bins, figures }, { width, height }] = [this.#data, this.#surface];
     const [top, floor] = [theme.lane + 2, height - theme.lane - 2];
     bins.counts.forEach((number, index) => {
-      const middle =
-        (Math.max(bins.lowest[index], figures.min_ns) +
-          Math.min(bins.highest[index], figures.max_ns)) /
-        2;
-      const bar = Math.max(this.#barAt(this.#x(middle)), 0);
-      this.#bars[bar] = (this.#bars[bar] ?? 0) + number;
+      // A bin that is wider than a bar is shared out, or there would be false gaps.
+      const ends = [
+        Math.max(bins.lowest[index], figures.min_ns),
+        Math.min(bins.highest[index], figures.max_ns),
+      ];
+      const [first, last] = ends.map((ns) => Math.max(this.#barAt(this.#x(ns)), 0));
+      const shares = Math.max(Math.min(last - first + 1, number), 1);
+      for (let share = 0; share < shares; share++) {
+        const bar = first + Math.floor(((share + 0.5) * (last - first + 1)) / shares);
+        this.#bars[bar] = (this.#bars[bar] ?? 0) + Math.floor((number + share) / shares);
+      }
     });
     this.#drawAxis(context, top, floor);
     const measure = option("linearCounts") ? Number : Math.log1p;
-    const tallest = measure(Math.max(...this.#bars.filter(Boolean)));
+    const most = Math.max(...this.#bars.filter(Boolean));
+    const tallest = measure(most);
+    this.#drawCounts(
+      context,
+      most,
+      (number) => floor - (measure(number) / tallest) * (floor - top),
+    );
     this.#bars.forEach((number, bar) => {
       const tall = Math.max((measure(number) / tallest) * (floor - top), 2);
       context.fillStyle = this.#colorOf(this.#timeAt(SIDE + (bar + 0.5) * BAR));
@@ -162,18 +174,38 @@ export class Histogram {
       context.fillStyle = theme["accent-wash"];
       context.fillRect(left, top, right - left, floor - top);
     }
-    let taken = 0;
     context.fillStyle = theme.text;
-    for (const [name, ns] of Object.entries({
+    let taken = 0;
+    const marks = Object.entries({
       median: figures.p50_ns,
       p90: figures.p90_ns,
       p99: figures.p99_ns,
-    })) {
+    });
+    marks.forEach(([name, ns], index) => {
       const [x, room] = [Math.round(this.#x(ns)), widthOf(context, name)];
-      const left = Math.min(Math.max(x - room / 2, taken), width - room - 2);
+      const forTheRest = (marks.length - 1 - index) * (widthOf(context, "p99") + 6);
+      const left = Math.min(Math.max(x - room / 2, taken), width - room - forTheRest - 2);
       for (let y = top - 4; y < floor; y += 5) context.fillRect(x, y, 1, 2);
-      if (left >= taken) context.fillText(name, left, top / 2 - 1);
+      context.fillText(name, left, top / 2 - 1);
       taken = left + room + 6;
+    });
+  }
+
+  /**
+   * @param {CanvasRenderingContext2D} context
+   * @param {number} most
+   * @param {(number: number) => number} yOf
+   */
+  #drawCounts(context, most, yOf) {
+    let taken = -Infinity;
+    for (let number = 10 ** Math.floor(Math.log10(most)); number >= 1; number /= 10) {
+      const [y, text] = [Math.round(yOf(number)), shortCount(number).replace(/\.0+/, "")];
+      if (y < taken || y > yOf(0) - 6) continue;
+      context.fillStyle = theme.grid;
+      context.fillRect(SIDE - 3, y, this.#surface.width, 1);
+      context.fillStyle = theme.muted;
+      context.fillText(text, SIDE - 7 - widthOf(context, text), y);
+      taken = y + theme.lane;
     }
   }
 

@@ -1,6 +1,7 @@
 /** A table whose rows are reused, so that a click still lands while the data is live. */
 
 import { element, fill, setText, swatch } from "../core/dom.js";
+import { UNNAMED } from "../core/format.js";
 import { paintOfSite } from "../core/theme.js";
 
 /** @import {Child} from "../core/dom.js" */
@@ -67,8 +68,9 @@ export class Table {
       this.#columns.forEach((column, place) => {
         const [cell, content] = [line.cells[place], column.cell(rows[index])];
         if (!(content instanceof Node)) setText(cell, content || "");
-        else if (!content.isEqualNode(cell.firstChild) || content instanceof HTMLButtonElement)
-          fill(cell, content);
+        else if (!content.isEqualNode(cell.firstChild)) fill(cell, content);
+        else if (content instanceof HTMLButtonElement)
+          Object.assign(cell.children[0], { onclick: content.onclick });
       });
     });
     setText(this.#empty, ifEmpty);
@@ -118,7 +120,12 @@ export class Table {
 
 /** @param {Site} site */
 export const siteName = (site) =>
-  element("span", { title: site.name }, swatch(paintOfSite(site).fill), site.name);
+  element(
+    "span",
+    { title: site.name },
+    swatch(paintOfSite(site).fill),
+    element("bdi", {}, site.name || UNNAMED),
+  );
 
 /**
  * Text over a bar.

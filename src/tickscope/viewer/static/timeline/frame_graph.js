@@ -215,7 +215,11 @@ class FrameGraph {
   #drawBars(context, budget) {
     const [{ width, height }, bars] = [this.#surface, [...this.#bars()]];
     const slowest = bars.reduce((most, { frame }) => Math.max(most, frame.dur_ns), 0);
-    const ceiling = Math.min(Math.max(slowest, budget * 1.3), budget * TALLEST);
+    const ceiling = Math.min(
+      Math.max(slowest, budget * 1.3),
+      slowest * 2 || budget,
+      budget * TALLEST,
+    );
     /** @param {number} ns */
     const tall = (ns) => Math.min(Math.round((ns / ceiling) * (height - 6)), height);
     for (const { frame, start, end } of bars) {

@@ -13,7 +13,8 @@ enum {
     ZONE_ABANDON, /* ends a zone that was still open when its process or the recording ended */
     ZONE_SUSPEND,
     ZONE_RESUME,
-    ZONE_TRACK,     /* only inside encoded chunks */
+    ZONE_TRACK, /* this and the next only inside encoded chunks */
+    ZONE_NEW_CHILD,
     ZONE_BEGIN = 8, /* plus the site id */
 };
 

@@ -28,7 +28,6 @@ _GRACE_SECONDS = 1.0  # for descendants to end after the program has
 _SIGNAL_SECONDS = 10.0  # for the program to shut down after the same signal
 _LAST_READ_SECONDS = 5.0
 _BUSY_SLEEP, _IDLE_SLEEP = 0.001, 0.005
-_PASSES_BEFORE_HURRY = 8
 _COUNTED_BY_RECORDERS = ("dropped_zones", "dropped_events", "bad_values", "cut_texts")
 
 
@@ -43,7 +42,6 @@ class Recording:
         self._most_held = min(256, os.fstat(channel.descriptor).st_size // BLOCK_BYTES // 8)
         self._saved_at = self._status_due = 0.0
         self._save_seconds = _SAVE_SECONDS
-        self._passes_behind = 0
         self._grace_ends: float | None = None
         self._last_moment: float | None = None
 
@@ -78,8 +76,6 @@ class Recording:
     def _step(self) -> None:
         events_before = self.intake.event_count
         caught_up = self.intake.read()
-        self._passes_behind = 0 if caught_up else self._passes_behind + 1
-        self._writer.set_hurry(self._passes_behind > _PASSES_BEFORE_HURRY)
         self._save_if_due()
         if caught_up:
             self.intake.sources.copy(_SOURCE_SECONDS)

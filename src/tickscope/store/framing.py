@@ -4,7 +4,7 @@ import contextlib
 import struct
 import sys
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 if sys.version_info >= (3, 14):
@@ -26,6 +26,7 @@ SUMMARY, SOURCE, INDEX, END = b"SUMM", b"SRCE", b"INDX", b"END "
 
 LARGEST_PAYLOAD = 256 << 20
 _OWN_BLOCK_BYTES = 512
+_TIMING_PARTS = ("g0", "g1", "g2", "t0", "t1", "t2")
 _ALWAYS_CODE_LITERALS = 1002  # ZSTD_c_literalCompressionMode, which Zstandard calls experimental
 _PART = struct.Struct("<IB")
 
@@ -66,33 +67,37 @@ def unpack_header(data: bytes, offset: int, salt: int) -> Frame | None:
     return Frame._make((*_FIELDS.unpack(fields)[1:], offset))
 
 
+def _compress(compressor: zstd.ZstdCompressor, pieces: list[bytes]) -> Iterator[bytes]:
+    for data in pieces:
+        # A block of its own gives a part its own entropy code.
+        if len(data) >= _OWN_BLOCK_BYTES:
+            yield compressor.flush(zstd.ZstdCompressor.FLUSH_BLOCK)
+            yield compressor.compress(data, zstd.ZstdCompressor.FLUSH_BLOCK)
+        else:
+            yield compressor.compress(data)
+    yield compressor.flush()
+
+
 class Packer:
     def __init__(self) -> None:
-        # Timings are noise with a skewed spread. Short matches in them cost more than they save.
         parameter = zstd.CompressionParameter
         options: dict[int, int] = {parameter.compression_level: 1, parameter.min_match: 7}
-        self._careful = self._hasty = zstd.ZstdCompressor(options=options)
+        self._plain = self._for_noise = zstd.ZstdCompressor(options=options)
+        # Timings are noise with a skewed spread. Matches in them cost more than they save.
         with contextlib.suppress(zstd.ZstdError, ValueError):
-            self._hasty = zstd.ZstdCompressor(
+            self._for_noise = zstd.ZstdCompressor(
                 options=options | {parameter.target_length: 256, _ALWAYS_CODE_LITERALS: 1}
             )
-        self.hurry = False
 
     def pack(self, parts: Parts) -> bytes:
-        directory = b"".join(
-            _PART.pack(len(data), len(name)) + name.encode() for name, data in parts.items()
+        noise = [name for name in _TIMING_PARTS if len(parts.get(name, b"")) >= _OWN_BLOCK_BYTES]
+        names = [name for name in parts if name not in noise]
+        directory = len(parts).to_bytes(2, "little") + b"".join(
+            _PART.pack(len(parts[name]), len(name)) + name.encode() for name in names + noise
         )
-        compressor = self._hasty if self.hurry else self._careful
-        compress = compressor.compress
-        pieces = [compress(len(parts).to_bytes(2, "little") + directory)]
-        for data in parts.values():
-            # A block of its own gives a part its own entropy code.
-            if len(data) >= _OWN_BLOCK_BYTES:
-                pieces.append(compressor.flush(zstd.ZstdCompressor.FLUSH_BLOCK))
-                pieces.append(compress(data, zstd.ZstdCompressor.FLUSH_BLOCK))
-            else:
-                pieces.append(compress(data))
-        pieces.append(compressor.flush())
+        pieces = [*_compress(self._plain, [directory, *(parts[name] for name in names)])]
+        if noise:
+            pieces += _compress(self._for_noise, [parts[name] for name in noise])
         return b"".join(pieces)
 
 
@@ -102,6 +107,9 @@ def unpack(frame: Frame, payload: bytes) -> dict[str, bytes]:
     try:
         decompressor = zstd.ZstdDecompressor()
         data = decompressor.decompress(payload, LARGEST_PAYLOAD)
+        if rest := decompressor.unused_data:
+            decompressor = zstd.ZstdDecompressor()
+            data += decompressor.decompress(rest, LARGEST_PAYLOAD - len(data))
         lengths, position = {}, 2
         for _ in range(int.from_bytes(data[:2], "little")):
             length, name_length = _PART.unpack_from(data, position)

@@ -32,7 +32,7 @@ class Log:
     def __init__(self, file: FileIO, path: str, max_bytes: int) -> None:
         self._file, self._max_bytes = file, max_bytes
         self._folder = os.path.dirname(os.path.abspath(path))
-        self.packer = framing.Packer()
+        self._packer = framing.Packer()
         self._last_index: int | None = None
         self.salt = int.from_bytes(os.urandom(4))
         self.size = self.segment = 0
@@ -60,7 +60,7 @@ class Log:
         closing: bool = False,
     ) -> None:
         """Closing frames may use the room that others must leave."""
-        payload = self.packer.pack(parts)
+        payload = self._packer.pack(parts)
         frame = Frame(
             tag, self.segment, len(payload), rows, zlib.crc32(payload), *bounds, self.size
         )

@@ -81,10 +81,6 @@ class TraceWriter:
     def size(self) -> int:
         return self._log.size
 
-    def set_hurry(self, hurry: bool) -> None:
-        """Trade some size for speed, while the source is ahead."""
-        self._log.packer.hurry = hurry
-
     def define(self, table: str, row_id: int, row: Definition) -> None:
         self.definitions.put(table, row_id, row)
 

@@ -40,5 +40,6 @@ add_extension(_native recorder
   session.c sites.c stream.c suspension.c values.c zone.c ${tracer})
 add_extension(_drain collector module.c pairing.c records.c streams.c)
 add_extension(_kernels store call_paths.c codec.c module.c nesting.c outline.c planes.c tally.c)
+add_extension(_tracy_tree formats tracy_tree.c)
 
 install(FILES src/tickscope_follow.pth DESTINATION .)

@@ -38,7 +38,7 @@ $(VENV)/.installed: pyproject.toml CMakeLists.txt $(NATIVE) | $(BIN)/python
 	@touch $@
 
 $(VENV)/.%: requirements/%.txt | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --requirement $<
+	$(BIN)/python -m pip install --quiet --no-compile --requirement $<
 	@touch $@
 
 node_modules/.installed: package.json

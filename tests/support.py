@@ -167,3 +167,10 @@ class Workspace:
 
     def read(self, name="out.tick"):
         return Recorded(self.folder / name)
+
+
+def shared(pattern):
+    """Files of others, which lie beside the checkout."""
+    found = sorted((Path(__file__).parents[2] / "shared").glob(pattern))
+    need(found, f"../shared/{pattern}")
+    return found

@@ -33,7 +33,10 @@ __all__ = [
 
 
 def open(path: str | PathLike[str]) -> Trace:
-    """Open a trace for reading. It may be cut short, damaged or still growing."""
+    """Open a `.tick`, `.tracy` or Chrome JSON file. It may be cut short, damaged or growing."""
+    from os import fsdecode
+
+    from tickscope.formats.opening import converted
     from tickscope.query.trace import Trace
 
-    return Trace(path)
+    return Trace(path, converted(fsdecode(path)))

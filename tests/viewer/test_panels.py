@@ -6,6 +6,7 @@ import shutil
 
 import pytest
 from browsing import MS, exactly, moment, shown
+from support import shared
 
 MAIN = "MainThread"
 TIMES = "\N{MULTIPLICATION SIGN}"
@@ -437,3 +438,15 @@ def test_a_suspended_zone_shows_only_what_ran_in_it(work, serve, visit):
     assert [tuple(row.values()) for row in screen.table("Children")] == [
         ("task", "1", "2.00 µs", "100.0%")
     ]
+
+
+def test_captures_of_other_tools_are_shown_and_keep_their_annotations(work, serve, visit):
+    shutil.copy(shared("tracy/captures/0.14.0/everything.tracy")[0], work.folder / "it.tracy")
+    screen = visit(serve("it.tracy").url)
+    assert {"everything", "frames", "worker alpha"} <= set(screen.rows)
+    assert {row["Zone"]: row["Calls"] for row in screen.table("Zone statistics")}["fib"] == "177"
+    assert screen.page.get_by_role("alert").count() == 0
+    screen.press("m")
+    screen.keyboard.type("kept")
+    screen.press("Enter")
+    assert serve("it.tracy").get("annotations")["annotations"][0]["text"] == "kept"

@@ -27,14 +27,17 @@ def main(arguments: argparse.Namespace) -> int:
     report = Report(sys.stdout)
     report.headline(info)
     report.line()
-    facts = [(key, info[key]) for key in ("started", "host", "system", "cpus", "clock", "exit")]
+    facts = [
+        (key.replace("imported_", ""), info[key])
+        for key in ("imported_from", "started", "host", "system", "cpus", "clock", "exit")
+    ]
     facts += [("app info", text) for text in info["app_info"]]
     facts += [
         (table.replace("_", " "), f"{count:,}") for table, count in info["counts"].items() if count
     ]
     for key, value in facts:
         if value is not None:
-            report.line(f"{key:<12}{value}")
+            report.line(f"{key:<13} {value}")
     rows = [
         [
             process["name"],

@@ -7,7 +7,7 @@ import sys
 from typing import NoReturn
 
 from tickscope import __version__
-from tickscope.cli import demo, info, recover, run, stats, table, view
+from tickscope.cli import convert, csvexport, demo, info, recover, run, stats, table, view
 from tickscope.cli.output import say
 from tickscope.model.errors import OptionError, TickscopeError
 
@@ -18,6 +18,8 @@ _COMMANDS = {
     "stats": stats,
     "info": info,
     "table": table,
+    "convert": convert,
+    "csvexport": csvexport,
     "recover": recover,
 }
 
@@ -41,6 +43,8 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
     if arguments[:1] == ["run"]:
         own, program = run.split_program(commands.choices["run"], arguments[1:])
         arguments = ["run", *own]
+    elif arguments[:1] == ["csvexport"]:
+        arguments = csvexport.respell(arguments)
     namespace = parser.parse_args(arguments or ["--help"])
     namespace.program = program
     return namespace
@@ -49,7 +53,13 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
 def main() -> int:
     try:
         arguments = _parse(sys.argv[1:])
-        if sys.stdout is None and arguments.command in ("view", "stats", "info", "table"):
+        if sys.stdout is None and arguments.command in (
+            "view",
+            "stats",
+            "info",
+            "table",
+            "csvexport",
+        ):
             raise TickscopeError("standard output is closed, so there is nowhere to print")
         status: int = _COMMANDS[arguments.command].main(arguments)
         if sys.stdout is not None:

@@ -1,6 +1,7 @@
 """Writing to terminals and pipes, so that text from a trace is only ever text."""
 
 import contextlib
+import io
 import json
 import math
 import re
@@ -20,6 +21,14 @@ def printable(text: str) -> str:
 
 def is_terminal(stream: TextIO | None) -> bool:
     return stream is not None and stream.isatty()
+
+
+def write_utf8() -> None:
+    """For data on stdout, whatever the locale."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(
+            encoding="utf-8", errors="backslashreplace", newline="", write_through=False
+        )
 
 
 def say(text: str) -> None:

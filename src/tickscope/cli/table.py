@@ -2,17 +2,15 @@
 
 import argparse
 import csv
-import io
 import json
 import sys
 from collections.abc import Callable
 from typing import Any
 
 import tickscope
-from tickscope.cli.output import is_terminal, json_value, printable, progress_bar, say
+from tickscope.cli.output import is_terminal, json_value, printable, progress_bar, say, write_utf8
+from tickscope.formats.csv_text import defused
 from tickscope.model.tables import COLUMNS
-
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,8 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _csv_cell(value: Any) -> Any:
     if isinstance(value, str):
-        # The apostrophe keeps a spreadsheet from running the text.
-        return "'" + value if value.startswith(_FORMULA_STARTS) else value
+        return defused(value)
     return json.dumps(value) if isinstance(value, bool | list) else value
 
 
@@ -34,10 +31,7 @@ def _terminal_cell(value: Any) -> Any:
 
 def main(arguments: argparse.Namespace) -> int:
     on_terminal = is_terminal(sys.stdout)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(
-            encoding="utf-8", errors="backslashreplace", newline="", write_through=False
-        )
+    write_utf8()
     with tickscope.open(arguments.file) as trace:
         table = trace.table(arguments.name)
         writer = csv.writer(sys.stdout)

@@ -13,9 +13,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
+    from tickscope.formats.opening import explore
     from tickscope.viewer.server import Viewer
 
-    viewer = Viewer(arguments.files, arguments.port)
+    viewer = Viewer(arguments.files, explore, arguments.port)
     print(viewer.url, flush=True)
     if not arguments.no_browser:
         viewer.open_browser()

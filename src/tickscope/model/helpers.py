@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 VIEWER_LINGER_SECONDS = 900
 
-_MODULES = {"collector": "tickscope.collector.main", "viewer": "tickscope.viewer.detached"}
+_MODULES = {"collector": "tickscope.collector.main", "viewer": "tickscope.cli.detached_viewer"}
 _REQUEST, _PATH = "TICKSCOPE_REQUEST", "TICKSCOPE_REQUEST_PATH"
 _START_SECONDS = 60
 

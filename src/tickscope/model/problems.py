@@ -34,6 +34,15 @@ PROBLEMS = {
     "max_size": "recording stopped early because the trace reached --max-size",
     "disk_full": "recording stopped early because the disk was nearly full",
     "write_failed": "recording stopped early because the trace could not be written",
+    # Imports
+    "bad_times": "events had negative or absurd times, and were left out",
+    "repaired_times": "times ran backwards, and were held at the time before",
+    "bad_events": "events had no phase or no usable time, and were left out",
+    "mismatched_ends": "ends named no zone that was open, and ended the innermost",
+    "overlapping_zones": "zones overlapped others without nesting, and have tracks beside theirs",
+    "unmatched_flows": "flows had only one end, and were left out",
+    "not_imported": "the file holds data of a kind that is not kept",
+    "damaged_input": "the file is cut off or damaged, and was read up to that point",
     # Damage
     "collector_died": "the collector died, and another took over what was left in shared memory",
     "unknown_sites": "events named a site that was never defined",

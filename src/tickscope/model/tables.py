@@ -18,10 +18,14 @@ COLUMNS: dict[str, tuple[str, ...]] = {
         "cpu_slices": "cpu pid track start_ns dur_ns process_id track_id",
         "allocations": "pool address size pid alloc_ns free_ns stack process_id track_id stack_id",
         "gpu_zones": "name context pid start_ns dur_ns cpu_start_ns process_id track_id",
+        "lock_events": "name event pid track time_ns lock_id process_id track_id",
+        "images": "pid time_ns width height flipped process_id",
+        "symbols": "name address size file line image inlined pid process_id",
+        "hardware_samples": "event address pid time_ns process_id",
         "processes": "process_id pid parent_pid name command python start_ns end_ns exit_code "
         "signal cause",
         "tracks": "track_id name kind pid tid process_id",
-        "stack_frames": "stack_id parent_id function file line",
+        "stack_frames": "stack_id parent_id function file line image address",
         "problems": "kind count detail",
     }.items()
 }
@@ -69,6 +73,8 @@ class StackFrame(NamedTuple):
     function: str = "<unknown>"
     file: str | None = None
     line: int | None = None
+    image: str | None = None
+    address: int | None = None  # as a signed number
 
 
 class Section(NamedTuple):
@@ -123,20 +129,40 @@ STORED = {
     "samples": Stored(b"SAMP", "time_ns", "track_id time_ns weight_ns waiting stack_id"),
     "waits": Stored(b"WAIT", "start_ns", "site_id track_id holder_id start_ns dur_ns"),
     "flows": Stored(b"FLOW", "from_ns", "site_id from_track_id from_ns to_track_id to_ns"),
-    "cpu_slices": Stored(b"CPUS", "start_ns", "cpu track_id start_ns dur_ns"),
+    "cpu_slices": Stored(
+        b"CPUS", "start_ns", "cpu track_id start_ns dur_ns ready_ns reason state host_id"
+    ),
     "allocations": Stored(
         b"ALOC", "alloc_ns", "allocation_id site_id track_id address size alloc_ns stack_id"
     ),
-    "frees": Stored(b"FREE", "allocation_id", "allocation_id free_ns"),
-    "gpu_zones": Stored(b"GPUZ", "cpu_start_ns", "gpu_zone_id site_id track_id cpu_start_ns"),
+    "frees": Stored(b"FREE", "allocation_id", "allocation_id free_ns track_id stack_id"),
+    "gpu_zones": Stored(
+        b"GPUZ",
+        "cpu_start_ns",
+        "gpu_zone_id site_id track_id cpu_start_ns cpu_dur_ns depth thread_id stack_id",
+    ),
     "gpu_times": Stored(b"GPUT", "gpu_zone_id", "gpu_zone_id start_ns dur_ns"),
+    "lock_events": Stored(b"LOCK", "time_ns", "site_id track_id time_ns event mark_id"),
+    "images": Stored(b"IMAG", "time_ns", "process_id time_ns width height flipped dxt1:text"),
+    "symbols": Stored(
+        b"SYMB", "address", "process_id address size line inlined name:text file:text image:text"
+    ),
+    "machine_code": Stored(b"CODE", "address", "process_id address code:text"),
+    "hardware_samples": Stored(b"HARD", "time_ns", "process_id time_ns address event"),
 }
+
+# What an `event` column counts among.
+LOCK_EVENTS = ("wait", "obtain", "release", "wait_shared", "obtain_shared", "release_shared")
+HARDWARE_EVENTS = ("cycle", "instruction", "cache_reference", "cache_miss", "branch", "branch_miss")
 
 # The definition table that a column points into.
 REFERENCES = {
     "site_id": "sites",
     "track_id": "tracks",
+    "mark_id": "sites",
     "holder_id": "tracks",
+    "host_id": "tracks",
+    "thread_id": "tracks",
     "from_track_id": "tracks",
     "to_track_id": "tracks",
     "process_id": "processes",

@@ -9,6 +9,7 @@ from tickscope.query import liveness
 from tickscope.query.overview import Overview
 from tickscope.query.timeline import Timeline
 from tickscope.query.trace import Trace
+from tickscope.store.reader import TraceReader
 
 _STEP_SECONDS = 0.03
 _MOST_SCANS = 16
@@ -25,8 +26,9 @@ _Scan = TypeVar("_Scan", bound=Stepwise)
 
 
 class Explorer(Trace):
-    def __init__(self, path: str | os.PathLike[str]) -> None:
-        super().__init__(path)
+    def __init__(self, path: str | os.PathLike[str], imported: TraceReader | None = None) -> None:
+        super().__init__(path, imported)
+        self.recording, self._opened = self._recording, os.stat(path) if imported else None
         self.reader, self.lookups = self._reader, self._lookups
         self.timeline = Timeline(self.lookups)
         self._overview = Overview(self.lookups, self.timeline)
@@ -35,6 +37,20 @@ class Explorer(Trace):
     @property
     def is_live(self) -> bool:
         return self._is_live
+
+    @property
+    def size_bytes(self) -> int:
+        return self._size_bytes or self.reader.size
+
+    def is_replaced(self) -> bool:
+        """Whether the path now leads to another recording, as after `run -f`."""
+        try:
+            status = os.stat(self._absolute_path)
+        except OSError:
+            return False
+        if self._opened is not None:
+            return status.st_mtime_ns != self._opened.st_mtime_ns
+        return self.reader.is_overwritten() or not self.reader.is_same_file(status)
 
     def refresh(self) -> None:
         # In this order, so that what a collector wrote just before it left is not missed.

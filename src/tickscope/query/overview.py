@@ -38,7 +38,7 @@ def _threads(
         is_idle |= busy_ns < busy_ns[~is_idle].max() * _IDLE_SHARE
     columns = {"id": np.append(tracks.ids, 0), **figures, "busy_ns": busy_ns, "idle": is_idle}
     rows = zip(tracks.rows[:-1], as_rows(columns), strict=False)
-    return [{**track._asdict(), **row} for track, row in rows]
+    return [{**track._asdict(), **row} for track, row in rows if track.kind in ("thread", "fiber")]
 
 
 def _series(lookups: Lookups, spans: Array, *site_fields: str) -> list[dict[str, Any]]:

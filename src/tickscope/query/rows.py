@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tickscope.model.tables import DEFINITIONS, STORED, VALUE_TYPES
+from tickscope.model.tables import DEFINITIONS, HARDWARE_EVENTS, LOCK_EVENTS, STORED, VALUE_TYPES
 from tickscope.query.lookups import Lookups, definition_column, nullable, objects
 from tickscope.store import framing, zone_layout
 from tickscope.store.columns import Array, Columns, take
@@ -62,10 +62,12 @@ def attribute_values(lookups: Lookups, zone_ids: Array, key: str) -> Array:
     return values
 
 
-def attributes_of(lookups: Lookups, zone_id: int) -> dict[str, Any]:
-    found: dict[str, Any] = {}
-    for _, names, attributes in _facts(lookups, np.array([zone_id]), "key"):
-        found.update(zip(names, _values(attributes), strict=True))
+def attributes_of(lookups: Lookups, zone_ids: Array) -> dict[int, dict[str, Any]]:
+    """By the places of the zones that have any."""
+    found: dict[int, dict[str, Any]] = {}
+    for places, names, attributes in _facts(lookups, zone_ids, "key"):
+        for place, name, value in zip(places.tolist(), names, _values(attributes), strict=True):
+            found.setdefault(place, {})[name] = value
     return found
 
 
@@ -84,7 +86,7 @@ def zones(lookups: Lookups, rows: Array) -> Batch:
 
 def _frames(lookups: Lookups, stored: Columns) -> Batch:
     sets = lookups.sites.get(stored["site_id"], set="name")
-    return {**sets, **lookups.of_processes(stored["process_id"]), "open": stored["open"] != 0}
+    return {**sets, "open": stored["open"] != 0}
 
 
 def _plots(lookups: Lookups, stored: Columns) -> Batch:
@@ -101,10 +103,9 @@ def _messages(lookups: Lookups, stored: Columns) -> Batch:
 
 
 def _attributes(lookups: Lookups, stored: Columns) -> Batch:
-    types = objects(list(VALUE_TYPES))[np.clip(stored["type"], 0, len(VALUE_TYPES) - 1)]
     return {
         **lookups.sites.get(stored["site_id"], key="name"),
-        "type": types,
+        "type": _named(VALUE_TYPES, stored["type"]),
         "value": _values(stored),
     }
 
@@ -134,7 +135,6 @@ def _allocations(lookups: Lookups, stored: Columns) -> Batch:
         **lookups.sites.get(stored["site_id"], pool="name"),
         **lookups.late("frees").columns(stored["allocation_id"], "free_ns"),
         **lookups.of_stacks(stored["stack_id"]),
-        "address": stored["address"].view(np.uint64),
     }
 
 
@@ -146,7 +146,22 @@ def _gpu_zones(lookups: Lookups, stored: Columns) -> Batch:
     }
 
 
-# Each adds to the stored columns, and to those that a track id gives.
+def _named(names: tuple[str, ...], numbers: Array) -> Array:
+    named: Array = objects(list(names))[np.clip(numbers, 0, len(names) - 1)]
+    return named
+
+
+def _lock_events(lookups: Lookups, stored: Columns) -> Batch:
+    lock = {**lookups.sites.get(stored["site_id"], name="name"), "lock_id": stored["site_id"]}
+    return {**lock, "event": _named(LOCK_EVENTS, stored["event"])}
+
+
+def _symbols(lookups: Lookups, stored: Columns) -> Batch:
+    texts = {name: objects(stored[name].strings()) for name in ("name", "file", "image")}
+    return {**texts, "inlined": stored["inlined"] != 0}
+
+
+# Each adds to the stored columns, and to those that a track or process id gives.
 _EXTRAS: dict[str, Callable[[Lookups, Columns], Batch]] = {
     "frames": _frames,
     "plots": _plots,
@@ -158,6 +173,10 @@ _EXTRAS: dict[str, Callable[[Lookups, Columns], Batch]] = {
     "cpu_slices": lambda lookups, stored: {},
     "allocations": _allocations,
     "gpu_zones": _gpu_zones,
+    "lock_events": _lock_events,
+    "images": lambda lookups, stored: {"flipped": stored["flipped"] != 0},
+    "symbols": _symbols,
+    "hardware_samples": lambda lookups, stored: {"event": _named(HARDWARE_EVENTS, stored["event"])},
 }
 
 
@@ -166,8 +185,12 @@ def _events(lookups: Lookups, table: str, frame: framing.Frame) -> Batch:
     if table == "attributes":  # the others are columns of `zones`
         kinds = lookups.sites.get(stored["site_id"], kind="kind")["kind"]
         stored = take(stored, np.flatnonzero(kinds != "builtin_key"))
-    tracks = lookups.of_tracks(stored["track_id"]) if "track_id" in stored else {}
-    return {**stored, **tracks, **_EXTRAS[table](lookups, stored)}
+    implied = lookups.of_tracks(stored["track_id"]) if "track_id" in stored else {}
+    if "process_id" in stored:
+        implied = lookups.of_processes(stored["process_id"])
+    if "address" in stored:
+        implied["address"] = stored["address"].view(np.uint64)
+    return {**stored, **implied, **_EXTRAS[table](lookups, stored)}
 
 
 def _definitions(lookups: Lookups, table: str) -> Batch:
@@ -177,6 +200,7 @@ def _definitions(lookups: Lookups, table: str) -> Batch:
         return {**batch, "process_id": lookup.ids}
     if table == "stack_frames":
         parents = batch["parent_id"]
+        batch["address"] = objects([each and each % 2**64 for each in batch["address"]])
         return {**batch, "stack_id": lookup.ids, "parent_id": nullable(parents, parents == 0)}
     batch |= lookups.of_processes(batch["process_id"])
     if table == "tracks":

@@ -1,6 +1,6 @@
 """Statistics of zones and frames. Stored summaries answer for whole segments."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any
@@ -96,8 +96,12 @@ def _is_whole(frames: list[Frame]) -> bool:
     return any(frame.tag == framing.OPEN_ZONES for frame in frames)
 
 
-def plan(reader: TraceReader, selection: Selection) -> Iterator[Summary | Frame]:
-    """The widest summaries that fit, and the chunks that they leave to be read."""
+def plan(
+    reader: TraceReader,
+    selection: Selection,
+    adapt: Callable[[Summary], Summary | None] = lambda summary: summary,
+) -> Iterator[Summary | Frame]:
+    """The widest summaries that fit and that `adapt` takes, and the chunks that they leave."""
     segments = {number: list(frames) for number, frames in reader.segments.items()}
     covered_from = max(segments, default=0) + 1
     whole = {number for number, frames in segments.items() if _is_whole(frames)}
@@ -112,7 +116,7 @@ def plan(reader: TraceReader, selection: Selection) -> Iterator[Summary | Frame]
                 and covered
                 and all(n in whole for n in covered)
             )
-            if fits and (summary := reader.summary(frame)) is not None:
+            if fits and (stored := reader.summary(frame)) and (summary := adapt(stored)):
                 yield summary
                 covered_from = covered.start
                 break

@@ -1,6 +1,7 @@
 """An open trace: the one way in for the command line and for programs."""
 
 import os
+import zlib
 from typing import Any, Self
 
 import numpy as np
@@ -15,18 +16,37 @@ from tickscope.query.lookups import Lookups, objects
 from tickscope.query.statistics import Selection, frame_statistics, zone_statistics
 from tickscope.query.table import Progress, Table
 from tickscope.store import framing
+from tickscope.store.reader import TraceReader
 
-_MACHINE_NOTES = ("started", "host", "system", "cpus", "clock", "system_clock_cost_ns", "exit")
+_MACHINE_NOTES = (
+    "started",
+    "host",
+    "system",
+    "cpus",
+    "clock",
+    "system_clock_cost_ns",
+    "exit",
+    "imported_from",
+)
 _viewers: dict[tuple[str, int], tuple[str, int]] = {}  # of this notebook, by recording
+
+
+def _fingerprint(path: str) -> int:
+    """Tells recordings apart, as the salt does for our own."""
+    with open(path, "rb") as file:
+        return zlib.crc32(file.read(1 << 16), os.path.getsize(path) % 2**32)
 
 
 class Trace:
     """It shows the file as it was when opened. Open it again to see what a recording has added."""
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
+    def __init__(self, path: str | os.PathLike[str], imported: TraceReader | None = None) -> None:
+        """`imported` stands in for a file of another format."""
         self.path = os.fsdecode(path)
         self._absolute_path = os.path.abspath(self.path)
-        self._reader = liveness.open_settled(self.path)
+        self._reader = imported or liveness.open_settled(self.path)
+        self._recording = _fingerprint(self.path) if imported else self._reader.salt
+        self._size_bytes = os.path.getsize(self.path) if imported else None
         self._is_live = not self._reader.is_finished and liveness.is_being_written(self._reader)
         self._lookups = Lookups(self._reader)
 
@@ -41,7 +61,7 @@ class Trace:
 
     def _repr_html_(self) -> str:
         """In a notebook, a trace shows as the viewer."""
-        key = (self._absolute_path, self._reader.salt)
+        key = (self._absolute_path, self._recording)
         if key not in _viewers or not liveness.is_running(_viewers[key][1]):
             _viewers[key] = helpers.start_viewer(self._absolute_path)
         url = _viewers[key][0]
@@ -107,7 +127,7 @@ class Trace:
         return {
             "path": self.path,
             "format_version": framing.FORMAT_VERSION,
-            "size_bytes": reader.size,
+            "size_bytes": self._size_bytes or reader.size,
             "duration_ns": reader.end_ns,
             **{key: dict(notes).get(key) for key in _MACHINE_NOTES},
             "app_info": [note.value for note in notes if note.key == "app_info"],

@@ -153,7 +153,7 @@ class ZoneDetails:
         return {
             "zone": as_rows({**tables.zones(lookups, row), "site_id": row["site_id"]})[0],
             "stretch": stack[0] if stack else None,
-            "attributes": tables.attributes_of(lookups, int(row["zone_id"][0])),
+            "attributes": tables.attributes_of(lookups, row["zone_id"]).get(0, {}),
             "parents": stack[1:],
             "children": children,
             "sites": lookups.describe_sites(np.array(site_ids, np.int64)),

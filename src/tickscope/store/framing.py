@@ -2,15 +2,11 @@
 
 import contextlib
 import struct
-import sys
 import zlib
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
+from tickscope.store.compression import zstd
 
 FILE_MAGIC = b"\x89TICK\r\n\x1a"
 FORMAT_VERSION = 1

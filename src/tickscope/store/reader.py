@@ -47,7 +47,10 @@ def _read_header(file: FileIO, path: str) -> tuple[str, int]:
     if not header:
         raise TraceError(f"{path} is empty; record it again with `tickscope run`")
     if len(header) < framing.FILE_HEADER.size or not header.startswith(framing.FILE_MAGIC):
-        raise TraceError(f"{path} is not a tickscope trace; make one with `tickscope run`")
+        raise TraceError(
+            f"{path} is not a tickscope trace, a Tracy capture or Chrome JSON; "
+            "make one with `tickscope run`"
+        )
     _, version, reason, salt = framing.FILE_HEADER.unpack(header)
     if version != framing.FORMAT_VERSION:
         raise TraceError(

@@ -77,6 +77,13 @@ class TraceWriter:
         writer._log.continue_file(reader.intact_bytes, reader.salt, next_segment)
         return writer
 
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        """Lets go of the file, whether or not the trace was finished."""
+        self._log.close()
+
     @property
     def size(self) -> int:
         return self._log.size

@@ -9,11 +9,12 @@ import sys
 import threading
 import time
 import webbrowser
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import uvicorn
 
 from tickscope.model.errors import OptionError, TickscopeError
+from tickscope.query.explorer import Explorer
 from tickscope.viewer.app import make_app
 from tickscope.viewer.guard import Guard
 from tickscope.viewer.shown import Shown
@@ -38,10 +39,19 @@ def _listen(port: int) -> socket.socket:
 
 
 class Viewer(uvicorn.Server):
-    def __init__(self, paths: Sequence[str], port: int, linger_seconds: float | None = None):
+    def __init__(
+        self,
+        paths: Sequence[str],
+        open_trace: Callable[[str], Explorer],
+        port: int,
+        linger_seconds: float | None = None,
+    ):
         # Collections would walk the frames of a long trace over and over while they are loaded.
         gc.set_threshold(200_000)
-        self._traces, self._linger_seconds = [Shown(path) for path in paths], linger_seconds
+        self._traces, self._linger_seconds = (
+            [Shown(path, open_trace) for path in paths],
+            linger_seconds,
+        )
         self._listener, token = _listen(port), secrets.token_hex(16)
         self.url = f"http://127.0.0.1:{self._listener.getsockname()[1]}/{token}/"
         self._guard = Guard(make_app(self._traces, token, self._quit_soon), token)

@@ -1,6 +1,7 @@
 """One trace that the server shows, with its annotations and, while it is live, its capture."""
 
 import os
+from collections.abc import Callable
 
 from tickscope.query.explorer import Explorer
 from tickscope.viewer.annotations import Annotations
@@ -8,15 +9,15 @@ from tickscope.viewer.capture import Capture
 
 
 class Shown:
-    def __init__(self, path: str) -> None:
-        self.path = os.path.abspath(path)
+    def __init__(self, path: str, open_trace: Callable[[str], Explorer] = Explorer) -> None:
+        self.path, self._open_trace = os.path.abspath(path), open_trace
         self.is_closing = False
         self.capture: Capture | None = None
-        self._adopt(Explorer(path))
+        self._adopt(open_trace(path))
 
     def _adopt(self, explorer: Explorer) -> None:
         self.explorer = explorer
-        self.annotations = Annotations(self.path, explorer.reader.salt)
+        self.annotations = Annotations(self.path, explorer.recording)
         self.refresh()
 
     @property
@@ -35,16 +36,8 @@ class Shown:
             if is_following:
                 self.capture.keep_fresh()
 
-    def is_replaced(self) -> bool:
-        """Whether the path now leads to another recording, as after `run -f`."""
-        try:
-            reader = self.explorer.reader
-            return reader.is_overwritten() or not reader.is_same_file(os.stat(self.path))
-        except OSError:
-            return False
-
     def reopen(self) -> None:
-        explorer = Explorer(self.path)
+        explorer = self._open_trace(self.path)
         self._drop_capture()
         self.explorer.close()
         self._adopt(explorer)

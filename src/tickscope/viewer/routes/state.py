@@ -26,10 +26,10 @@ async def state(shown: Shown, asked: Parameters) -> dict[str, Any]:
     return {
         "version": shown.version,
         "end_ns": reader.end_ns,
-        "size_bytes": reader.size,
+        "size_bytes": shown.explorer.size_bytes,
         "live": shown.explorer.is_live,
         "capture": shown.capture.status() if shown.capture else None,
-        "replaced": shown.is_replaced(),
+        "replaced": shown.explorer.is_replaced(),
     }
 
 
@@ -55,6 +55,6 @@ def stop(shown: Shown, asked: Parameters) -> dict[str, Any]:
 @route("reopen", "POST")
 def reopen(shown: Shown, asked: Parameters) -> dict[str, Any]:
     asked.check_all_used()
-    if replaced := shown.is_replaced():
+    if replaced := shown.explorer.is_replaced():
         shown.reopen()
     return {"reopened": replaced}

@@ -4,6 +4,7 @@ import os
 import sys
 from typing import NoReturn
 
+from tickscope.formats.opening import explore
 from tickscope.model import helpers
 from tickscope.model.errors import TickscopeError
 from tickscope.viewer.server import Viewer
@@ -12,7 +13,7 @@ from tickscope.viewer.server import Viewer
 def main() -> NoReturn:
     path, port, opens_browser = helpers.take_request()
     try:
-        viewer = Viewer([path], port, helpers.VIEWER_LINGER_SECONDS)
+        viewer = Viewer([path], explore, port, helpers.VIEWER_LINGER_SECONDS)
     except TickscopeError as error:
         helpers.refuse(error)
     helpers.reply(viewer.url, str(os.getpid()))

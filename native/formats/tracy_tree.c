@@ -1,0 +1,149 @@
+/* `tickscope.formats._tracy_tree`: a thread's tree of zones in a `.tracy` file, as zone events.
+ *
+ *   zone = i16 location, i64 start, u32 extra, u32 child count, the children, i64 end
+ *
+ * Each time is a difference from the one before it in the file.
+ */
+#include "../common/vector.h"
+#include "../common/zone_events.h"
+
+#define HEAD_BYTES 18
+#define END_BYTES 8
+#define DEEPEST (1 << 20)
+#define LATEST ((int64_t)1 << 61)
+#define FIRST_DYNAMIC_SITE 32768
+
+typedef struct {
+    PyObject_HEAD
+    VECTOR(uint32_t) left; /* zones still to come at each level */
+    uint64_t clock;
+    int64_t last_ns, end_ns;
+    uint32_t track_id;
+    uint64_t repaired, unfinished;
+} Tree;
+
+typedef struct {
+    int64_t place, extra; /* of a zone among those that begin here */
+} Extra;
+
+HOT int64_t next_time(Tree *self, const char *field, bool is_end, uint32_t *code) {
+    uint64_t delta;
+    memcpy(&delta, field, sizeof delta);
+    int64_t time_ns = (int64_t)(self->clock += delta);
+    if (likely(time_ns >= self->last_ns && time_ns < LATEST)) return self->last_ns = time_ns;
+    if (is_end && time_ns == -1) {
+        *code = ZONE_ABANDON;
+        self->unfinished++;
+        if (self->end_ns > self->last_ns) self->last_ns = self->end_ns;
+    } else {
+        self->repaired++;
+    }
+    return self->last_ns;
+}
+
+static PyObject *tree_read(Tree *self, PyObject *arguments) {
+    Py_buffer data;
+    if (!PyArg_ParseTuple(arguments, "y*", &data)) return NULL;
+    size_t most = (size_t)data.len / END_BYTES;
+    PyObject *events = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)(most * sizeof(ZoneEvent)));
+    ZoneEvent *const first = events ? (ZoneEvent *)PyBytes_AS_STRING(events) : NULL, *event = first;
+    VECTOR(Extra) extras = {0};
+    const char *next = data.buf, *const end = next + data.len;
+    int64_t begun = 0;
+    bool fine = events != NULL;
+    while (fine) {
+        uint32_t *left = vector_last(&self->left), code = ZONE_END;
+        if (!*left) {
+            if (self->left.count == 1 || end - next < END_BYTES) break;
+            int64_t time_ns = next_time(self, next, true, &code);
+            *event++ = (ZoneEvent){time_ns, 0, self->track_id, code};
+            self->left.count--;
+            next += END_BYTES;
+            continue;
+        }
+        if (end - next < HEAD_BYTES) break;
+        int16_t location;
+        uint32_t extra, children;
+        memcpy(&location, next, sizeof location);
+        memcpy(&extra, next + 10, sizeof extra);
+        memcpy(&children, next + 14, sizeof children);
+        --*left;
+        code = ZONE_BEGIN + (uint32_t)(location < 0 ? FIRST_DYNAMIC_SITE - location : location);
+        *event++ = (ZoneEvent){next_time(self, next + 2, false, &code), 0, self->track_id, code};
+        next += HEAD_BYTES;
+        if (unlikely(self->left.count > DEEPEST)) {
+            fine = PyErr_Format(PyExc_ValueError, "zones are nested over a million deep");
+        } else if (!vector_reserve(&self->left, 1) || (extra && !vector_reserve(&extras, 1))) {
+            fine = PyErr_NoMemory();
+        } else {
+            self->left.items[self->left.count++] = children;
+            if (extra) extras.items[extras.count++] = (Extra){begun, extra};
+            begun++;
+        }
+    }
+    PyObject *result = NULL;
+    if (fine &&
+        _PyBytes_Resize(&events, (Py_ssize_t)((size_t)(event - first) * sizeof *event)) == 0) {
+        result = Py_BuildValue("nOLN", (Py_ssize_t)(next - (const char *)data.buf), events,
+                               (long long)begun, vector_to_bytes(&extras));
+    }
+    Py_XDECREF(events);
+    vector_free(&extras);
+    PyBuffer_Release(&data);
+    return result;
+}
+
+static PyObject *tree_is_done(Tree *self, PyObject *Py_UNUSED(unused)) {
+    return PyBool_FromLong(self->left.count == 1 && !self->left.items[0]);
+}
+
+static PyObject *tree_faults(Tree *self, PyObject *Py_UNUSED(unused)) {
+    return Py_BuildValue("KK", (unsigned long long)self->repaired,
+                         (unsigned long long)self->unfinished);
+}
+
+static PyObject *tree_new(PyTypeObject *type, PyObject *arguments, PyObject *Py_UNUSED(keywords)) {
+    unsigned track_id, roots;
+    long long end_ns;
+    if (!PyArg_ParseTuple(arguments, "IIL", &track_id, &roots, &end_ns)) return NULL;
+    Tree *self = (Tree *)type->tp_alloc(type, 0);
+    if (!self) return NULL;
+    if (!vector_reserve(&self->left, 1)) {
+        Py_DECREF(self);
+        return PyErr_NoMemory();
+    }
+    self->left.items[self->left.count++] = roots;
+    self->track_id = track_id;
+    self->end_ns = end_ns;
+    return (PyObject *)self;
+}
+
+static void tree_dealloc(Tree *self) {
+    vector_free(&self->left);
+    Py_TYPE(self)->tp_free(self);
+}
+
+static PyTypeObject TreeType = {
+    PyVarObject_HEAD_INIT(NULL, 0)
+    .tp_name = "tickscope.formats._tracy_tree.Tree",
+    .tp_basicsize = sizeof(Tree),
+    .tp_new = tree_new,
+    .tp_dealloc = (destructor)tree_dealloc,
+    .tp_methods =
+        (PyMethodDef[]){
+            {"read", METHOD(tree_read), METH_VARARGS, NULL},
+            {"is_done", METHOD(tree_is_done), METH_NOARGS, NULL},
+            {"faults", METHOD(tree_faults), METH_NOARGS, NULL},
+            {0},
+        },
+};
+
+static int module_exec(PyObject *module) { return PyModule_AddType(module, &TreeType); }
+
+static struct PyModuleDef definition = {
+    PyModuleDef_HEAD_INIT,
+    .m_name = "tickscope.formats._tracy_tree",
+    .m_slots = (PyModuleDef_Slot[]){{Py_mod_exec, module_exec}, NO_GIL_SLOT{0}},
+};
+
+PyMODINIT_FUNC PyInit__tracy_tree(void) { return PyModuleDef_Init(&definition); }

@@ -1,0 +1,139 @@
+"""Reads a JSON file piece by piece, so that its large arrays are never in memory."""
+
+import codecs
+import gzip
+import json
+import re
+import zlib
+from collections.abc import Iterator
+from decimal import Decimal, InvalidOperation
+from io import BufferedIOBase, BufferedReader
+from typing import Any
+
+from tickscope.formats.sink import ForeignDamageError
+from tickscope.store.compression import zstd
+
+EVENTS = "traceEvents"
+_STREAMED = (EVENTS, "samples")
+_GZIP, _ZSTANDARD = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
+_READ_BYTES = 1 << 20
+_LONGEST_VALUE = 64 << 20
+_BETWEEN = re.compile(r"[\s,]*")
+_UNREADABLE = (OSError, EOFError, zlib.error, zstd.ZstdError)
+
+
+def _unpacked(file: BufferedReader) -> BufferedIOBase:
+    start = file.peek(4)
+    if start.startswith(_GZIP):
+        return gzip.GzipFile(fileobj=file)
+    return zstd.ZstdFile(file) if start.startswith(_ZSTANDARD) else file
+
+
+def is_json(file: BufferedReader) -> bool:
+    try:
+        start = _unpacked(file).read(4096)
+    except _UNREADABLE:
+        return False
+    text = start.decode(json.detect_encoding(start), errors="replace")
+    return re.match(r'\s*(\[\s*([{\]]|$)|\{\s*")', text) is not None
+
+
+class _Text:
+    def __init__(self, file: BufferedReader) -> None:
+        self._file, self._text, self._place = _unpacked(file), "", 0
+        self._characters: codecs.IncrementalDecoder | None = None
+        self._lines_before = 0
+        self.fault = ""
+        # A double cannot hold nanoseconds since 1970.
+        self._decode = json.JSONDecoder(parse_float=Decimal, strict=False).raw_decode
+
+    def _read_more(self) -> bool:
+        data, wanted = b"", max(_READ_BYTES, len(self._text) - self._place)
+        try:
+            while not self.fault and len(data) < wanted and (piece := self._file.read1(wanted)):
+                data += piece
+        except _UNREADABLE:
+            self.fault = "its compression is cut off or damaged"
+        if self._characters is None:
+            decoder = codecs.getincrementaldecoder(json.detect_encoding(data))
+            self._characters = decoder(errors="backslashreplace")
+        self._lines_before += self._text.count("\n", 0, self._place)
+        self._text, self._place = self._text[self._place :] + self._characters.decode(data), 0
+        return bool(data)
+
+    def peek(self) -> str:
+        """The next character that is no space or comma; empty at the end."""
+        while True:
+            between = _BETWEEN.match(self._text, self._place)
+            self._place = between.end() if between else self._place
+            if self._place < len(self._text) or not self._read_more():
+                return self._text[self._place : self._place + 1]
+
+    def take(self, character: str) -> bool:
+        if is_there := self.peek() == character:
+            self._place += 1
+        return is_there
+
+    def value(self) -> Any:
+        self.peek()
+        while True:
+            try:
+                value, end = self._decode(self._text, self._place)
+            except json.JSONDecodeError as error:
+                # Where the text merely stops, the fault is at its end, or in an open string.
+                may_go_on = len(self._text) - error.pos < 16 or "Unterminated" in error.msg
+                if not may_go_on:
+                    raise self.damage("is not valid JSON", error.pos) from None
+            except (ValueError, RecursionError, InvalidOperation):
+                raise self.damage("has a value that is too long or too deeply nested") from None
+            else:
+                # A number may have more to it.
+                if isinstance(value, dict | list | str) or self._text[end : end + 1] not in "+-.eE":
+                    self._place = end
+                    return value
+            if len(self._text) - self._place > _LONGEST_VALUE:
+                raise self.damage("has a value of over 64 million characters")
+            if not self._read_more():
+                raise ForeignDamageError(self.fault or "it ends too soon")
+
+    def items(self) -> Iterator[Any]:
+        """Of an array whose bracket was taken. The format allows it never to be closed."""
+        while self.peek() and not self.take("]"):
+            yield self.value()
+
+    def damage(self, what: str, place: int | None = None) -> ForeignDamageError:
+        line = self._lines_before + self._text.count("\n", 0, place or self._place) + 1
+        return ForeignDamageError(f"line {line:,} {what}")
+
+
+def _members(text: _Text) -> Iterator[tuple[str, Any]]:
+    others = {}
+    try:
+        while not text.take("}"):
+            if not isinstance(key := text.value(), str) or not text.take(":"):
+                raise text.damage("is not valid JSON")
+            if key in _STREAMED and text.take("["):
+                yield key, None
+                yield from ((key, item) for item in text.items())
+            else:
+                others[key] = text.value()
+    except ForeignDamageError:
+        yield from others.items() if "ph" not in others else ()
+        raise
+    # One event to a line, with no array around them, is common too.
+    yield from [(EVENTS, others)] if "ph" in others else others.items()
+
+
+def entries(file: BufferedReader) -> Iterator[tuple[str, Any]]:
+    """The top-level keys with their values. A streamed array gives None, and then each item."""
+    text = _Text(file)
+    while text.peek():
+        if text.take("["):
+            yield EVENTS, None
+            yield from ((EVENTS, item) for item in text.items())
+        elif text.take("{"):
+            yield from _members(text)
+        else:
+            raise text.damage("is not valid JSON")
+    if text.fault:
+        raise ForeignDamageError(text.fault)

@@ -1,0 +1,65 @@
+"""Gives ids to processes and threads, whose pids and tids may be numbers, text or missing."""
+
+from typing import Any
+
+from tickscope.formats.chrome import values
+from tickscope.model.tables import Process, Track
+from tickscope.store.writer import TraceWriter
+
+
+def _as_number(key: str) -> int | None:
+    digits = key.removeprefix("-")
+    return int(key) if digits.isascii() and digits.isdigit() and len(digits) < 19 else None
+
+
+def _key(value: Any) -> str:
+    return "0" if value is None else values.identity(value)
+
+
+class Threads:
+    def __init__(self, writer: TraceWriter) -> None:
+        self._writer, self._rows = writer, writer.definitions.rows
+        self._processes: dict[str, int] = {}
+        self._tracks: dict[tuple[int, str], int] = {}
+
+    def process(self, event: dict[str, Any]) -> int:
+        if (key := _key(event.get("pid"))) not in self._processes:
+            self._processes[key], pid = len(self._processes) + 1, _as_number(key)
+            row = Process(pid or 0, name=key if pid is None else f"process {pid}")
+            self._writer.define("processes", self._processes[key], row)
+        return self._processes[key]
+
+    def track(self, event: dict[str, Any]) -> int:
+        process_id, key = self.process(event), _key(event.get("tid"))
+        if (process_id, key) not in self._tracks:
+            tid = _as_number(key)
+            row = Track(process_id, key if tid is None else f"thread {tid}", tid=tid)
+            self._tracks[process_id, key] = self.add(row)
+        return self._tracks[process_id, key]
+
+    def track_of_sample(self, sample: dict[str, Any]) -> int:
+        """It may name only its thread."""
+        if "pid" not in sample:
+            tid = _key(sample.get("tid"))
+            for process_id in self._processes.values():
+                if (process_id, tid) in self._tracks:
+                    return self._tracks[process_id, tid]
+        return self.track(sample)
+
+    def add(self, row: Track) -> int:
+        self._writer.define("tracks", track_id := len(self._rows["tracks"]) + 1, row)
+        return track_id
+
+    def row(self, track_id: int) -> Track:
+        track: Track = self._rows["tracks"][track_id]
+        return track
+
+    def name_process(self, event: dict[str, Any], name: str) -> None:
+        process_id = self.process(event)
+        self._writer.define(
+            "processes", process_id, self._rows["processes"][process_id]._replace(name=name)
+        )
+
+    def name_thread(self, event: dict[str, Any], name: str) -> None:
+        track_id = self.track(event)
+        self._writer.define("tracks", track_id, self.row(track_id)._replace(name=name))

@@ -1,0 +1,207 @@
+"""Writes a trace as Chrome's JSON, an event at a time."""
+
+import json
+import math
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any, TextIO
+
+import numpy as np
+
+from tickscope.formats.chrome.reader import FRAME_CATEGORY, SECTION_CATEGORY
+from tickscope.formats.chrome.spans import OWN_KEYS
+from tickscope.query import rows as tables
+from tickscope.query.explorer import Explorer
+from tickscope.query.statistics import Row, as_rows
+from tickscope.query.table import Progress
+
+_NOT_WRITTEN = ("allocations", "cpu_slices", "lock_events", "images", "symbols", "hardware_samples")
+_FIRST_MADE_UP = 1 << 30  # above real pids and tids
+_encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
+
+
+def _microseconds(ns: int) -> str:
+    """Written from the integer, since a double would lose nanoseconds."""
+    return f"{'-' * (ns < 0)}{abs(ns) // 1000}.{abs(ns) % 1000:03}"
+
+
+def _plain(value: Any) -> Any:
+    return json.dumps(value) if isinstance(value, float) and not math.isfinite(value) else value
+
+
+class _Export:
+    def __init__(self, trace: Explorer, progress: Progress) -> None:
+        self._trace, self._progress = trace, progress
+        self.left_out = Counter[str]()
+        self._places: dict[Any, str] = {}  # the pid and tid of each track, as JSON
+        self._pids: dict[int, int] = {}
+        self._names: list[str] = []
+        taken: set[Any] = set()
+        for key, process in trace.reader.definitions["processes"].items():
+            self._pids[key] = (
+                process.pid if process.pid and process.pid not in taken else _FIRST_MADE_UP + key
+            )
+            taken.add(self._pids[key])
+            self._names.append(
+                _encode(
+                    {
+                        "ph": "M",
+                        "name": "process_name",
+                        "pid": self._pids[key],
+                        "args": {"name": process.name},
+                    }
+                )
+            )
+        for key, track in trace.reader.definitions["tracks"].items():
+            is_free = (
+                track.tid
+                and track.tid < _FIRST_MADE_UP
+                and (track.process_id, track.tid) not in taken
+            )
+            taken.add((track.process_id, track.tid))
+            self._place(key, track.process_id, track.name, track.tid if is_free else None)
+
+    def _place(self, key: Any, process_id: int, name: str, tid: int | None = None) -> str:
+        if key not in self._places:
+            place = {
+                "pid": self._pids.get(process_id, 0),
+                "tid": tid or _FIRST_MADE_UP + len(self._places),
+            }
+            self._places[key] = _encode(place)[1:-1]
+            self._names.append(
+                _encode({"ph": "M", "name": "thread_name", **place, "args": {"name": name}})
+            )
+        return self._places[key]
+
+    def _rows(self, table: str) -> Iterator[Row]:
+        return (
+            row
+            for batch in self._trace.table(table).batches(self._progress)
+            for row in as_rows(batch)
+        )
+
+    def _event(
+        self,
+        phase: str,
+        name: str,
+        place: Any,
+        time_ns: int,
+        dur_ns: int | None = None,
+        **more: Any,
+    ) -> str:
+        where = self._places.get(place) or self._place(place, 0, "<unknown>")
+        length = "" if dur_ns is None else f',"dur":{_microseconds(dur_ns)}'
+        rest = _encode({"name": name, **{key: value for key, value in more.items() if value}})
+        return f'{{"ph":"{phase}",{where},"ts":{_microseconds(time_ns)}{length},{rest[1:]}'
+
+    def _aside(self, row: Row, title: str, name: str, category: str) -> str:
+        """A span on a track that is made for its kind."""
+        self._place(place := (row["process_id"], title), row["process_id"], title)
+        return self._event("X", name, place, row["start_ns"], row["dur_ns"], cat=category)
+
+    def _zone(self, zone: Row, said: dict[str, Any]) -> Iterator[str]:
+        own = {
+            OWN_KEYS + key: zone[key]
+            for key in ("label", "text", "value", "color")
+            if zone[key] is not None
+        }
+        place = {"loc": f"{zone['file']}:{zone['line']}"} if zone["file"] and zone["line"] else {}
+        arguments = {key: _plain(value) for key, value in (said | own | place).items()}
+        name, track_id, start_ns = zone["name"], zone["track_id"], zone["start_ns"]
+        if zone["run_ns"] != zone["dur_ns"]:  # it was suspended, so it does not nest on its thread
+            family: dict[str, Any] = {"cat": zone["function"] or "zone", "id": hex(zone["zone_id"])}
+            yield self._event("b", name, track_id, start_ns, **family, args=arguments)
+            if not zone["open"]:
+                yield self._event("e", name, track_id, start_ns + zone["dur_ns"], **family)
+        elif zone["open"]:
+            yield self._event("B", name, track_id, start_ns, cat=zone["function"], args=arguments)
+        else:
+            yield self._event(
+                "X", name, track_id, start_ns, zone["dur_ns"], cat=zone["function"], args=arguments
+            )
+
+    def events(self) -> Iterator[str]:
+        for batch in self._trace.table("zones").batches(self._progress):
+            order = np.argsort(batch["zone_id"])  # a parent before a child with the same times
+            said = tables.attributes_of(self._trace.lookups, batch["zone_id"][order])
+            for place, zone in enumerate(
+                as_rows({name: column[order] for name, column in batch.items()})
+            ):
+                yield from self._zone(zone, said.get(place, {}))
+        for row in self._rows("frames"):
+            yield self._aside(row, f"frames: {row['set']}", row["set"], FRAME_CATEGORY)
+        for row in self._rows("sections"):
+            yield self._aside(row, "sections", row["name"], SECTION_CATEGORY)
+        for row in self._rows("waits"):
+            yield self._aside(
+                row,
+                f"waits: {row['track']}",
+                f"{row['name']}, held by {row['holder']}",
+                row["kind"],
+            )
+        for row in self._rows("gpu_zones"):
+            if row["start_ns"] is None:
+                self.left_out["GPU zones without times"] += 1
+            else:
+                yield self._event(
+                    "X", row["name"], row["track_id"], row["start_ns"], row["dur_ns"], cat="gpu"
+                )
+        for row in self._rows("messages"):
+            yield self._event(
+                "i",
+                row["text"],
+                row["track_id"],
+                row["time_ns"],
+                s="t",
+                args={OWN_KEYS + "level": row["level"]},
+            )
+        for row in self._rows("plots"):
+            if math.isfinite(row["value"]):
+                yield self._event(
+                    "C", row["name"], row["track_id"], row["time_ns"], args={"value": row["value"]}
+                )
+            else:
+                self.left_out["plot values that are not finite"] += 1
+        for number, row in enumerate(self._rows("flows"), 1):
+            yield self._event(
+                "s", row["kind"], row["from_track_id"], row["from_ns"], cat="flow", id=number
+            )
+            yield self._event(
+                "f", row["kind"], row["to_track_id"], row["to_ns"], cat="flow", id=number, bp="e"
+            )
+        for row in self._rows("samples"):
+            yield self._event(
+                "P",
+                row["state"],
+                row["track_id"],
+                row["time_ns"],
+                sf=row["stack_id"] and str(row["stack_id"]),
+            )
+        yield from self._names
+
+    def stack_frames(self) -> Iterator[str]:
+        for row in self._rows("stack_frames"):
+            frame = {
+                "name": row["function"],
+                "category": row["image"],
+                "parent": row["parent_id"] and str(row["parent_id"]),
+            }
+            known = {key: value for key, value in frame.items() if value is not None}
+            yield f'"{row["stack_id"]}":{_encode(known)}'
+
+
+def write(trace: Explorer, file: TextIO, progress: Progress = iter) -> dict[str, int]:
+    """Returns what the format has no place for, with how many of each there were."""
+    export = _Export(trace, progress)
+    for opening, items in (
+        ('{"displayTimeUnit":"ns","traceEvents":[', export.events()),
+        ('\n],"stackFrames":{', export.stack_frames()),
+    ):
+        file.write(opening)
+        file.writelines(f"{',' * (number > 0)}\n{item}" for number, item in enumerate(items))
+    file.write("\n}}\n")
+    counts = trace.info()["counts"]
+    return {
+        **export.left_out,
+        **{table.replace("_", " "): counts[table] for table in _NOT_WRITTEN if counts[table]},
+    }

@@ -1,0 +1,86 @@
+"""What importers write to: a trace writer that saves by itself, and takes rows one at a time."""
+
+from collections import defaultdict
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+
+from tickscope.model.tables import STORED, Site
+from tickscope.store.columns import Array, Columns, Texts, column_kinds
+from tickscope.store.writer import CHUNK_EVENTS, TraceWriter
+
+_MOST_WAITING = 8192
+
+
+class ForeignDamageError(Exception):
+    """A file of another format cannot be read beyond this point."""
+
+
+def _column(values: tuple[Any, ...], kind: str) -> Array | Texts:
+    if kind == "float":
+        return np.array(values, np.float64)
+    if kind == "int":
+        return np.array(values, np.int64)
+    encoded = [
+        each.encode(errors="backslashreplace") if isinstance(each, str) else each for each in values
+    ]
+    return Texts(np.array([len(each) for each in encoded], np.int64), b"".join(encoded))
+
+
+class Sink:
+    def __init__(self, writer: TraceWriter, first_site_id: int = 1) -> None:
+        self.writer, self.end_ns = writer, 0
+        self._site_ids: dict[Hashable, int] = {}
+        self._first_site_id = first_site_id
+        self._rows: dict[str, list[tuple[Any, ...]]] = defaultdict(list)
+
+    def site(self, site: Site, identity: Hashable = None) -> int:
+        """`identity` keeps apart sites that look alike."""
+        if (site_id := self._site_ids.get((site, identity))) is None:
+            site_id = self._site_ids[site, identity] = self._first_site_id + len(self._site_ids)
+            self.writer.define("sites", site_id, site)
+        return site_id
+
+    def row(self, table: str, *values: Any) -> None:
+        """The values are in the order of the stored columns."""
+        self._rows[table].append(values)
+        if len(self._rows[table]) >= _MOST_WAITING:
+            self._pass_on(table)
+
+    def columns(self, table: str, **columns: Any) -> None:
+        """A plain number stands for a whole column, and one that is left out is zeros."""
+        count = len(columns[STORED[table].key])
+        whole: dict[str, Any] = {}
+        for name, kind in column_kinds(STORED[table].columns).items():
+            given = columns.get(
+                name, Texts(np.zeros(count, np.int64), b"") if kind == "text" else 0
+            )
+            wide = np.float64 if kind == "float" else np.int64
+            whole[name] = given if kind == "text" else np.broadcast_to(given, count).astype(wide)
+        self.batch(table, whole)
+
+    def batch(self, table: str, columns: Columns) -> None:
+        self.writer.add_rows(table, columns)
+        self._save_if_full()
+
+    def zone_events(self, events: Array) -> None:
+        self.writer.add_zone_events(events)
+        self._save_if_full()
+
+    def close(self) -> None:
+        for table in list(self._rows):
+            self._pass_on(table)
+        self.writer.close(self.end_ns)
+
+    def _pass_on(self, table: str) -> None:
+        kinds, values = (
+            column_kinds(STORED[table].columns),
+            zip(*self._rows.pop(table), strict=True),
+        )
+        pairs = zip(kinds.items(), values, strict=True)
+        self.batch(table, {name: _column(column, kind) for (name, kind), column in pairs})
+
+    def _save_if_full(self) -> None:
+        if self.writer.pending >= CHUNK_EVENTS - _MOST_WAITING:
+            self.writer.flush()

@@ -1,0 +1,136 @@
+"""Reads a `.tracy` file into a trace, section by section. None can be found by itself."""
+
+import contextlib
+import json
+from datetime import UTC, datetime
+from typing import BinaryIO
+
+from tickscope.formats.sink import ForeignDamageError, Sink
+from tickscope.formats.tracy_file import marks, system
+from tickscope.formats.tracy_file.context import FIRST_STACK_ID, Context
+from tickscope.formats.tracy_file.names import FIRST_OTHER_SITE, PROCESS_ID, Names
+from tickscope.formats.tracy_file.payload import Payload
+from tickscope.formats.tracy_file.zones import Gpus, Threads
+from tickscope.model.tables import Process, Site
+from tickscope.store.writer import TraceWriter
+
+_OLDEST, _NEWEST = (0, 9, 0), (0, 14, 0)
+_MOST_APP_INFO = 1000
+
+
+def _dotted(version: tuple[int, ...]) -> str:
+    return ".".join(map(str, version))
+
+
+def _read_version(payload: Payload) -> tuple[int, ...]:
+    magic, *version = payload.fields("5sBBB")
+    if magic != b"tracy":
+        raise ForeignDamageError("it begins like a Tracy capture, but is not one")
+    if not _OLDEST <= tuple(version) <= _NEWEST:
+        remedy = "upgrade tickscope" if tuple(version) > _NEWEST else "run tracy-update 0.9 on it"
+        raise ForeignDamageError(
+            f"it is of Tracy {_dotted(tuple(version))}, and {_dotted(_OLDEST)} to "
+            f"{_dotted(_NEWEST)} can be read; {remedy}"
+        )
+    return tuple(version)
+
+
+def _read_header(context: Context) -> tuple[Process, bool]:
+    """The program, and whether it was connected on demand."""
+    payload, writer = context.payload, context.sink.writer
+    if context.version < (0, 12, 3):
+        payload.number()  # the queue's delay
+    _, _, end_ns, missed_frames, pid, period_ns = payload.fields("qdqQQq17x")
+    is_on_demand = bool(payload.number("B") if context.version >= (0, 9, 2) else missed_frames)
+    if not context.is_time(end_ns):
+        raise ForeignDamageError("its length makes no sense")
+    context.sink.end_ns, context.sampling_period_ns = end_ns, period_ns * context.is_time(period_ns)
+    capture, program, (started, _), host = (
+        payload.text(),
+        payload.text(),
+        payload.fields("QQ"),
+        payload.text(),
+    )
+    facts = dict(line.partition(": ")[::2] for line in host.splitlines())
+    writer.note("imported_from", f"Tracy {_dotted(context.version)}")
+    writer.note("host_info", host)
+    writer.note("host", facts.get("User", "").partition("@")[2] or None)
+    writer.note("system", " ".join(filter(None, map(facts.get, ("OS", "Arch")))) or None)
+    with contextlib.suppress(ValueError):
+        writer.note("cpus", int(facts.get("CPU cores", "")[:9]))
+    with contextlib.suppress(ValueError, OverflowError, OSError):
+        writer.note(
+            "started", datetime.fromtimestamp(started, UTC).isoformat() if started else None
+        )
+    process = Process(pid % 2**63, name=program or capture or Process().name, end_ns=end_ns)
+    writer.define("processes", PROCESS_ID, process)
+    return process, is_on_demand
+
+
+def _read_topology(context: Context) -> None:
+    payload, cpus = context.payload, []
+    for _ in payload.each():
+        package = payload.number("I")
+        for _ in payload.each() if context.version >= (0, 11, 2) else range(1):
+            die = payload.number("I") if context.version >= (0, 11, 2) else 0
+            for _ in payload.each():
+                core = payload.number("I")
+                cpus += [(payload.number("I"), package, die, core) for _ in payload.each()]
+    context.sink.writer.note("topology", json.dumps(sorted(cpus)))
+
+
+def _write_crash(
+    context: Context, process: Process, tid: int, time_ns: int, key: int, stack: int
+) -> None:
+    sink, text = context.sink, context.names.keyed(key)
+    cause = "crashed: " + " ".join(text.split())
+    sink.writer.define("processes", PROCESS_ID, process._replace(cause=cause))
+    context.report("process_killed", 1, f"{process.name} (pid {process.pid}) {cause}")
+    site_id, stack_id = (
+        sink.site(Site("message", "", level="fatal")),
+        stack and FIRST_STACK_ID + stack % 2**24,
+    )
+    sink.row(
+        "messages",
+        site_id,
+        context.names.track(tid),
+        time_ns * context.is_time(time_ns),
+        stack_id,
+        text,
+    )
+
+
+def read(file: BinaryIO, writer: TraceWriter) -> None:
+    """Raises ForeignDamageError if no event can be had. Later damage is named in the trace."""
+    payload, sink = Payload(file), Sink(writer, FIRST_OTHER_SITE)
+    context = Context(payload, sink, _read_version(payload))
+    process, is_on_demand = _read_header(context)
+    _read_topology(context)
+    crash = payload.fields("QqQI")
+    timeline, threads = marks.Timeline(context), Threads(context)
+    timeline.read_frames()
+    timeline.read_sections()
+    context.names = names = Names(payload, sink)
+    timeline.write(is_on_demand)
+    if crash[0]:
+        _write_crash(context, process, *crash)
+    try:
+        marks.read_locks(context)
+        threads.read_messages()
+        threads.read_extras()
+        threads.read_threads()
+        Gpus(context).read()
+        marks.read_plots(context)
+        marks.read_memory(context)
+        system.read_stacks(context)
+        for number in payload.each():
+            if (text := names.referred(*payload.fields("QB"))) and number < _MOST_APP_INFO:
+                writer.note("app_info", text)
+        timeline.read_images()
+        system.read_scheduler(context)
+        system.read_symbols(context)
+        system.read_sources(context)
+    except ForeignDamageError as error:
+        context.report("damaged_input", 1, f"the file was read only up to where {error}")
+    threads.write_messages()
+    sink.close()

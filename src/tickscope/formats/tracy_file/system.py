@@ -1,0 +1,158 @@
+"""Call stacks, the scheduler, symbols and source files."""
+
+from array import array
+
+import numpy as np
+
+from tickscope.formats.spill import Spill
+from tickscope.formats.tracy_file.context import FIRST_STACK_ID, Context
+from tickscope.formats.tracy_file.names import PROCESS_ID
+from tickscope.formats.tracy_file.payload import layout
+from tickscope.model.tables import HARDWARE_EVENTS, StackFrame, Track
+from tickscope.store.sources import Source
+
+_SWITCH = "wake:i8 start:i8 end:i8 cpu:u1 reason:i1 state:i1 host:u8"
+_OCCUPANCY, _TIME = layout("start:i8 end:i8 thread:u2"), layout("time:i8")
+_CPUS = 256
+_FIBER_REASON = 99
+
+
+def _index(field: bytes) -> int:
+    return int.from_bytes(field, "little")
+
+
+def _signed(address: int) -> int:
+    return address - (address >> 63 << 64)
+
+
+def _address_of(frame_id: int) -> int:
+    """Its top two bits are kept for flags, and are restored from the two below."""
+    return _signed(frame_id & (2**62 - 1) | (frame_id >> 60 & 3) << 62)
+
+
+def read_stacks(context: Context) -> None:
+    payload, names, writer = context.payload, context.names, context.sink.writer
+    spill, ends = Spill(), array("q", [0])
+    for _ in payload.each():
+        spill.write(payload.take(8 * payload.number("H")))
+        ends.append(spill.size // 8)
+    resolved: dict[int, list[StackFrame]] = {}
+    for _ in payload.each():
+        frame_id, count, image = payload.fields("QB3s")
+        resolved[frame_id] = [
+            StackFrame(
+                0,
+                names.indexed(_index(function)) or "???",
+                names.indexed(_index(file)),
+                line or None,
+                names.indexed(_index(image)),
+                _address_of(frame_id),
+            )
+            for function, file, line, _ in (payload.fields("3s3sIQ") for _ in range(count))
+        ]
+
+    shared: dict[StackFrame, int] = {}
+    frame_ids = spill.mapped(np.uint64)
+    for number in range(1, len(ends)):
+        frames = [
+            frame
+            for frame_id in frame_ids[ends[number - 1] : ends[number]].tolist()
+            for frame in resolved.get(frame_id)
+            or [StackFrame(0, f"{_address_of(frame_id) % 2**64:#x}", address=_address_of(frame_id))]
+        ]
+        parent_id = 0
+        for frame in frames[:0:-1]:
+            parent_id = shared.setdefault(frame._replace(parent_id=parent_id), len(shared) + 1)
+        for frame in frames[:1]:
+            writer.define(
+                "stack_frames", FIRST_STACK_ID + number, frame._replace(parent_id=parent_id)
+            )
+    for frame, stack_id in shared.items():
+        writer.define("stack_frames", stack_id, frame)
+    # The rows that use them are written already.
+    writer.definitions.require("stack_frames", writer.definitions.rows["stack_frames"])
+
+
+def read_scheduler(context: Context) -> None:
+    """The program's threads have slices of their own. Each CPU's list adds those of the others."""
+    payload, names, sink = context.payload, context.names, context.sink
+    switch, with_slices = layout(_SWITCH + " wake_cpu:u1" * (context.version >= (0, 11, 3))), set()
+    for _ in payload.each():
+        with_slices.add(tid := payload.number())
+        for batch in context.in_time(payload.timed(switch, "wake", "start", "end"), "start"):
+            is_fiber = batch["reason"] == _FIBER_REASON
+            hosts = [
+                names.track(host) if host else 0 for host in (batch["host"] * is_fiber).tolist()
+            ]
+            sink.columns(
+                "cpu_slices",
+                cpu=np.where(is_fiber, -1, batch["cpu"].astype(np.int64)),
+                track_id=names.track(tid),
+                start_ns=batch["start"],
+                dur_ns=context.lengths(batch["start"], batch["end"]),
+                ready_ns=np.clip(batch["start"] - batch["wake"], 0, batch["start"]),
+                reason=batch["reason"],
+                state=batch["state"],
+                host_id=np.array(hosts),
+            )
+
+    payload.number()  # their total
+    others: dict[int, int] = {}
+    for cpu in range(_CPUS):
+        for batch in context.in_time(payload.timed(_OCCUPANCY, "start", "end"), "start"):
+            places, members = np.unique(batch["thread"], return_inverse=True)
+            tids = [
+                names.external_tids[place] if place < len(names.external_tids) else 0
+                for place in places.tolist()
+            ]
+            for tid in set(tids) - with_slices - others.keys() - {0}:
+                others[tid] = (
+                    names.track(tid)
+                    if names.is_own(tid)
+                    else names.other_track(Track(0, f"thread {tid}", "external"))
+                )
+            track_ids = np.array([others.get(tid, 0) for tid in tids])[members]
+            starts, ends = batch["start"][track_ids > 0], batch["end"][track_ids > 0]
+            sink.columns(
+                "cpu_slices",
+                cpu=cpu,
+                track_id=track_ids[track_ids > 0],
+                start_ns=starts,
+                dur_ns=context.lengths(starts, ends),
+            )
+    pids = dict(payload.fields("QQ") for _ in payload.each())
+    for tid, track_id in others.items():
+        if not names.is_own(tid):
+            sink.writer.define("tracks", track_id, names.external_track(tid, pids.get(tid, 0)))
+    for _ in payload.records(layout("totals:V24")):  # of each thread, which its slices give too
+        pass
+
+
+def read_symbols(context: Context) -> None:
+    payload, names, sink = context.payload, context.names, context.sink
+    payload.fields("QQ")  # counts
+    for _ in payload.each():
+        address, name, file, line, image, _, _, is_inline, size = payload.fields("Q3s3sI3s3sIB3s")
+        texts = (names.indexed(_index(each)) or "" for each in (name, file, image))
+        sink.row("symbols", PROCESS_ID, _signed(address), _index(size), line, is_inline, *texts)
+    for _ in payload.each():
+        address, length = payload.fields("QI")
+        sink.row("machine_code", PROCESS_ID, _signed(address), payload.take(length))
+    for _ in payload.records(layout("address:u8 symbol:u8")):  # which the symbols' extents give too
+        pass
+    for _ in payload.each():
+        address = _signed(payload.number())
+        for event in range(len(HARDWARE_EVENTS)):
+            for batch in context.in_time(payload.timed(_TIME, "time"), "time"):
+                sink.columns(
+                    "hardware_samples",
+                    process_id=PROCESS_ID,
+                    time_ns=batch["time"],
+                    address=address,
+                    event=event,
+                )
+
+
+def read_sources(context: Context) -> None:
+    for _ in context.payload.each():
+        context.sink.writer.add_source(Source(context.payload.text("I"), context.payload.text("I")))

@@ -1,0 +1,367 @@
+"""Chrome's JSON: traces published by others, and small ones for each phase."""
+
+import gzip
+import json
+import random
+from collections import Counter
+from decimal import Decimal
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import shared
+
+import tickscope as ts
+from tickscope.formats.chrome import stream
+from tickscope.model.tables import COLUMNS
+from tickscope.store.compression import zstd
+
+
+@pytest.fixture(scope="module")
+def load(tmp_path_factory):
+    path = tmp_path_factory.mktemp("chrome") / "trace"
+
+    def tables(given):
+        path.write_bytes(given if isinstance(given, bytes) else json.dumps(given).encode())
+        with ts.open(path) as trace:
+            found = {name: list(trace.table(name)) for name in COLUMNS}
+            return found | {
+                "problems": {row["kind"]: row["count"] for row in found["problems"]},
+                "info": trace.info(),
+            }
+
+    return tables
+
+
+def event(phase, name, time, **more):
+    return {"ph": phase, "name": name, "ts": time, "pid": 1, "tid": 1} | more
+
+
+def some(rows, *columns):
+    return sorted(tuple(row[name] for name in columns) for row in rows)
+
+
+def test_every_published_trace_imports_with_nothing_silently_lost(load):
+    for path in shared("chrome-traces/*/*.json*"):
+        text = (
+            gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+        ).decode()
+        given = json.loads(
+            text.rstrip(", \n") + "]" * ("partial" in path.name), parse_float=Decimal
+        )
+        events = [
+            each for each in (given["traceEvents"] if isinstance(given, dict) else given) if each
+        ]
+        phases, found = Counter(each["ph"] for each in events), load(path.read_bytes())
+        assert not {"bad_events", "damaged_input"} & set(found["problems"]), path
+        assert len(found["zones"]) == sum(phases[phase] for phase in "XBbS")
+        ended = sum(not row["open"] for row in found["zones"]) - sum(
+            each["ph"] == "X" and "dur" in each for each in events
+        )
+        assert ended + found["problems"].get("unmatched_ends", 0) == sum(
+            phases[phase] for phase in "EeF"
+        )
+        whole = Counter(
+            (each["name"], round(each["dur"] * 1000))
+            for each in events
+            if each["ph"] == "X" and "dur" in each
+        )
+        assert not whole - Counter((row["name"], row["dur_ns"]) for row in found["zones"])
+        others = sum(count for phase, count in phases.items() if phase not in "XBEbeSFstfCMP")
+        assert others <= len(found["messages"]) <= others + phases["P"]
+        assert len(found["plots"]) == sum(len(each["args"]) for each in events if each["ph"] == "C")
+        assert 2 * len(found["flows"]) + found["problems"].get("unmatched_flows", 0) >= sum(
+            phases[phase] for phase in "stf"
+        )
+        chunks = [
+            each["args"].get("data", {}).get("cpuProfile", {})
+            for each in events
+            if each.get("name") == "ProfileChunk"
+        ]
+        listed = len(given.get("samples", [])) if isinstance(given, dict) else 0
+        assert len(found["samples"]) >= listed + sum(
+            len(chunk.get("samples", [])) for chunk in chunks
+        )
+
+
+@given(st.lists(st.tuples(st.integers(0, 12), st.integers(0, 8)), min_size=1, max_size=14))
+def test_spans_keep_their_times_and_nest_where_they_can(load, spans):
+    zones = load(
+        [event("X", str(number), start, dur=length) for number, (start, length) in enumerate(spans)]
+    )["zones"]
+    first = min(start for start, _ in spans)
+    assert some(zones, "name", "start_ns", "dur_ns") == sorted(
+        (str(number), (start - first) * 1000, length * 1000)
+        for number, (start, length) in enumerate(spans)
+    )
+    crosses = any(a < b < a + long < b + short for a, long in spans for b, short in spans)
+    assert (len({zone["track"] for zone in zones}) > 1) == crosses
+
+
+def test_begins_and_ends_in_any_order(load):
+    events = [
+        event("E", "", 9, args={"late": True}),
+        event("B", "outer", 1, args={"loc": "a.py:7", "n": 3, "x": 0.5, "deep": {"a": [1]}}),
+        event("B", "inner", 1),
+        event("E", "inner", 9, pid=1.0, tid=1.0),
+        event("E", "surplus", 0),
+        event("B", "unended", 2, tid="text"),
+        {"ph": "M", "name": "thread_name", "pid": "1", "tid": "1", "args": {"name": "main"}},
+        {"ph": "X", "name": "no time"},
+    ]
+    events.append(events.pop(0))
+    found = load(events)
+    assert some(found["zones"], "name", "track", "depth", "dur_ns", "open") == [
+        ("inner", "main", 1, 8000, False),
+        ("outer", "main", 0, 8000, False),
+        ("unended", "text", 0, 7000, True),
+    ]
+    assert {row["key"]: row["value"] for row in found["attributes"]} == {
+        "n": 3,
+        "x": 0.5,
+        "deep": '{"a": [1]}',
+        "late": True,
+    }
+    assert [(row["file"], row["line"]) for row in found["zones"] if row["file"]] == [("a.py", 7)]
+    assert found["problems"] == {"unmatched_ends": 1, "open_zones": 1, "bad_events": 1}
+
+
+def test_ties_and_missing_lengths(load):
+    found = load(
+        [
+            event("B", "a", 0),
+            event("E", "b", 2),
+            event("B", "b", 2),
+            event("X", "c", 3),
+            event("E", "a", 5),
+            event("i", "later", 9),
+        ]
+    )
+    assert some(found["zones"], "name", "depth", "dur_ns", "open") == [
+        ("a", 0, 5000, False),
+        ("b", 1, 0, False),
+        ("c", 1, 2000, True),
+    ]
+
+
+def test_nanoseconds_since_1970_are_exact(load):
+    data = b'[{"ph":"X","name":"a","ts":1712170298123456.789,"dur":0.003},{"ph":"X","name":"b","ts":"1712170298123456.790","dur":1e-3}'
+    assert some(load(data)["zones"], "name", "start_ns", "dur_ns", "depth") == [
+        ("a", 0, 3, 0),
+        ("b", 1, 1, 1),
+    ]
+
+
+def test_async_spans_nest_by_id_and_share_lanes(load):
+    steps = [
+        ("b", "get", 0, 1),
+        ("b", "get", 1, 2),
+        ("b", "dns", 2, 1),
+        ("e", "dns", 3, 1),
+        ("e", "get", 4, 2),
+        ("e", "get", 5, 1),
+        ("b", "get", 6, 3),
+        ("e", "get", 7, 3),
+    ]
+    zones = load([event(phase, name, time, id=key, tid=time) for phase, name, time, key in steps])[
+        "zones"
+    ]
+    assert some(zones, "start_ns", "dur_ns", "track", "depth") == [
+        (0, 5000, "get", 0),
+        (1000, 3000, "get (2)", 0),
+        (2000, 1000, "get", 1),
+        (6000, 1000, "get", 0),
+    ]
+
+
+def test_flows_counters_instants_frames_and_the_rest(load):
+    found = load(
+        {
+            "otherData": {"version": "9"},
+            "traceEvents": [
+                *(event(phase, "job", time, id=7, tid=time) for time, phase in enumerate("stfsf")),
+                event("X", "send", 5, dur=1, bind_id="0x1", flow_out=True),
+                event("X", "take", 7, dur=1, bind_id="0x1", flow_in=True, tid=2),
+                event("C", "heap", 1, args={"used_bytes": "12", "cats": 1.5, "odd": "many"}),
+                event("i", "BeginFrame", 2, args={"n": 1}),
+                *(event("i", "frame", time) for time in (0, 3, 8)),
+                event("O", "Layer", 3, args={"snapshot": {}}),
+            ],
+        }
+    )
+    assert some(found["flows"], "from_ns", "to_ns", "to_track") == [
+        (0, 1000, "thread 1"),
+        (1000, 2000, "thread 2"),
+        (3000, 4000, "thread 4"),
+        (5000, 7000, "thread 2"),
+    ]
+    assert some(found["plots"], "name", "value", "format") == [
+        ("heap cats", 1.5, "number"),
+        ("heap used_bytes", 12, "bytes"),
+    ]
+    assert some(found["messages"], "text", "level") == [
+        ('BeginFrame {"n": 1}', "info"),
+        ('[O] Layer {"snapshot": {}}', "trace"),
+    ]
+    assert some(found["frames"], "index", "dur_ns") == [(0, 3000), (1, 5000)]
+    assert (found["problems"], found["info"]["app_info"]) == (
+        {"bad_values": 1},
+        ['otherData: {"version": "9"}'],
+    )
+
+
+def test_samples_in_all_three_forms(load):
+    nodes = [
+        {"id": 1, "callFrame": {"functionName": "root"}},
+        {"id": 2, "parent": 1, "callFrame": {"functionName": "js"}},
+    ]
+    found = load(
+        {
+            "traceEvents": [
+                event("P", "tick", 0, stack=["outer", "inner"], tid=3),
+                event("P", "Profile", 0, id=1, args={"data": {"startTime": 10}}),
+                event(
+                    "P",
+                    "ProfileChunk",
+                    50,
+                    id=1,
+                    tid=9,
+                    args={
+                        "data": {
+                            "cpuProfile": {"nodes": nodes, "samples": [2, 1]},
+                            "timeDeltas": [1, 4],
+                        }
+                    },
+                ),
+            ],
+            "samples": [{"tid": 3, "ts": "2", "sf": 6}],
+            "stackFrames": {
+                "5": {"name": "main", "parent": "6"},
+                "6": {"name": "leaf", "parent": 7},
+                "7": {"name": "top"},
+            },
+        }
+    )
+    assert some(found["samples"], "time_ns", "weight_ns", "track", "stack") == [
+        (0, 2000, "thread 3", ["outer", "inner"]),
+        (2000, 2000, "thread 3", ["top", "leaf"]),
+        (11000, 4000, "thread 1", ["root", "js"]),
+        (15000, 4000, "thread 1", ["root"]),
+    ]
+
+
+def test_every_spelling_of_a_file_reads_the_same_wherever_its_pieces_break(load, monkeypatch):
+    events = [
+        event(
+            "X", f'é\\"{number}\U0001f600', number * 10, dur=1.25e0, args={"ok": True, "none": None}
+        )
+        for number in range(9)
+    ]
+    lines, text = (
+        [json.dumps(each) for each in events],
+        json.dumps({"n": 12345, "traceEvents": events}, indent=1, ensure_ascii=False),
+    )
+    spellings = [
+        text.encode(),
+        text.encode("utf-8-sig"),
+        text.encode("utf-16"),
+        text.replace("\n", "\r\n").encode(),
+        gzip.compress(text.encode()),
+        zstd.compress(text.encode()),
+    ]
+    spellings += [
+        "\n".join(lines).encode(),
+        f"[{','.join(lines)},\n".encode(),
+        f"[{','.join(lines)},{{}}]".encode(),
+    ]
+    for size in (5, 7, 64, 1 << 20):
+        monkeypatch.setattr(stream, "_READ_BYTES", size)
+        for data in spellings:
+            found = load(data)
+            assert (some(found["zones"], "name", "dur_ns"), found["problems"]) == (
+                [(each["name"], 1250) for each in events],
+                {},
+            )
+
+
+def test_damage_is_named_and_what_came_before_is_kept(load):
+    text = json.dumps(
+        {
+            "traceEvents": [
+                event("X", f"zone {number * 7919}", number, dur=1) for number in range(3000)
+            ]
+        },
+        indent=0,
+    )
+    for data, words in (
+        (text[:-900].encode(), "ends too soon"),
+        (text.replace('"ts": 2900', '"ts": x').encode(), "line 23,206 is not valid"),
+        (gzip.compress(text.encode())[:-900], "compression is cut"),
+    ):
+        found = load(data)
+        assert 2500 < len(found["zones"]) < 3000
+        assert words in found["info"]["problems"][0]["detail"]
+    for data, words in (
+        (b'{"name": "package"}', "holds no events"),
+        (b'[{"a": 1}]', "holds no events"),
+        (b'[{"a":' + b"[" * 10**5, "too deeply"),
+    ):
+        with pytest.raises(ts.TickscopeError, match=words):
+            load(data)
+    assert load([])["zones"] == []
+
+
+def test_values_of_the_wrong_type_never_crash(load):
+    odd = [
+        None,
+        True,
+        -1,
+        0,
+        2**70,
+        10**400,
+        1e308,
+        float("nan"),
+        "",
+        "x",
+        "NaN",
+        "sNaN",
+        "1e999999999",
+        "\ud800",
+        [],
+        [[]],
+        {},
+        {"data": {"cpuProfile": 1}, "name": [], "loc": 3, "tickscope.color": "red"},
+        {"local": []},
+    ]
+    keys = [
+        "name",
+        "ts",
+        "dur",
+        "tdur",
+        "pid",
+        "tid",
+        "id",
+        "id2",
+        "cat",
+        "args",
+        "sf",
+        "stack",
+        "bind_id",
+        "flow_in",
+        "scope",
+    ]
+    generator = random.Random(0)
+    for _ in range(12):
+        events = [
+            event(
+                generator.choice([*"BEXbenSTFstfCPiMO(", "", "BE"]),
+                generator.choice(["a", "Profile", "thread_name"]),
+                generator.randrange(9),
+                dur=1,
+            )
+            | {key: generator.choice(odd) for key in generator.sample(keys, 3)}
+            for _ in range(200)
+        ]
+        assert load(
+            {"traceEvents": [*events, *odd], "samples": odd, "stackFrames": dict(enumerate(odd))}
+        )["zones"]

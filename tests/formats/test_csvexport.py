@@ -1,0 +1,116 @@
+"""`csvexport` against stock's output, and against figures worked out from the rows."""
+
+import csv
+import io
+import statistics
+from collections import defaultdict
+
+import numpy as np
+import pytest
+from builders import random_zones, write_zones
+from support import shared
+
+MODES = {
+    "default": [],
+    "self": ["-e"],
+    "unwrap": ["-u"],
+    "messages": ["-m"],
+    "gpu": ["--gpu"],
+    "plots": ["-u", "-p"],
+}
+
+
+def export(work, *arguments):
+    process = work.cli("csvexport", *arguments)
+    assert process.returncode == 0, process.stderr
+    return process.stdout
+
+
+def parsed(text):
+    return list(csv.reader(io.StringIO(text)))
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_the_stock_csv_of_every_capture_is_reproduced(work, mode):
+    for stock_path in shared(f"tracy/captures/*/*.{mode}.csv"):
+        path = str(stock_path).replace(f".{mode}.csv", ".tracy")
+        ours = parsed(export(work, *MODES[mode], path))
+        stock = parsed(
+            stock_path.read_text().replace("first\nsecond", '"first\nsecond"')
+        )  # stock quotes nothing
+        if mode in ("default", "self"):
+            calls = defaultdict(list)
+            for name, _, _, _, length, *_ in parsed(export(work, *MODES[mode], "-u", path))[1:]:
+                calls[name].append(int(length))
+            true = [
+                statistics.stdev(calls[row[0]]) if len(calls[row[0]]) > 1 else 0 for row in ours[1:]
+            ]
+            assert [float(row[-1]) for row in ours[1:]] == pytest.approx(true, abs=1e-6)
+            ours, stock = [row[:-1] for row in ours], [row[:-1] for row in stock]
+        if mode == "plots":  # stock's order of memory plots changes from run to run
+            ours, stock = sorted(ours), sorted(stock)
+        assert [
+            row[: len(stock[0] if mode == "unwrap" else row)] for row in ours
+        ] == stock  # 0.11 has no value
+
+
+@pytest.mark.parametrize(
+    "flags", [[], ["-e"], ["--truncated_mean=35"], ["--truncated_mean", "--self"]]
+)
+@pytest.mark.parametrize("gaps", [(0, 0, 1, 40), (0, 1000, 2**33)])
+def test_figures_leave_out_unfinished_and_empty_zones(work, flags, gaps):
+    events, zones = random_zones(2, 6000, gaps, deepest=6)
+    write_zones(work.output, events, 300, segment_zones=300)
+    lengths, measure = defaultdict(list), "self_ns" if {"-e", "--self"} & set(flags) else "dur_ns"
+    for zone in zones:
+        if zone["dur_ns"] and not zone["open"]:
+            lengths[zone["name"]].append(zone[measure])
+    rows = list(csv.DictReader(io.StringIO(export(work, *flags, work.output))))
+    assert {row["name"] for row in rows} == set(lengths)
+    for row in rows:
+        own = lengths[row["name"]]
+        expected = {
+            "total_ns": sum(own),
+            "counts": len(own),
+            "mean_ns": sum(own) // len(own),
+            "min_ns": min(own),
+            "max_ns": max(own),
+        }
+        assert {key: int(row[key]) for key in expected} == expected
+        assert float(row["std_ns"]) == pytest.approx(statistics.stdev(own))
+        if "percentile_ns" in row:
+            limit = np.percentile(own, 35 if "35" in flags[0] else 90)
+            kept = [each for each in own if each <= limit]
+            assert (int(row["percentile_ns"]), int(row["truncated_mean_ns"])) == (
+                pytest.approx(limit, abs=0.51),
+                sum(kept) // len(kept),
+            )
+
+
+def test_text_stays_text_and_is_not_repeated(work):
+    source = """
+        for text in ('=1+1', None, 'a;b "c"\\nd'):
+            with ts.zone("-Odd, one") as zone:
+                spend(5)
+                if text: zone.text(text)
+        with ts.zone("other"): spend(1)
+        ts.plot("@level", -1.5)
+    """
+    work.run(source, "--disable=gc,imports", exact=True)
+    rows = list(
+        csv.reader(
+            io.StringIO(export(work, "-up", "--sep=;", "-f", "odd", work.output)), delimiter=";"
+        )
+    )
+    assert [(row[0], row[-1]) for row in rows[1:]] == [
+        ("'-Odd, one", "'=1+1"),
+        ("'-Odd, one", ""),
+        ("'-Odd, one", 'a;b "c"\nd'),
+        ("'@level", "-1.500000"),
+    ]
+    assert export(work, "-c", "-f", "odd", "-s", " | ", work.output).startswith(
+        "name | src_file | src_line"
+    )
+    assert export(work, "-c", "-f", "odd", work.output).count("\n") == 1
+    assert export(work, "-m", "-u", work.output) == "There are currently no messages!\n"
+    assert "from 1 to 99" in work.cli("csvexport", "--truncated_mean=100", work.output).stderr

@@ -107,6 +107,7 @@ class Recorded:
         counts = Counter()
         for row in self.rows("problems"):
             counts[row["kind"]] += row["count"]
+        del counts["slow_clock"]  # which is about the machine
         return dict(counts)
 
 

@@ -22,7 +22,7 @@ def write(trace: Explorer, file: TextIO, progress: Progress = iter) -> dict[str,
             titles[track_id] = f"{track} (pid {pid})"
             weights[track_id][tuple(stack)] += weight_ns
     if not weights:
-        raise TraceError(f"{trace.path} has no samples; for zones, speedscope opens a .json too")
+        raise TraceError("the trace has no samples; for zones, speedscope opens a plain .json too")
     frames: dict[str, int] = {}
     profiles = [
         {

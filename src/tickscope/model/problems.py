@@ -41,6 +41,8 @@ PROBLEMS = {
     "mismatched_ends": "ends named no zone that was open, and ended the innermost",
     "overlapping_zones": "zones overlapped others without nesting, and have tracks beside theirs",
     "unmatched_flows": "flows had only one end, and were left out",
+    "cropped_zones": "zones reached past the crop, and were cut to it",
+    "unaligned": "the merged traces share no clock, so each starts at zero",
     "not_imported": "the file holds data of a kind that is not kept",
     "damaged_input": "the file is cut off or damaged, and was read up to that point",
     # Damage

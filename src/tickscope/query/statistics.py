@@ -20,7 +20,7 @@ from tickscope.store.summaries import Summary
 Row = dict[str, Any]
 
 
-def _matches(pattern: str | None, text: str) -> bool:
+def matches(pattern: str | None, text: str) -> bool:
     if pattern is None:
         return True
     pattern, text = pattern.casefold(), text.casefold()
@@ -57,7 +57,7 @@ def sites_named(lookups: Lookups, pattern: str | None) -> Array:
     """Which match, by their place in the table."""
     if pattern is None:
         return np.ones(len(lookups.sites.rows), bool)
-    return np.array([_matches(pattern, site.name) for site in lookups.sites.rows])
+    return np.array([matches(pattern, site.name) for site in lookups.sites.rows])
 
 
 class _Grouping:
@@ -72,7 +72,7 @@ class _Grouping:
         is_exact = selection.track in names
         self._wanted_tracks = np.array(
             [
-                name == selection.track if is_exact else _matches(selection.track, name)
+                name == selection.track if is_exact else matches(selection.track, name)
                 for name in names
             ]
         )

@@ -141,6 +141,11 @@ class TraceReader:
 
         return self._decode(frame, decode) or decode({})
 
+    def zone_events(self, frame: Frame) -> tuple[Array, _kernels.Nesting]:
+        """With the open zones that they need. Unlike the others, it raises DamageError."""
+        parts = self._directory.read(frame)
+        return zone_chunks.unpack_events(frame, parts), zone_chunks.unpack_state(parts)
+
     def zone_rows(self, frame: Frame) -> Array:
         return self.replay(frame, slices=False).rows
 
@@ -156,11 +161,14 @@ class TraceReader:
         """Its spans and its shift."""
         return self._decode(frame, lambda parts: outlines.unpack(table, parts))
 
+    def source_in(self, frame: Frame) -> sources.Source | None:
+        return self._decode(frame, sources.unpack)
+
     def source(self, path: str) -> sources.Source | None:
         """The latest copy in the trace. No other file is ever read."""
         key = sources.key_of(path)
         frames = (frame for frame in self.frames(framing.SOURCE)[::-1] if frame.low == key)
-        found = (self._decode(frame, sources.unpack) for frame in frames)
+        found = map(self.source_in, frames)
         return next((source for source in found if source and source.path == path), None)
 
     def final_state(self) -> _kernels.Nesting:

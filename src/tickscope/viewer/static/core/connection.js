@@ -6,6 +6,7 @@ import { state, update } from "./state.js";
 /** @import {Overview, Status} from "./types.js" */
 
 const PANEL_MS = 500;
+const MANY_ROWS = 100;
 const RETRY_MS = 2000;
 
 let overviewVersion = "";
@@ -29,7 +30,8 @@ async function keepOverviewFresh() {
       const beganMs = performance.now();
       await loadOverview();
       // With many threads it is slow, and must not crowd out the timeline's own requests.
-      await pause(5 * (performance.now() - beganMs));
+      const isLarge = state.overview.threads.length + state.overview.plots.length > MANY_ROWS;
+      if (isLarge) await pause(3 * (performance.now() - beganMs));
     }
   } finally {
     isLoadingOverview = false;

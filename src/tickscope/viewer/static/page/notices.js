@@ -9,7 +9,7 @@ import { state, update, watch } from "../core/state.js";
 /** @typedef {{text: string, actions: Record<string, () => void>}} Notice */
 
 /** These are listed under Info, but take nothing from what the timeline shows. */
-const QUIET = ["still_recording", "open_zones", "outlived"];
+const QUIET = ["still_recording", "open_zones", "outlived", "cropped_zones"];
 
 /** @param {Set<string>} dismissed kinds of problem */
 function currentNotices(dismissed) {

@@ -1,0 +1,1 @@
+"""Copying parts of traces into one, for `convert`."""

@@ -1,0 +1,182 @@
+"""Puts traces on one clock, decides what of each is kept, and has it copied."""
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from tickscope.formats.merging.part import Part
+from tickscope.formats.merging.rows import RowCopier
+from tickscope.formats.merging.zones import ZoneCopier
+from tickscope.formats.sink import Sink
+from tickscope.model.errors import OptionError, TraceError
+from tickscope.model.problems import PROBLEMS
+from tickscope.model.units import format_duration
+from tickscope.query.explorer import Explorer
+from tickscope.query.frames import FrameFinder
+from tickscope.query.statistics import Selection, matches
+from tickscope.query.table import Progress
+from tickscope.store import framing
+from tickscope.store.framing import DamageError
+from tickscope.store.writer import TraceWriter
+
+_SAME_BOOT_SECONDS = 5
+_SHARED_NOTES = ("host", "system", "cpus", "clock", "topology", "started", "imported_from")
+_OF_THE_FILE = ("still_recording", "missing_segments")
+
+
+class Crop(NamedTuple):
+    """Times are those of the merged trace. Frames are of the first trace's first set."""
+
+    start_ns: int = 0
+    end_ns: int = 2**62
+    frames: tuple[int, int] | None = None
+    processes: Sequence[str] = ()
+    tracks: Sequence[str] = ()
+
+
+def _notes(trace: Explorer) -> dict[str, Any]:
+    return dict(trace.reader.definitions["notes"].values())
+
+
+def _monotonic_origins(notes: list[dict[str, Any]]) -> list[int] | None:
+    """That clock starts again with the machine, which the time of day gives away."""
+    try:
+        origins = [int(each["monotonic_origin_ns"]) for each in notes]
+        boots = [
+            datetime.fromisoformat(each["started"]).timestamp() - origin / 1e9
+            for each, origin in zip(notes, origins, strict=True)
+        ]
+    except (KeyError, TypeError, ValueError, OverflowError):
+        return None
+    is_one_machine = len({each.get("host") for each in notes}) == 1
+    return origins if is_one_machine and max(boots) - min(boots) < _SAME_BOOT_SECONDS else None
+
+
+def _offsets(traces: Sequence[Explorer]) -> list[int] | None:
+    """When each begins, if they share a clock."""
+    notes = list(map(_notes, traces))
+    origins = _monotonic_origins(notes)
+    if origins is None and all(type(each.get("origin_ns")) is int for each in notes):
+        # Chrome's format does not say which clock it is, so they must at least overlap.
+        given = [each["origin_ns"] for each in notes]
+        ends = [origin + trace.reader.end_ns for origin, trace in zip(given, traces, strict=True)]
+        origins = given if max(given) <= min(ends) else None
+    return origins and [origin - min(origins) for origin in origins]
+
+
+def _range_of_frames(trace: Explorer, first: int, last: int) -> tuple[int, int]:
+    if not (sets := trace.overview()["frame_sets"]):
+        raise OptionError(f"{trace.path} has no frames; crop it with --start and --end")
+    finder = FrameFinder(
+        trace.lookups, trace.timeline, sets[0]["process_id"] << 32 | sets[0]["site_id"]
+    )
+    begin, end = finder.numbered(first), finder.numbered(last)
+    if begin is None or end is None:
+        missing = first if begin is None else last
+        raise OptionError(
+            f"{trace.path} has no frame {missing} among the {sets[0]['count']:,} "
+            f"of its set {sets[0]['name']!r}"
+        )
+    return begin["start_ns"], end["start_ns"] + end["dur_ns"]
+
+
+def _is_named(patterns: Sequence[str], name: str, names: set[str]) -> bool:
+    """As in `stats`, "worker-1" does not bring in "worker-10"."""
+    return any(name == each if each in names else matches(each, name) for each in patterns)
+
+
+def _chosen(trace: Explorer, crop: Crop) -> tuple[set[int], frozenset[int]]:
+    """The ids of the processes and tracks that are kept."""
+    processes, tracks = (trace.reader.definitions[table] for table in ("processes", "tracks"))
+    names, words = (
+        {row.name for row in processes.values()},
+        [each for each in crop.processes if not each.isdigit()],
+    )
+    process_ids = {
+        key
+        for key, row in processes.items()
+        if not crop.processes or str(row.pid) in crop.processes or _is_named(words, row.name, names)
+    }
+    names = {row.name for row in tracks.values()}
+    track_ids = frozenset(
+        key
+        for key, row in tracks.items()
+        if (not crop.processes or row.process_id in process_ids)
+        and (not crop.tracks or _is_named(crop.tracks, row.name, names))
+    )
+    if crop.tracks:
+        process_ids &= {tracks[key].process_id for key in track_ids}
+    return process_ids, track_ids
+
+
+def _copy_words(traces: Sequence[Explorer], writer: TraceWriter) -> None:
+    notes, paths = list(map(_notes, traces)), set()
+    for key in _SHARED_NOTES:
+        if len(said := {each.get(key) for each in notes}) == 1 and None not in said:
+            writer.note(key, said.pop())
+    for trace in traces:
+        for note in trace.reader.definitions["notes"].values():
+            if note.key == "app_info":
+                writer.note(*note)
+        for problem in trace.table("problems"):
+            if problem["kind"] in PROBLEMS and problem["kind"] not in _OF_THE_FILE:
+                prefix = f"{os.path.basename(trace.path)}: " * (len(traces) > 1)
+                writer.report(problem["kind"], problem["count"], prefix + problem["detail"])
+        for source in map(trace.reader.source_in, trace.reader.frames(framing.SOURCE)[::-1]):
+            if source is not None and source.path not in paths:
+                paths.add(source.path)
+                writer.add_source(source)
+
+
+def merge(
+    traces: Sequence[Explorer], crop: Crop, writer: TraceWriter, progress: Progress = iter
+) -> None:
+    """The result starts where the crop does."""
+    offsets = _offsets(traces) if len(traces) > 1 else [0]
+    if offsets is None:
+        offsets = [0] * len(traces)
+        writer.report("unaligned")
+    start_ns, end_ns = crop.start_ns, crop.end_ns
+    if crop.frames is not None:
+        first_ns, last_ns = _range_of_frames(traces[0], *crop.frames)
+        start_ns, end_ns = max(start_ns, first_ns + offsets[0]), min(end_ns, last_ns + offsets[0])
+    length_ns = max(
+        trace.reader.end_ns + offset for trace, offset in zip(traces, offsets, strict=True)
+    )
+    if start_ns > (end_ns := min(end_ns, length_ns)):
+        raise OptionError(
+            f"nothing lies in that range; the whole is {format_duration(length_ns)} long"
+        )
+    chosen = [_chosen(trace, crop) for trace in traces]
+    if (crop.processes or crop.tracks) and not any(
+        process_ids or track_ids for process_ids, track_ids in chosen
+    ):
+        raise OptionError("no process or track matches; `tickscope table FILE tracks` lists them")
+
+    sink, serials, next_section = Sink(writer), Counter[str](), 1
+    for trace, offset, (process_ids, track_ids) in zip(traces, offsets, chosen, strict=True):
+        own_start_ns, own_end_ns = (
+            max(start_ns - offset, 0),
+            min(end_ns - offset, trace.reader.end_ns),
+        )
+        if own_start_ns > own_end_ns:
+            continue
+        kept = Selection(start_ns=own_start_ns, end_ns=own_end_ns, track_ids=track_ids)
+        part = Part(trace, sink, kept, process_ids, offset - start_ns)
+        zones = ZoneCopier(part)
+        try:
+            zones.copy(progress)
+        except (DamageError, ValueError, KeyError):
+            raise TraceError(
+                f"{trace.path} has lost zones in its middle, and cannot be copied across them"
+            ) from None
+        RowCopier(part, zones, serials).copy()
+        part.copy_sections(next_section)
+        next_section += len(trace.reader.definitions["sections"])
+        if zones.cut:
+            writer.report("cropped_zones", zones.cut)
+    _copy_words(traces, writer)
+    sink.end_ns = end_ns - start_ns
+    sink.close()

@@ -1,0 +1,99 @@
+"""Copies the rows of a part, for every table but the zones."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from tickscope.formats.merging.part import Part
+from tickscope.formats.merging.zones import ZoneCopier
+from tickscope.model.tables import REFERENCES, STORED
+from tickscope.store.columns import Array, Columns, take
+
+_MOMENTS = ("time_ns", "start_ns", "from_ns", "to_ns", "alloc_ns", "free_ns", "cpu_start_ns")
+_OWNERS = ("track_id", "from_track_id", "to_track_id", "process_id")
+_SERIALS = ("allocation_id", "gpu_zone_id")
+# These only add to rows of another table, whose track is the one that counts.
+_ADDITIONS = ("attributes", "frees", "gpu_times")
+
+
+class RowCopier:
+    """`next_serials` goes from one part to the next."""
+
+    def __init__(self, part: Part, zones: ZoneCopier, next_serials: Counter[str]) -> None:
+        self._part, self._zones = part, zones
+        self._first_serials, self._next_serials = next_serials.copy(), next_serials
+        self._serials_kept = dict.fromkeys(_SERIALS, (2**63 - 1, -1))
+
+    def copy(self) -> None:
+        part = self._part
+        for table, stored in STORED.items():
+            for frame in part.reader.frames(stored.tag):
+                if (
+                    stored.key in _MOMENTS
+                    and table != "allocations"
+                    and not part.kept.overlaps(frame)
+                ):
+                    continue
+                columns = part.reader.rows(table, frame)
+                columns = take(columns, np.flatnonzero(self._is_kept(table, columns)))
+                part.sink.batch(table, self._renumbered(table, columns))
+
+    def _is_kept(self, table: str, columns: Columns) -> Array:
+        kept, key = self._part.kept, columns[STORED[table].key]
+        if table == "attributes":
+            return self._zones.new_ids(key) >= 0
+        if table in _ADDITIONS:
+            low, high = self._serials_kept[STORED[table].key]
+            is_due: Array = (
+                (key >= low) & (key <= high) & (columns.get("free_ns", kept.end_ns) <= kept.end_ns)
+            )
+            return is_due
+        is_kept = np.ones(len(key), bool)
+        for name in filter(columns.__contains__, _OWNERS):
+            is_kept &= (self._part.new_ids(name, columns[name]) > 0) | (columns[name] == 0)
+        if table == "allocations":
+            freed = self._part.trace.lookups.late("frees").columns(
+                columns["allocation_id"], "free_ns"
+            )["free_ns"]
+            is_kept &= (key <= kept.end_ns) & np.array(
+                [each is None or each >= kept.start_ns for each in freed], bool
+            )
+        elif table in ("waits", "cpu_slices"):
+            is_kept &= (key <= kept.end_ns) & (key + columns["dur_ns"] >= kept.start_ns)
+        elif STORED[table].key in _MOMENTS:
+            is_kept &= kept.contains(key, columns.get("to_ns", key + columns.get("dur_ns", 0)))
+        return is_kept
+
+    def _renumbered(self, table: str, columns: Columns) -> Columns:
+        part, changed = self._part, dict[str, Any](columns)
+        if table == "attributes":
+            keys = part.trace.lookups.sites.get(columns["site_id"], kind="kind", name="name")
+            is_stack = (keys["kind"] == "builtin_key") & (keys["name"] == "stack_id")
+            stack_ids = part.new_ids("stack_id", columns["bits"] * is_stack)
+            part.sink.writer.definitions.require("stack_frames", stack_ids[is_stack].tolist())
+            changed |= {
+                "zone_id": self._zones.new_ids(columns["zone_id"]),
+                "bits": np.where(is_stack, stack_ids, columns["bits"]),
+            }
+        for name, column in columns.items():
+            if name in REFERENCES:
+                changed[name] = part.new_ids(name, column)
+            elif name in _MOMENTS:
+                changed[name] = part.times(column)
+            elif name == "dur_ns":
+                changed[name] = part.times(columns["start_ns"] + column) - part.times(
+                    columns["start_ns"]
+                )
+            elif name in _SERIALS and len(column):
+                changed[name] = column + self._first_serials[name]
+                if table not in _ADDITIONS:
+                    low, high = self._serials_kept[name]
+                    self._serials_kept[name] = (
+                        min(low, int(column.min())),
+                        max(high, int(column.max())),
+                    )
+                    self._next_serials[name] = max(
+                        self._next_serials[name], int(changed[name].max()) + 1
+                    )
+        return changed

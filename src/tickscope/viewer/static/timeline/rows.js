@@ -106,8 +106,7 @@ export class Rows {
       });
       this.all = this.all.concat(heading, own);
       const isDull =
-        words.length ||
-        (heading.isIdle && own.length && !state.showsIdle && own.every((row) => row.isIdle));
+        words.length || (heading.isIdle && !state.showsIdle && own.every((row) => row.isIdle));
       if (hidden.has(heading.key) || (isDull && !shown.length)) continue;
       if (isFolded(heading)) heading.detail = counted(shown.length, "row");
       this.scrolling = this.scrolling.concat(heading, isFolded(heading) ? [] : shown);

@@ -165,6 +165,15 @@ def test_a_recording_inside_run_takes_its_part(work):
     assert work.read("inner.tick").counts == {"inside": 1}
 
 
+def test_a_helper_that_is_slow_to_start_is_no_unfollowed_child(work):
+    work.write("slow/sitecustomize.py", "import time; time.sleep(0.5)")
+    source = """
+        os.environ["PYTHONPATH"] = "slow"
+        with ts.record("inner.tick"): pass
+    """
+    assert work.run(source, problems=None).problems == {"nested_recording": 1}
+
+
 def test_refusals_are_clear_and_start_nothing(tmp_path):
     existing = tmp_path / "kept.tick"
     existing.write_text("precious")

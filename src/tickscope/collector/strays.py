@@ -5,11 +5,17 @@ import time
 from collections.abc import Container, Iterator
 
 from tickscope.collector import system
+from tickscope.model import helpers
 
 _INTERVAL = 0.04
 _TIME_SHARE = 0.005
-# These helpers run none of the program's code. The last is the signal witness of `run`.
-_HELPERS = ("multiprocessing.resource_tracker ", "multiprocessing.forkserver ", "sigwait([asked")
+# These run none of the program's code.
+_HELPERS = (
+    "multiprocessing.resource_tracker ",
+    "multiprocessing.forkserver ",
+    "sigwait([asked",  # the signal witness of `run`
+    helpers.BOOTSTRAP_END,  # a collector or viewer, until it has forked
+)
 
 
 class Strays:

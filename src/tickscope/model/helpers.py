@@ -31,10 +31,11 @@ _TUNING = {
     "MALLOC_TRIM_THRESHOLD_": str(32 << 20),
 }
 
+BOOTSTRAP_END = " as helper; helper.main()"
 _BOOTSTRAP = (
     "import os, sys; os.fork() and os._exit(0); os.setsid(); "
     f"sys.path += os.environ.pop('{_PATH}').split(os.pathsep); "
-    "import {} as helper; helper.main()"
+    "import {}" + BOOTSTRAP_END
 )
 
 

@@ -40,6 +40,12 @@ add_extension(_native recorder
   session.c sites.c stream.c suspension.c values.c zone.c ${tracer})
 add_extension(_drain collector module.c pairing.c records.c streams.c)
 add_extension(_kernels store call_paths.c codec.c module.c nesting.c outline.c planes.c tally.c)
-add_extension(_tracy_tree formats tracy_tree.c)
+
+# Each kernel of a foreign format is a module of its own.
+file(GLOB kernels CONFIGURE_DEPENDS native/formats/*.c)
+foreach(path ${kernels})
+  get_filename_component(name ${path} NAME_WE)
+  add_extension(_${name} formats ${name}.c)
+endforeach()
 
 install(FILES src/tickscope_follow.pth DESTINATION .)

@@ -7,6 +7,7 @@ from hypothesis import settings
 
 pytest.register_assert_rewrite("support", "browsing")
 
+from peers import loopback_only  # noqa: E402
 from support import Workspace  # noqa: E402
 
 # A background job inherits an ignored SIGINT, and would pass that on to the programs under test.
@@ -24,3 +25,9 @@ def work(tmp_path):
         with contextlib.suppress(ProcessLookupError), process:
             if process.poll() is None:
                 os.killpg(process.pid, signal.SIGKILL)
+
+
+@pytest.fixture
+def network():
+    with loopback_only():
+        yield

@@ -22,6 +22,7 @@ _COMMANDS = {
     "csvexport": csvexport,
     "recover": recover,
 }
+_TRACY_TOOLS = ("capture", "csvexport", "update")  # whose exit codes are Tracy's
 
 
 class _Parser(argparse.ArgumentParser):
@@ -66,7 +67,8 @@ def main() -> int:
             sys.stdout.flush()
     except TickscopeError as error:
         say(str(error))
-        return 2 if isinstance(error, OptionError) else 1
+        is_usage = isinstance(error, OptionError) and sys.argv[1] not in _TRACY_TOOLS
+        return 2 if is_usage else 1
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     except OSError as error:

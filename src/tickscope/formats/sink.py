@@ -1,5 +1,6 @@
 """What importers write to: a trace writer that saves by itself, and takes rows one at a time."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Hashable
 from typing import Any
@@ -32,13 +33,13 @@ class Sink:
     def __init__(self, writer: TraceWriter, first_site_id: int = 1) -> None:
         self.writer, self.end_ns = writer, 0
         self._site_ids: dict[Hashable, int] = {}
-        self._first_site_id = first_site_id
+        self.unused_site_ids = itertools.count(first_site_id)
         self._rows: dict[str, list[tuple[Any, ...]]] = defaultdict(list)
 
     def site(self, site: Site, identity: Hashable = None) -> int:
         """`identity` keeps apart sites that look alike."""
         if (site_id := self._site_ids.get((site, identity))) is None:
-            site_id = self._site_ids[site, identity] = self._first_site_id + len(self._site_ids)
+            site_id = self._site_ids[site, identity] = next(self.unused_site_ids)
             self.writer.define("sites", site_id, site)
         return site_id
 
@@ -68,9 +69,13 @@ class Sink:
         self.writer.add_zone_events(events)
         self._save_if_full()
 
-    def close(self) -> None:
+    def hand_over(self) -> None:
+        """Gives the writer the single rows that are waiting."""
         for table in list(self._rows):
             self._pass_on(table)
+
+    def close(self) -> None:
+        self.hand_over()
         self.writer.close(self.end_ns)
 
     def _pass_on(self, table: str) -> None:

@@ -60,7 +60,7 @@ if TYPE_CHECKING:
 
 
 LEVELS = ("trace", "debug", "info", "warning", "error", "fatal", "off")
-SOURCES = ("auto", "children", "gc", "imports", "source", "thread-names")
+SOURCES = ("auto", "children", "gc", "imports", "source", "thread-names", "tracy")
 DEFAULT_OUTPUT = "trace.tick"
 SMALLEST_TRACE = 32_000
 SMALLEST_BUFFER, LARGEST_BUFFER = 256 * 1024, 256 * 1024 * 1024

@@ -10,6 +10,8 @@ PROBLEMS = {
     "bad_values": "values for a plot or zone were not numbers, and were ignored",
     "cut_texts": "texts were cut to 256 KiB",
     "late_frames": "frame marks came out of order, and were ignored",
+    "unmatched_frees": "frees named no live allocation, and were ignored",
+    "double_allocations": "allocations were at a live address, which was taken as freed",
     # What was followed
     "nothing_recorded": (
         "no Python process joined the recording; the program's Python needs tickscope installed, "

@@ -1,9 +1,11 @@
 """Frames, sections, plots, locks, memory and images."""
 
 from collections.abc import Iterator
+from itertools import starmap
 
 import numpy as np
 
+from tickscope.formats.contention import Contention
 from tickscope.formats.spill import Spill
 from tickscope.formats.tracy_file.context import Context, stack_ids
 from tickscope.formats.tracy_file.names import PROCESS_ID, site_of
@@ -20,7 +22,6 @@ _ALLOCATION = layout(
 _PLOT_FORMATS = {1: "bytes", 2: "percent"}
 _SYSTEM_PLOT = 2
 _BATCH = 1 << 15
-_WAIT, _OBTAIN, _RELEASE = range(3)  # and the same again for shared use
 
 
 class Timeline:
@@ -133,35 +134,6 @@ def read_plots(context: Context) -> None:
             )
 
 
-def _contended(events: Iterator[tuple[int, int, int]]) -> Iterator[tuple[int, int, int, int]]:
-    """The track, the holder, the start and the end of each wait that another thread caused."""
-    holders: dict[int, tuple[int, bool]] = {}  # how often each holds it, and if alone
-    waiting: dict[int, tuple[int, bool, int]] = {}  # since when, whether to be alone, and for whom
-    for time_ns, track_id, event in events:
-        is_alone, step = event <= _RELEASE, event % 3
-        if step == _WAIT:
-            blockers = (
-                other
-                for other, (_, alone) in holders.items()
-                if other != track_id and (alone or is_alone)
-            )
-            waiting[track_id] = (time_ns, is_alone, next(blockers, 0))
-        elif step == _OBTAIN:
-            since_ns, _, holder = waiting.pop(track_id, (0, False, 0))
-            if holder:
-                yield track_id, holder, since_ns, time_ns
-            holders[track_id] = (holders.get(track_id, (0, False))[0] + 1, is_alone)
-            for other, (since_ns, alone, holder) in waiting.items():
-                waiting[other] = (since_ns, alone, holder or track_id * (alone or is_alone))
-        elif (held := holders.pop(track_id, (0, False)))[0] > 1:
-            holders[track_id] = (held[0] - 1, held[1])
-    yield from (
-        (track_id, holder, since_ns, -1)
-        for track_id, (since_ns, _, holder) in waiting.items()
-        if holder
-    )
-
-
 def read_locks(context: Context) -> None:
     payload, names, sink = context.payload, context.names, context.sink
 
@@ -191,11 +163,11 @@ def read_locks(context: Context) -> None:
         site_id = sink.site(declared._replace(kind="lock", name=name), number)
         tids = [tid for batch in payload.records(_TID) for tid in batch["tid"].tolist()]
         track_ids = np.array([*map(names.track, tids[:256]), 0])
-        for track_id, holder, start_ns, end_ns in _contended(
-            events(site_id, announced_ns, track_ids)
-        ):
-            dur_ns = max((sink.end_ns if end_ns < 0 else end_ns) - start_ns, 0)
-            sink.row("waits", site_id, track_id, holder, start_ns, dur_ns)
+        lock = Contention()
+        for wait in filter(None, starmap(lock.step, events(site_id, announced_ns, track_ids))):
+            sink.row("waits", site_id, *wait)
+        for wait in lock.unended(sink.end_ns):
+            sink.row("waits", site_id, *wait)
 
 
 def read_memory(context: Context) -> None:

@@ -1,0 +1,1 @@
+"""Tracy's network protocol. The client is the profiled program, and listens."""

@@ -15,6 +15,7 @@ enum {
     ZONE_RESUME,
     ZONE_TRACK, /* this and the next only inside encoded chunks */
     ZONE_NEW_CHILD,
+    ZONE_ASK_ID,    /* only from a guest to the drain, which tells the id that it gave the zone */
     ZONE_BEGIN = 8, /* plus the site id */
 };
 

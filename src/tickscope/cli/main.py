@@ -7,7 +7,7 @@ import sys
 from typing import NoReturn
 
 from tickscope import __version__
-from tickscope.cli import convert, csvexport, demo, info, recover, run, stats, table, view
+from tickscope.cli import capture, convert, csvexport, demo, info, recover, run, stats, table, view
 from tickscope.cli.output import say
 from tickscope.model.errors import OptionError, TickscopeError
 
@@ -19,6 +19,7 @@ _COMMANDS = {
     "info": info,
     "table": table,
     "convert": convert,
+    "capture": capture,
     "csvexport": csvexport,
     "recover": recover,
 }

@@ -4,21 +4,20 @@ from __future__ import annotations
 
 import contextlib
 import gc
-import itertools
 import os
 import resource
 import signal
-import stat
 import time
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, NoReturn
 
 from tickscope.collector import arena, system, timebase
+from tickscope.collector.output import create_trace
 from tickscope.collector.recording import Recording
 from tickscope.model import channel as states
 from tickscope.model import helpers
 from tickscope.model.channel import CLOCKS, Channel
-from tickscope.model.errors import OutputExistsError, RecordingError, TickscopeError
+from tickscope.model.errors import RecordingError, TickscopeError
 from tickscope.store.log import StoppedError
 from tickscope.store.reader import TraceReader
 from tickscope.store.writer import TraceWriter
@@ -27,40 +26,6 @@ if TYPE_CHECKING:
     from tickscope.model.options import Options
 
 _SLOW_CLOCK_NS = 400
-
-
-def _create_trace(options: Options) -> TraceWriter:
-    """Sets `options["output"]` to the name that was taken."""
-    path = options["output"]
-    stem, extension = os.path.splitext(path)
-    try:
-        if os.path.exists(path) and not stat.S_ISREG(os.stat(path).st_mode):
-            raise RecordingError(f"cannot write the trace to {path}, which is not a file")
-        if options["force"]:
-            # A new file, so that whoever is reading the old one can finish.
-            path = os.path.realpath(path) if os.path.islink(path) else path
-            with contextlib.suppress(FileNotFoundError):
-                if system.is_locked(path):
-                    raise RecordingError(f"{path} is being recorded now; choose another name")
-                os.unlink(path)
-        for number in itertools.count(2):
-            with contextlib.suppress(FileExistsError):
-                writer = TraceWriter.create(path, max_bytes=options["max_size"])
-                options["output"] = path
-                return writer
-            if not options["numbered"]:
-                break
-            path = f"{stem}-{number}{extension}"
-    except StoppedError as error:
-        os.unlink(path)
-        raise RecordingError(f"cannot write {path}: {error.detail}; choose another place") from None
-    except OSError as error:
-        raise RecordingError(
-            f"cannot write {path}: {error.strerror}; choose another place"
-        ) from None
-    raise OutputExistsError(
-        f"{path} exists; choose another name, or overwrite it with -f (force=True)"
-    )
 
 
 def _describe_machine(writer: TraceWriter, channel: Channel) -> None:
@@ -90,7 +55,12 @@ def _describe_machine(writer: TraceWriter, channel: Channel) -> None:
 def _begin(options: Options) -> tuple[Channel, Options, TraceWriter, Recording]:
     channel = arena.create(options["buffer_size"])
     try:
-        writer = _create_trace(options)
+        writer, options["output"] = create_trace(
+            options["output"],
+            options["max_size"],
+            force=options["force"],
+            numbered=options["numbered"],
+        )
     except TickscopeError:
         os.unlink(channel.path)
         raise

@@ -36,6 +36,11 @@ PROBLEMS = {
     "max_size": "recording stopped early because the trace reached --max-size",
     "disk_full": "recording stopped early because the disk was nearly full",
     "write_failed": "recording stopped early because the trace could not be written",
+    # Tracy's clients
+    "untimed_samples": "the kernel gave samples or context switches no usable time",
+    "inexact_clock": "a client on another machine is placed on the timeline only roughly",
+    "connection_lost": "a client's connection ended without warning, so its last events are lost",
+    "unanswered": "a client left questions about names or symbols unanswered",
     # Imports
     "bad_times": "events had negative or absurd times, and were left out",
     "repaired_times": "times ran backwards, and were held at the time before",

@@ -46,6 +46,9 @@ class Site(NamedTuple):
     fill: bool = False
 
 
+MOST_SITES = 2_000_000
+
+
 class Track(NamedTuple):
     process_id: int = 0
     name: str = "<unknown>"

@@ -1,6 +1,6 @@
 """Columns of numbers and text, as parts of a frame."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -76,6 +76,13 @@ def pick(records: Array, rows: Array) -> Array:
     """`records[rows]`, which NumPy would copy field by field."""
     picked: Array = records.view((np.void, records.itemsize))[rows].view(records.dtype)
     return picked
+
+
+def each_distinct(keys: Array, id_of: Callable[[int], int]) -> Array:
+    """An id for each key, with one call for all that are equal."""
+    distinct, members = np.unique(keys, return_inverse=True)
+    ids: Array = np.array([*map(id_of, distinct.tolist())], np.int64)[members]
+    return ids
 
 
 def _pack_numbers(values: Array) -> bytes:

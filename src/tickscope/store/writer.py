@@ -91,6 +91,11 @@ class TraceWriter:
     def define(self, table: str, row_id: int, row: Definition) -> None:
         self.definitions.put(table, row_id, row)
 
+    def define_late(self, table: str, row_id: int, row: Definition) -> None:
+        """For one whose rows may be written already."""
+        self.definitions.put(table, row_id, row)
+        self.definitions.require(table, [row_id])
+
     def note(self, key: str, value: str | float | None) -> None:
         self.define("notes", len(self.definitions.rows["notes"]) + 1, Note(key, value))
 

@@ -1,0 +1,162 @@
+/* `tickscope.formats._tracy_stream`. Its methods are described in `_tracy_stream.pyi`. */
+#include "../common/clock.h"
+#include "tracy_events.h"
+
+static PyObject *decoder_follow(Decoder *self, PyObject *rules) {
+    if (!PyBytes_Check(rules) || PyBytes_GET_SIZE(rules) != sizeof self->rules)
+        return PyErr_Format(PyExc_TypeError, "there must be 256 rules");
+    memcpy(self->rules, PyBytes_AS_STRING(rules), sizeof self->rules);
+    Py_RETURN_NONE;
+}
+
+static PyObject *decoder_read(Decoder *self, PyObject *arguments) {
+    Py_buffer frame, knots;
+    long long zone_id;
+    if (!PyArg_ParseTuple(arguments, "y*y*LO", &frame, &knots, &zone_id, &self->listener))
+        return NULL;
+    const uint8_t *next = frame.buf, *const end = next + frame.len;
+    self->next_zone_id = zone_id;
+    self->knots = knots.buf;
+    self->knot_count = (size_t)knots.len / sizeof(Knot);
+    if (self->knot_count) {
+        self->knot = self->knots + self->knot_count - 1;
+    } else {
+        next = NULL;
+        PyErr_SetString(PyExc_TypeError, "there must be a knot");
+    }
+    while (next && next < end) {
+        uint8_t role = self->rules[*next].role;
+        if (role == ROLE_PLAIN_BEGIN || role == ROLE_END) next = read_plain_zones(self, next, end);
+        if (next < end) next = read_event(self, next, end);
+    }
+    PyBuffer_Release(&frame);
+    PyBuffer_Release(&knots);
+    return next ? Py_NewRef(Py_None) : NULL;
+}
+
+static PyObject *decoder_abandon(Decoder *self, PyObject *time) {
+    int64_t time_ns = PyLong_AsLongLong(time);
+    size_t before = self->events.count;
+    bool fine = !PyErr_Occurred();
+    map_each(slot, &self->threads)
+        fine = fine && abandon_zones(self, map_pointer(slot->value), time_ns);
+    map_each(slot, &self->fibers)
+        fine = fine && abandon_zones(self, map_pointer(slot->value), time_ns);
+    return fine ? PyLong_FromSize_t(self->events.count - before) : NULL;
+}
+
+static PyObject *decoder_progress(Decoder *self, PyObject *Py_UNUSED(unused)) {
+    return Py_BuildValue("nLL", (Py_ssize_t)self->events.count, (long long)self->next_zone_id,
+                         (long long)self->latest_ns);
+}
+
+static PyObject *decoder_take_events(Decoder *self, PyObject *Py_UNUSED(unused)) {
+    PyObject *events = vector_to_bytes(&self->events);
+    self->events.count = 0;
+    return events;
+}
+
+static PyObject *decoder_take_rows(Decoder *self, PyObject *Py_UNUSED(unused)) {
+    PyObject *batches = PyList_New(0);
+    for (int group = 0; batches && group < GROUPS; group++) {
+        Rows *rows = &self->groups[group];
+        if (!rows->cells.count) continue;
+        PyObject *batch = Py_BuildValue("iNN", group, vector_to_bytes(&rows->cells),
+                                        vector_to_bytes(&rows->text));
+        if (!batch || PyList_Append(batches, batch) < 0) Py_CLEAR(batches);
+        Py_XDECREF(batch);
+        rows->cells.count = rows->text.count = 0;
+    }
+    return batches;
+}
+
+static PyObject *decoder_take_repairs(Decoder *self, PyObject *Py_UNUSED(unused)) {
+#define AS_FORMAT(name) "sK"
+#define AS_ITEM(name) , #name, (unsigned long long)self->name
+#define AS_RESET(name) self->name = 0;
+    PyObject *repairs = Py_BuildValue("{" REPAIRS(AS_FORMAT) "}" REPAIRS(AS_ITEM));
+    REPAIRS(AS_RESET)
+    return repairs;
+}
+
+static PyObject *decoder_new(PyTypeObject *type, PyObject *arguments,
+                             PyObject *Py_UNUSED(keywords)) {
+    int is_guest;
+    if (!PyArg_ParseTuple(arguments, "p", &is_guest)) return NULL;
+    Decoder *self = (Decoder *)type->tp_alloc(type, 0);
+    if (!self) return NULL;
+    self->is_guest = is_guest;
+    if (!(self->thread = find_track(self, 0, false))) Py_CLEAR(self);
+    return (PyObject *)self;
+}
+
+static void free_tracks(Map *tracks) {
+    map_each(slot, tracks) {
+        Track *track = map_pointer(slot->value);
+        vector_free(&track->stack);
+        free(track);
+    }
+    map_free(tracks);
+}
+
+static void decoder_dealloc(Decoder *self) {
+    free_tracks(&self->threads);
+    free_tracks(&self->fibers);
+    map_free(&self->keyed_sites);
+    map_free(&self->inline_sites);
+    map_free(&self->stacks);
+    vector_free(&self->events);
+    for (int slot = 0; slot < SLOT_POOL; slot++) vector_free(&self->staged[slot]);
+    for (Rows *rows = self->groups; rows < self->groups + GROUPS; rows++) {
+        vector_free(&rows->cells);
+        vector_free(&rows->text);
+    }
+    Py_TYPE(self)->tp_free(self);
+}
+
+static PyTypeObject DecoderType = {
+    PyVarObject_HEAD_INIT(NULL, 0)
+    .tp_name = "tickscope.formats._tracy_stream.Decoder",
+    .tp_basicsize = sizeof(Decoder),
+    .tp_new = decoder_new,
+    .tp_dealloc = (destructor)decoder_dealloc,
+    .tp_methods =
+        (PyMethodDef[]){
+            {"follow", METHOD(decoder_follow), METH_O, NULL},
+            {"read", METHOD(decoder_read), METH_VARARGS, NULL},
+            {"abandon", METHOD(decoder_abandon), METH_O, NULL},
+            {"progress", METHOD(decoder_progress), METH_NOARGS, NULL},
+            {"take_events", METHOD(decoder_take_events), METH_NOARGS, NULL},
+            {"take_rows", METHOD(decoder_take_rows), METH_NOARGS, NULL},
+            {"take_repairs", METHOD(decoder_take_repairs), METH_NOARGS, NULL},
+            {0},
+        },
+};
+
+static uint64_t client_ticks(bool is_raw) {
+    if (!is_raw) return read_system_ticks(CLOCK_SOURCE_CYCLES);
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC_RAW, &now);
+    return (uint64_t)now.tv_sec * 1000000000u + (uint64_t)now.tv_nsec;
+}
+
+static PyObject *read_clocks(PyObject *Py_UNUSED(module), PyObject *is_raw) {
+    uint64_t best_ticks = 0, best_ns = 0, narrowest = UINT64_MAX;
+    for (int attempt = 0; attempt < 16; attempt++) {
+        uint64_t before = client_ticks(is_raw == Py_True), ns = monotonic_ns(),
+                 width = client_ticks(is_raw == Py_True) - before;
+        if (width < narrowest) narrowest = width, best_ticks = before + width / 2, best_ns = ns;
+    }
+    return Py_BuildValue("KK", (unsigned long long)best_ticks, (unsigned long long)best_ns);
+}
+
+static int module_exec(PyObject *module) { return PyModule_AddType(module, &DecoderType); }
+
+static struct PyModuleDef definition = {
+    PyModuleDef_HEAD_INIT,
+    .m_name = "tickscope.formats._tracy_stream",
+    .m_methods = (PyMethodDef[]){{"read_clocks", read_clocks, METH_O, NULL}, {0}},
+    .m_slots = (PyModuleDef_Slot[]){{Py_mod_exec, module_exec}, NO_GIL_SLOT{0}},
+};
+
+PyMODINIT_FUNC PyInit__tracy_stream(void) { return PyModuleDef_Init(&definition); }

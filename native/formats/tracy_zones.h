@@ -1,0 +1,128 @@
+/* A Tracy client's begins and ends, as strictly nested zone events. */
+#pragma once
+
+#include "tracy_names.h"
+
+#define DEEPEST (1 << 20)
+#define DEEPEST_SEARCH 64 /* for a zone that ends out of turn */
+
+static bool emit(Decoder *self, const Track *track, uint32_t code, int64_t zone_id) {
+    ZoneEvent *event = vector_push(&self->events);
+    if (event) *event = (ZoneEvent){track->last_ns, zone_id, track->id, code};
+    return event || no_memory();
+}
+
+static void advance(Decoder *self, Track *track, int64_t time_ns) {
+    /* Two cores' counters, or two knots, differ by a little. */
+    self->repaired_times += time_ns < track->last_ns - 1000;
+    if (time_ns > track->last_ns) track->last_ns = time_ns;
+}
+
+static bool begin_zone(Decoder *self, Track *track, uint32_t site_id, int64_t time_ns) {
+    if (track->stack.count >= DEEPEST)
+        return PyErr_Format(PyExc_ValueError, "zones are nested over a million deep");
+    if (!track_id_of(self, track)) return false;
+    OpenZone *zone = vector_push(&track->stack);
+    if (!zone) return no_memory();
+    *zone = (OpenZone){self->next_zone_id++, track->check};
+    track->check = 0;
+    advance(self, track, time_ns);
+    return emit(self, track, ZONE_BEGIN + site_id, zone->zone_id);
+}
+
+/* The zone that an end or attribute is about, or NULL. */
+static OpenZone *meant_zone(Track *track) {
+    uint64_t check = track->check;
+    track->check = 0;
+    for (size_t depth = 1; depth <= track->stack.count && depth <= DEEPEST_SEARCH; depth++) {
+        OpenZone *zone = &track->stack.items[track->stack.count - depth];
+        if (!check || zone->check == check) return zone;
+    }
+    return NULL;
+}
+
+/* Any zones above it carry on, each as a new slice. */
+static bool end_zone(Decoder *self, Track *track, int64_t time_ns) {
+    OpenZone *zone = meant_zone(track);
+    if (!zone) return self->unmatched_ends++, true;
+    advance(self, track, time_ns);
+    OpenZone *const top = self->is_guest ? zone : vector_last(&track->stack);
+    bool fine = true;
+    for (OpenZone *above = top; above > zone; above--) fine &= emit(self, track, ZONE_SUSPEND, 0);
+    fine &= emit(self, track, ZONE_END, zone->zone_id);
+    for (OpenZone *above = zone + 1; above <= top; above++)
+        fine &= emit(self, track, ZONE_RESUME, above->zone_id);
+    size_t index = (size_t)(zone - track->stack.items);
+    vector_remove(&track->stack, index);
+    return fine;
+}
+
+static bool abandon_zones(Decoder *self, Track *track, int64_t time_ns) {
+    if (time_ns > track->last_ns) track->last_ns = time_ns;
+    while (track->stack.count) {
+        if (!emit(self, track, ZONE_ABANDON, track->stack.items[--track->stack.count].zone_id))
+            return false;
+    }
+    return true;
+}
+
+#define PLAIN_BYTES 24 /* that may be read from the start of a plain event */
+
+HOT uint64_t word_at(const uint8_t *place) {
+    uint64_t word;
+    memcpy(&word, place, sizeof word);
+    return word;
+}
+
+/* The usual begins and ends, with all state in registers. Stops at the first of another kind. */
+static const uint8_t *read_plain_zones(Decoder *self, const uint8_t *next, const uint8_t *end) {
+    Track *const track = present_track(self);
+    if (!track->id || track->check || !track->stack.capacity || !self->keyed_sites.count ||
+        end - next < PLAIN_BYTES || !vector_reserve(&self->events, (size_t)(end - next) / 3)) {
+        return next;
+    }
+    const Knot knot = *self->knot;
+    const uint64_t reach = self->knot + 1 < self->knots + self->knot_count
+                               ? self->knot[1].ticks - knot.ticks
+                               : (uint64_t)INT64_MAX;
+    const Map sites = self->keyed_sites;
+    const uint32_t track_id = track->id;
+    OpenZone *const bottom = track->stack.items, *const ceiling = bottom + track->stack.capacity;
+    OpenZone *above = bottom + track->stack.count;
+    ZoneEvent *event = self->events.items + self->events.count;
+    uint64_t ticks = self->clocks[TIME_THREAD];
+    int64_t last_ns = track->last_ns, zone_id = self->next_zone_id;
+    /* The first knot also serves for all before it. */
+    const bool reaches_back = self->knot == self->knots;
+    for (end -= PLAIN_BYTES; next <= end;) {
+        const Rule *rule = &self->rules[*next];
+        int64_t step = (int64_t)(word_at(next + 1) & rule->time_mask);
+        uint64_t later = ticks + (uint64_t)step + (uint64_t)rule->time_bias;
+        int64_t time_ns = knot_ns(&knot, later);
+        if (unlikely(step < 0 || time_ns < last_ns || time_ns > LATEST_NS ||
+                     (later - knot.ticks >= reach && !(reaches_back && later < knot.ticks)))) {
+            break;
+        }
+        if (rule->role == ROLE_END && above > bottom) {
+            *event++ = (ZoneEvent){time_ns, (--above)->zone_id, track_id, ZONE_END};
+        } else if (rule->role == ROLE_PLAIN_BEGIN && above < ceiling) {
+            uint32_t site_id =
+                (uint32_t)map_probe(&sites, word_at(next + rule->location.offset))->value;
+            if (unlikely(!site_id)) break;
+            *above++ = (OpenZone){zone_id, 0};
+            *event++ = (ZoneEvent){time_ns, zone_id++, track_id, ZONE_BEGIN + site_id};
+        } else {
+            break;
+        }
+        ticks = later;
+        last_ns = time_ns;
+        next += rule->size;
+    }
+    self->events.count = (size_t)(event - self->events.items);
+    self->clocks[TIME_THREAD] = ticks;
+    self->next_zone_id = zone_id;
+    track->stack.count = (size_t)(above - bottom);
+    track->last_ns = last_ns;
+    if (last_ns > self->latest_ns) self->latest_ns = last_ns;
+    return next;
+}

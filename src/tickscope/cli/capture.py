@@ -1,0 +1,196 @@
+"""Record programs that use Tracy's client, with the flags and exit codes of tracy-capture.
+
+The output is Tracy's format, unless its name ends in .tick. That has no limits, can be viewed
+while it grows, and outlives a crash.
+"""
+
+from __future__ import annotations
+
+import argparse
+import os
+import resource
+import signal
+import sys
+import tempfile
+import time
+from typing import TYPE_CHECKING
+
+from tickscope.cli.output import is_terminal, printable, say
+from tickscope.model import helpers
+from tickscope.model.errors import OptionError, OutputExistsError, TickscopeError
+from tickscope.model.units import format_duration, format_size
+
+if TYPE_CHECKING:
+    from tickscope.collector.tracy.capture import Capture
+    from tickscope.formats.tracy_wire.link import Link
+
+_EXISTS, _NOT_WRITABLE = 4, 5
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("-o", "--output", required=True, metavar="FILE")
+    add("-f", "--force", action="store_true", help="overwrite the output")
+    add(
+        "-a",
+        "--address",
+        action="append",
+        metavar="HOST",
+        help="default: 127.0.0.1; may be repeated",
+    )
+    add("-p", "--port", action="append", metavar="PORTS", help="default: 8086; or 8087-8090,9000")
+    add("-s", "--seconds", type=float, metavar="N", help="stop N seconds after connecting")
+    add("-m", "--memory", type=int, metavar="PERCENT", help="stop on using this share of memory")
+    add("--stay", action="store_true", help="wait for more clients when all have gone")
+    add("--view", action="store_true", help="show the programs in the browser while they run")
+    add("--view-port", type=int, default=0, metavar="N", help="the viewer's; default: any free one")
+    add("--no-browser", action="store_true", help="only print the viewer's URL")
+
+
+def _print(text: str = "", end: str = "\n") -> None:
+    """A capture goes on when nobody reads this."""
+    try:
+        print(text, end=end, flush=True)
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+
+
+def _check_output(path: str, *, force: bool) -> None:
+    """An old file stays until there is something to replace it with."""
+    from tickscope.collector.system import is_locked
+
+    if os.path.lexists(path) and not force:
+        raise OutputExistsError(f"{path} exists; choose another name, or overwrite it with -f")
+    if os.path.exists(path) and (not os.path.isfile(path) or is_locked(path)):
+        raise TickscopeError(f"{path} is not a file, or is being recorded now; choose another name")
+    try:
+        tempfile.TemporaryFile(dir=os.path.dirname(os.path.realpath(path))).close()
+    except OSError as error:
+        raise TickscopeError(f"cannot write {path}: {error.strerror}") from None
+
+
+class _Watch:
+    """Tells the user how it goes, and stops it at their limits."""
+
+    def __init__(self, capture: Capture, arguments: argparse.Namespace, path: str) -> None:
+        self._capture, self._arguments, self._path = capture, arguments, path
+        self._wants_viewer = arguments.view or arguments.view_port
+        self.began = time.monotonic()
+        self._last = (self.began, 0)
+
+    def say(self, text: str) -> None:
+        _print("\r\x1b[K" * is_terminal(sys.stdout) + printable(text))
+
+    def on_link(self, link: Link) -> None:
+        from tickscope.formats.tracy_wire.protocols import RELEASES
+        from tickscope.formats.tracy_wire.questions import decode
+
+        welcome, release = link.welcome, RELEASES[link.protocol.version]
+        self.say(
+            f"{link.address} is {decode(welcome.program)} (pid {welcome.pid}), Tracy {release}"
+        )
+        resolution_ns = int(welcome.resolution_ticks * welcome.ns_per_tick)
+        self.say(f"Timer resolution: {format_duration(resolution_ns)}")
+
+    def on_save(self) -> None:
+        arguments, capture, now = self._arguments, self._capture, time.monotonic()
+        if self._wants_viewer:
+            self._wants_viewer = False
+            self._show()
+        is_late = arguments.seconds is not None and now >= self.began + arguments.seconds
+        if (is_late or _memory_percent() > (arguments.memory or 999)) and not capture.stop_requests:
+            capture.stop()
+        if is_terminal(sys.stdout) and now > self._last[0] + 0.2:
+            rate = (capture.event_count - self._last[1]) / (now - self._last[0])
+            self._last = (now, capture.event_count)
+            parts = (
+                f"{now - self.began:.0f} s",
+                f"{capture.event_count:,} events",
+                f"{rate:,.0f}/s",
+            )
+            _print("\r\x1b[K" + " | ".join(parts), end="")
+
+    def _show(self) -> None:
+        arguments = self._arguments
+        try:
+            url, _ = helpers.start_viewer(
+                self._path, arguments.view_port, opens_browser=not arguments.no_browser
+            )
+        except TickscopeError as error:
+            say(f"recording without a viewer: {error}")
+        else:
+            say(f"live at {url}")
+
+
+def _memory_percent() -> float:
+    used = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
+        1 if sys.platform == "darwin" else 1024
+    )
+    return 100 * used / (os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+
+
+def _record(capture: Capture, links: list[Link], arguments: argparse.Namespace) -> str:
+    """Returns the path of the .tick file."""
+    from tickscope.collector import system
+    from tickscope.collector.output import create_trace
+
+    if arguments.output.lower().endswith(".tick"):
+        writer, path = create_trace(arguments.output, force=arguments.force)
+    else:  # it is what remains if this process is killed
+        writer, path = create_trace(arguments.output + ".tick", numbered=True)
+    watch = _Watch(capture, arguments, path)
+    with writer, system.lock_shared(path):
+        capture.record(links, writer, watch.on_link, watch.on_save)
+    watch.say("")
+    _summarise(path, time.monotonic() - watch.began)
+    return path
+
+
+def _summarise(path: str, seconds: float) -> None:
+    from tickscope.query.trace import Trace
+
+    with Trace(path) as trace:
+        info = trace.info()
+    _print(f"Frames: {info['counts']['frames']:,}")
+    _print(f"Time span: {format_duration(info['duration_ns'])}")
+    _print(f"Zones: {info['counts']['zones']:,}")
+    _print(f"Elapsed time: {format_duration(int(seconds * 1e9))}")
+    for problem in info["problems"]:
+        say(f"{problem['kind']} ({problem['count']:,}): {problem['detail']}")
+
+
+def main(arguments: argparse.Namespace) -> int:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its threads spin when NumPy is loaded
+    from tickscope.collector.tracy.capture import Capture
+    from tickscope.formats.tracy_wire.addresses import parse_addresses
+    from tickscope.formats.tracy_wire.link import HandshakeError
+
+    hosts, ports = arguments.address or ["127.0.0.1"], arguments.port or ["8086"]
+    addresses = parse_addresses(hosts, ports)
+    if arguments.seconds is not None and not arguments.seconds >= 0:
+        raise OptionError(f"-s must be a number of seconds, not {arguments.seconds}")
+    if arguments.memory is not None and not 0 < arguments.memory < 1000:
+        raise OptionError(f"-m must be from 1 to 999, not {arguments.memory}")
+    try:
+        _check_output(arguments.output, force=arguments.force)
+    except TickscopeError as error:
+        say(str(error))
+        return _EXISTS if isinstance(error, OutputExistsError) else _NOT_WRITABLE
+
+    capture = Capture(addresses, say, stays=arguments.stay)
+    numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+    for number in numbers:
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, lambda *_: capture.stop())
+    _print(printable(f"Connecting to {', '.join(hosts)}:{','.join(ports)}..."))
+    try:
+        links = capture.wait_for_clients()
+    except HandshakeError as error:
+        say(str(error))
+        return error.reason
+    if not links:
+        raise KeyboardInterrupt
+    path = _record(capture, links, arguments)
+    _print("Saving trace...", end="")
+    _print(f" done!\nTrace size {format_size(os.path.getsize(path))}")
+    return 0

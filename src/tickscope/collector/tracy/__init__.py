@@ -1,0 +1,1 @@
+"""Records native programs through their Tracy clients."""

@@ -1,0 +1,173 @@
+"""Records the clients at some addresses into one trace, as they come and go."""
+
+import contextlib
+import os
+import socket
+import time
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
+
+from tickscope.collector import arena
+from tickscope.collector.tracy.clients import Clients
+from tickscope.collector.tracy.clocks import Clocks
+from tickscope.collector.tracy.dialer import Dialer
+from tickscope.formats.sink import Sink
+from tickscope.formats.tracy_wire.addresses import Address
+from tickscope.formats.tracy_wire.destination import Destination
+from tickscope.formats.tracy_wire.facts import describe_host
+from tickscope.formats.tracy_wire.link import HandshakeError, Link
+from tickscope.formats.tracy_wire.questions import decode
+from tickscope.model.channel import RECORDING, Channel
+from tickscope.model.options import SMALLEST_BUFFER
+from tickscope.store.log import StoppedError
+from tickscope.store.writer import TraceWriter
+
+_STEP_SECONDS = 0.02
+_SAVE_SECONDS, _WATCHED_SAVE_SECONDS = 0.25, 0.04
+_GATHER_SECONDS = 0.3  # for the other clients that are running, since the oldest sets time zero
+_LINGER_SECONDS = 3.0  # for one to come back
+_REFUSED_SECONDS = 0.5
+_SILENT_SECONDS = 5
+
+
+class _Direct:
+    is_drain = False
+
+    def __init__(self, sink: Sink) -> None:
+        self.take_events = sink.zone_events
+        self.take_attributes = lambda columns: sink.batch("attributes", columns)
+
+
+class Capture:
+    """It ends when each address has had a client and all have gone, unless it is to stay."""
+
+    def __init__(
+        self, addresses: Sequence[Address], tell: Callable[[str], None], *, stays: bool = False
+    ) -> None:
+        self._addresses, self._tell, self._stays = addresses, tell, stays
+        self._dialer = Dialer()
+        self._served: set[Address] = set()
+        self._refusals: dict[Address, HandshakeError] = {}
+        self._ends_at = 0.0
+        self.stop_requests = 0  # a second one does not wait for answers
+        self.event_count = 0
+        for address in addresses:
+            self._dialer.call(address)
+
+    def stop(self) -> None:
+        self.stop_requests += 1
+
+    def _new_links(self, seconds: float = 0) -> list[Link]:
+        links = []
+        for address, outcome in self._dialer.outcomes(seconds):
+            if isinstance(outcome, Link):
+                self._served.add(address)
+                links.append(outcome)
+            elif isinstance(outcome, socket.gaierror):
+                self._tell(f"cannot find {address.host}: {outcome.strerror}; still trying")
+            elif isinstance(outcome, HandshakeError) and not self.stop_requests:
+                is_news = address not in self._served and address not in self._refusals
+                self._refusals[address] = outcome
+                if not (self._served or self._stays) and len(self._refusals) == len(
+                    self._addresses
+                ):
+                    raise outcome
+                if is_news:
+                    self._tell(str(outcome))
+                self._dialer.call(address, delay=_REFUSED_SECONDS)
+        return links
+
+    def wait_for_clients(self) -> list[Link]:
+        """None if it is stopped first. Raises HandshakeError if every address refuses."""
+        links, hint_at = list[Link](), time.monotonic() + _SILENT_SECONDS
+        while not links and not self.stop_requests:
+            links = self._new_links(_STEP_SECONDS)
+            if time.monotonic() > hint_at:
+                hint_at = float("inf")
+                self._tell("no client answers yet; it must be running, and free of other profilers")
+        deadline = time.monotonic() + _GATHER_SECONDS
+        while 0 < len(links) < len(self._addresses) and time.monotonic() < deadline:
+            links += self._new_links(_STEP_SECONDS)
+        return links
+
+    def record(
+        self,
+        links: list[Link],
+        writer: TraceWriter,
+        on_link: Callable[[Link], None],
+        on_save: Callable[[], None],
+    ) -> None:
+        """Closes the trace."""
+        clocks, destination = Clocks.starting_with(links), Destination(writer)
+        clients = Clients(destination, clocks)
+        _describe(writer, links[0], clocks)
+        # No program writes to it. It is how a viewer follows and stops this capture.
+        with arena.create(SMALLEST_BUFFER) as channel:
+            channel["origin_ns"], channel["state"] = clocks.origin_ns, RECORDING
+            try:
+                self._follow(links, clients, channel, on_link, on_save)
+                destination.sink.close()
+            except StoppedError as error:
+                writer.abort(error.reason, error.detail)
+            finally:
+                self._dialer.close()
+                clients.hang_up()
+                os.unlink(channel.path)
+
+    def _follow(
+        self,
+        links: list[Link],
+        clients: Clients,
+        channel: Channel,
+        on_link: Callable[[Link], None],
+        on_save: Callable[[], None],
+    ) -> None:
+        outlet, save_at = _Direct(clients.destination.sink), 0.0
+        while links or clients.open or not self._is_over():
+            for link in links:
+                clients.admit(link, lambda _: outlet)
+                on_link(link)
+            clients.read(_STEP_SECONDS)
+            for client in clients.open.values() if self.stop_requests else ():
+                client.stop()
+            for client in clients.close_done(forced=self.stop_requests > 1):
+                was_cut = not (client.peer.questions.has_terminated or client.damage)
+                if (
+                    len(self._addresses) > 1
+                    or self._stays
+                    or (client.link.is_on_demand and was_cut)
+                ):
+                    self._ends_at = time.monotonic() + _LINGER_SECONDS
+                    if not self.stop_requests:
+                        self._dialer.call(client.link.address, delay=_STEP_SECONDS)
+            if time.monotonic() >= save_at:
+                save_at = time.monotonic() + self._save(clients, channel)
+                on_save()
+            links = [] if self.stop_requests else self._new_links()
+        self.event_count = clients.event_count
+
+    def _is_over(self) -> bool:
+        is_complete = len(self._served | self._refusals.keys()) == len(self._addresses)
+        is_left = is_complete and not self._stays and time.monotonic() >= self._ends_at
+        return is_left or self.stop_requests > 0
+
+    def _save(self, clients: Clients, channel: Channel) -> float:
+        """Returns the time until the next."""
+        clients.pass_on()
+        clients.destination.writer.flush()
+        channel["heartbeat_ns"] = now_ns = time.monotonic_ns()
+        channel["event_count"] = self.event_count = clients.event_count
+        if channel["viewer_stop"] and not self.stop_requests:
+            self.stop()
+        return _WATCHED_SAVE_SECONDS if now_ns < channel["watched_until_ns"] else _SAVE_SECONDS
+
+
+def _describe(writer: TraceWriter, link: Link, clocks: Clocks) -> None:
+    describe_host(writer, decode(link.welcome.host_info))
+    with contextlib.suppress(ValueError, OverflowError, OSError):
+        started = datetime.fromtimestamp(time.time() - clocks.now_ns() / 1e9, UTC)
+        writer.note("started", started.isoformat(timespec="milliseconds"))
+    if clocks.is_shared_by(link):
+        writer.note("monotonic_origin_ns", clocks.origin_ns)
+    writer.note("owner_pid", os.getpid())
+    writer.note("collector_pid", os.getpid())

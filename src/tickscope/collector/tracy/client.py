@@ -1,0 +1,84 @@
+"""One connection, from its welcome to an end that leaves neither side waiting."""
+
+import time
+from collections.abc import Iterator
+from typing import Protocol
+
+from tickscope.collector.tracy.clocks import Placement
+from tickscope.formats.sink import ForeignDamageError
+from tickscope.formats.tracy_wire.peer import Peer
+from tickscope.formats.tracy_wire.protocols import LARGEST_FRAME
+from tickscope.formats.tracy_wire.reader import Reader
+from tickscope.store.columns import Array, Columns
+
+_CATCH_UP_SECONDS = 1.0  # for events from before a stop
+# For the next answer. A large program takes long to load its symbols.
+_PATIENCE_AT_EXIT, _PATIENCE_AT_STOP = 20.0, 3.0
+
+
+class Outlet(Protocol):
+    """Where a client's zones go."""
+
+    is_drain: bool
+
+    def take_events(self, events: Array) -> None: ...
+    def take_attributes(self, columns: Columns) -> None: ...
+
+
+class Client:
+    def __init__(self, peer: Peer, placement: Placement, outlet: Outlet) -> None:
+        self.peer, self.link, self.outlet, self._knots = peer, peer.link, outlet, placement.knots
+        self.reader = Reader(peer, placement.ready_ns, outlet.take_attributes, outlet.is_drain)
+        self.event_count = 0
+        self.settled_ns = 0  # on CLOCK_MONOTONIC: all its events before then have arrived
+        self.damage: str | None = None
+        self._stopped_ns: int | None = None
+        self._patience: float | None = None  # set once only answers are awaited
+        self._answers, self._answered_at = 0, 0.0
+
+    def receive(self) -> Iterator[None]:
+        """Yields after each frame."""
+        try:
+            for frame in self.link.frames():
+                self.reader.read(frame, self._knots)
+                # A client sends a frame that is not full only when its queues are empty.
+                if len(frame) < LARGEST_FRAME // 2:
+                    self.settled_ns = self.peer.threads.pinged_ns
+                yield
+        except ForeignDamageError as error:
+            self.damage = str(error)
+
+    def pass_on(self) -> None:
+        events = self.reader.take_events()
+        self.event_count += len(events)
+        self.outlet.take_events(events)
+
+    def stop(self) -> None:
+        self._stopped_ns = self._stopped_ns or time.monotonic_ns()
+
+    @property
+    def was_stopped(self) -> bool:
+        return self._stopped_ns is not None and not self.peer.questions.has_terminated
+
+    def is_done(self) -> bool:
+        """Also takes the next step towards that."""
+        questions, now = self.peer.questions, time.monotonic()
+        if self._patience is None and questions.has_terminated:
+            self._wind_down(_PATIENCE_AT_EXIT)
+        elif self._patience is None and self._stopped_ns is not None:
+            self.peer.threads.ping()
+            is_late = now > self._stopped_ns / 1e9 + _CATCH_UP_SECONDS
+            if is_late or self.settled_ns >= self._stopped_ns:
+                self.reader.mute()
+                self._wind_down(_PATIENCE_AT_STOP)
+        if questions.answers != self._answers:
+            self._answers, self._answered_at = questions.answers, now
+        self.link.send()
+        if self.link.is_closed or self.damage:
+            return True
+        patience = self._patience and (_PATIENCE_AT_STOP if self._stopped_ns else self._patience)
+        return bool(patience and (not questions.unanswered or now > self._answered_at + patience))
+
+    def _wind_down(self, patience: float) -> None:
+        self._patience, self._answered_at = patience, time.monotonic()
+        self.peer.threads.ask_for_renames()

@@ -1,0 +1,123 @@
+"""All the Tracy clients of a trace, and the processes that they stand for."""
+
+import select
+from collections.abc import Callable, Hashable
+
+from tickscope.collector.processes import describe
+from tickscope.collector.tracy.client import Client, Outlet
+from tickscope.collector.tracy.clocks import Clocks
+from tickscope.formats.tracy_wire.destination import Destination, Program
+from tickscope.formats.tracy_wire.link import Link
+from tickscope.formats.tracy_wire.peer import Peer
+from tickscope.formats.tracy_wire.protocols import RELEASES
+from tickscope.formats.tracy_wire.questions import decode
+from tickscope.model.tables import Process
+from tickscope.store.writer import CHUNK_EVENTS
+
+_ENOUGH_EVENTS = CHUNK_EVENTS - 8192
+
+
+class Clients:
+    def __init__(self, destination: Destination, clocks: Clocks) -> None:
+        self.destination, self._writer, self._clocks = destination, destination.writer, clocks
+        self._processes = self._writer.definitions.rows["processes"]
+        self._programs: dict[Hashable, Program] = {}
+        self._doubts: dict[int, str] = {}
+        self._poller = select.poll()
+        self._holder: Client | None = None  # zones are numbered as they are read, across all
+        self._closed_count = 0
+        self.open: dict[int, Client] = {}  # by descriptor
+
+    @property
+    def event_count(self) -> int:
+        counts = (each.event_count + each.reader.row_count for each in self.open.values())
+        return self._closed_count + sum(counts)
+
+    def admit(
+        self, link: Link, outlet_for: Callable[[Program], Outlet], python: Program | None = None
+    ) -> Client:
+        """`python` is the recorded process that the client lives in."""
+        welcome, placement = link.welcome, self._clocks.place(link)
+        identity = (link.address.host, welcome.pid, welcome.start_ticks)
+        if not (program := python or self._programs.get(identity)):
+            program = self._programs[identity] = Program(next(self.destination.process_ids))
+        if python is None:
+            name = decode(welcome.program) or str(link.address)
+            process = Process(welcome.pid % 2**63, name=name, start_ns=placement.first_ns)
+            process = self._processes.get(program.process_id, process)
+            self._writer.define(
+                "processes", program.process_id, process._replace(end_ns=None, cause=None)
+            )
+        peer, version = Peer(link, self.destination, program), link.protocol.version
+        described = describe(self._processes[program.process_id])
+        peer.note("client", f"{described} at {link.address}, Tracy {RELEASES[version]}")
+        self._doubts[program.process_id] = placement.doubt
+        for process_id, doubt in self._doubts.items() if len(self._doubts) > 1 else ():
+            if doubt:
+                detail = f"{describe(self._processes[process_id])} is placed {doubt}"
+                self._writer.report("inexact_clock", 1, detail, is_total=True)
+        client = self.open[link.fileno()] = Client(peer, placement, outlet_for(program))
+        self._poller.register(link, select.POLLIN)
+        return client
+
+    def read(self, seconds: float) -> bool:
+        """What has arrived, or arrives within this time. True if there was something."""
+        self._clocks.adjust()
+        ready = self._poller.poll(seconds * 1000)
+        for descriptor, _ in ready:
+            client = self.open[descriptor]
+            if self._holder is not client:
+                self.pass_on()
+            self._holder = client
+            for _ in client.receive():
+                if client.reader.held_events >= _ENOUGH_EVENTS:
+                    client.pass_on()
+        return bool(ready)
+
+    def pass_on(self) -> None:
+        if self._holder is not None:
+            self._holder.pass_on()
+        self.destination.sink.hand_over()
+
+    def close_done(self, *, forced: bool = False) -> list[Client]:
+        done = [client for client in self.open.values() if client.is_done() or forced]
+        for client in done:
+            self._poller.unregister(client.link)
+            del self.open[client.link.fileno()]
+            client.link.close()
+        for client in done:
+            self.pass_on()
+            self._holder, end_ns = None, client.reader.latest_ns
+            open_zones = client.reader.finish(end_ns)
+            client.pass_on()
+            self._closed_count += client.event_count + client.reader.row_count
+            self.destination.sink.end_ns = max(self.destination.sink.end_ns, end_ns)
+            self._report(client, open_zones)
+        return done
+
+    def hang_up(self) -> None:
+        """Without writing anything more."""
+        while self.open:
+            self.open.popitem()[1].link.close()
+
+    def _report(self, client: Client, open_zones: int) -> None:
+        process_id, questions = client.peer.process_id, client.peer.questions
+        name, report = describe(self._processes[process_id]), self._writer.report
+        cause = "running when the recording stopped" if client.was_stopped else "exited"
+        if (text := client.reader.facts.crash_text) is not None:
+            cause = "crashed: " + " ".join(text.split())
+            report("process_killed", 1, f"{name} {cause}")
+        elif client.damage:
+            cause = "sent a damaged stream"
+            report("damaged_input", 1, f"{name} was recorded only up to where {client.damage}")
+        elif not (questions.has_terminated or client.was_stopped):
+            cause = "lost its connection"
+            report("connection_lost", 1, f"{name} {cause}, so its last events may be missing")
+        elif questions.unanswered:
+            report("unanswered", questions.unanswered)
+        report("open_zones", open_zones, f"zones were still open in {name}: {cause}")
+        if any(program.process_id == process_id for program in self._programs.values()):
+            ended = self._processes[process_id]._replace(
+                end_ns=client.reader.latest_ns, cause=cause
+            )
+            self._writer.define("processes", process_id, ended)

@@ -1,0 +1,60 @@
+"""What a client says about its program and its machine."""
+
+import contextlib
+import json
+
+from tickscope.formats.tracy_wire.dispatch import handles
+from tickscope.formats.tracy_wire.peer import Handler, Peer
+from tickscope.formats.tracy_wire.questions import decode
+from tickscope.model.tables import Site
+from tickscope.store.writer import TraceWriter
+
+_PARAMETER_TYPES = {1: "boolean", 2: "trigger"}
+
+
+def describe_host(writer: TraceWriter, host_info: str) -> None:
+    facts = dict(line.partition(": ")[::2] for line in host_info.splitlines())
+    writer.note("host_info", host_info)
+    writer.note("host", facts.get("User", "").partition("@")[2] or None)
+    writer.note("system", " ".join(filter(None, map(facts.get, ("OS", "Arch")))) or None)
+    with contextlib.suppress(ValueError):
+        writer.note("cpus", int(facts.get("CPU cores", "")[:9]))
+
+
+class Facts(Handler):
+    def __init__(self, peer: Peer) -> None:
+        super().__init__(peer)
+        self._cpus: dict[int, tuple[int, int, int, int]] = {}
+        self.crash_text: str | None = None
+
+    @handles()
+    def app_info(self, text: bytes) -> None:
+        self._peer.note("app_info", decode(text))
+
+    @handles()
+    def topology(self, cpu: int, package: int, die: int, core: int) -> None:
+        self._cpus[cpu] = (cpu, package, die, core)
+
+    @handles()
+    def parameter(self, id: int, key: int, type: int, value: int) -> None:
+        def write() -> None:
+            name, kind = self._questions.text(key), _PARAMETER_TYPES.get(type, "integer")
+            fields = {"index": id, "name": name, "type": kind, "value": value}
+            self._peer.note(
+                "parameter", json.dumps({"process_id": self._peer.process_id, **fields})
+            )
+
+        self._questions.after("string", [key], write)
+
+    @handles()
+    def crash(self, time: int, key: int, track_id: int, stack_id: int) -> None:
+        def write() -> None:
+            text = self.crash_text = self._questions.text(key)
+            site_id = self._sink.site(Site("message", "", level="fatal"))
+            self._sink.row("messages", site_id, track_id, time, stack_id, text)
+
+        self._questions.after("string", [key], write)
+
+    def finish(self, end_ns: int) -> None:
+        if self._cpus:
+            self._peer.note("topology", json.dumps(sorted(self._cpus.values())))

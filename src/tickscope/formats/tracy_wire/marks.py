@@ -1,0 +1,137 @@
+"""What is said about zones; messages; and plots."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from tickscope.formats.tracy_wire.dispatch import handles
+from tickscope.formats.tracy_wire.peer import Handler, Peer
+from tickscope.model.options import LEVELS
+from tickscope.model.tables import VALUE_TYPES, Site
+from tickscope.store.columns import Array, Columns, Texts, each_distinct
+
+_KEYS = ("text", "label", "color", "value", "stack_id")
+_INT, _FLOAT, _STR = (VALUE_TYPES.index(name) for name in ("int", "float", "str"))
+_PLOT_FORMATS = {1: "bytes", 2: "percent"}
+
+
+class Attributes(Handler):
+    def __init__(self, peer: Peer, take: Callable[[Columns], None]) -> None:
+        super().__init__(peer)
+        self._take = take
+
+    @handles("zone_text", "zone_label", "zone_color", "zone_value", "zone_begin", in_bulk=True)
+    def add(
+        self,
+        kind: Array,
+        zone_id: Array,
+        track_id: Array,
+        rgb: Array,
+        value: Array,
+        stack_id: Array,
+        text: Texts,
+    ) -> None:
+        # A value is unsigned. From 2**63 on, only a float can hold it.
+        is_large, as_float = value < 0, value.astype(np.uint64).astype(np.float64).view(np.int64)
+        site_ids = each_distinct(kind, lambda key: self._sink.site(Site("builtin_key", _KEYS[key])))
+        self._take(
+            {
+                "zone_id": zone_id,
+                "site_id": site_ids,
+                "track_id": track_id,
+                "type": np.select([kind <= _KEYS.index("label"), is_large], [_STR, _FLOAT], _INT),
+                "bits": np.where(is_large, as_float, value | rgb | stack_id),
+                "text": text,
+            }
+        )
+
+
+class Messages(Handler):
+    def __init__(self, peer: Peer) -> None:
+        super().__init__(peer)
+        fields = peer.link.protocol.events["Message"].fields
+        self._has_levels = any(field.name == "meta" for field in fields)
+
+    def _site(self, look: int) -> int:
+        level = LEVELS[min(look >> 4 & 15, 5)] if self._has_levels else "info"
+        return self._sink.site(Site("message", "", level=level, color=look >> 8 or None))
+
+    @handles(in_bulk=True)
+    def message(
+        self,
+        time: Array,
+        track_id: Array,
+        stack_id: Array,
+        rgb: Array,
+        meta: Array,
+        key: Array,
+        text: Texts,
+    ) -> None:
+        site_id = each_distinct(rgb << 8 | meta, self._site)
+        rows = {"site_id": site_id, "track_id": track_id, "time_ns": time, "stack_id": stack_id}
+        keys = set(key.tolist()) - {0}
+
+        def write() -> None:
+            pairs = zip(key.tolist(), text.strings(), strict=True) if keys else ()
+            literals = (self._questions.text(each) if each else given for each, given in pairs)
+            self._sink.batch("messages", {**rows, "text": Texts.of(literals) if keys else text})
+
+        self._questions.after("string", keys, write, len(time))
+
+
+class Plots(Handler):
+    """Keys with the same text are one plot."""
+
+    def _site(self, name: str, style: str = "number") -> int:
+        return self._sink.site(Site("plot", name, format=style), self._peer.process_id)
+
+    @handles(in_bulk=True)
+    def plot(self, key: Array, time: Array, whole: Array, real: Array) -> None:
+        def write() -> None:
+            self._sink.columns(
+                "plots",
+                site_id=each_distinct(key, lambda each: self._site(self._questions.text(each))),
+                track_id=self._peer.process_track,
+                time_ns=time,
+                value=np.where(whole, whole, real),
+            )
+
+        self._questions.after("plot_name", np.unique(key).tolist(), write, len(time))
+
+    @handles()
+    def plot_style(self, key: int, type: int, step: int, fill: int, rgb: int) -> None:
+        def restyle() -> None:
+            name, style = self._questions.text(key), _PLOT_FORMATS.get(type, "number")
+            look = (rgb & 0xFFFFFF or None, style, bool(step), bool(fill))
+            site = Site("plot", name, None, None, None, None, *look)
+            self._peer.writer.define_late("sites", self._site(name), site)
+
+        self._questions.after("plot_name", [key], restyle)
+
+    def add_point(self, name: str, time_ns: int, value: float, style: str = "number") -> None:
+        self._sink.row("plots", self._site(name, style), self._peer.process_track, time_ns, value)
+
+
+class Machine(Handler):
+    """The plots that a client makes by itself."""
+
+    def __init__(self, peer: Peer, plots: Plots) -> None:
+        super().__init__(peer)
+        self._plots = plots
+        self._last_reports: dict[int, int] = {}
+
+    @handles()
+    def cpu_usage(self, time: int, real: float) -> None:
+        self._plots.add_point("CPU usage", time, real, "percent")
+
+    @handles()
+    def power(self, time: int, whole: int, key: int) -> None:
+        elapsed_ns, self._last_reports[key] = time - self._last_reports.get(key, time), time
+        if elapsed_ns > 0:  # `whole` is microjoules since then
+            self._questions.after(
+                "string", [key], partial(self._add, key, time, whole / elapsed_ns)
+            )
+
+    def _add(self, key: int, time_ns: int, kilowatts: float) -> None:
+        self._plots.add_point(f"{self._questions.text(key)} (W)", time_ns, kilowatts * 1000)

@@ -143,7 +143,7 @@ def test_a_viewer_that_cannot_start_does_not_stop_the_recording(work, game):
 
 
 def test_an_unwatched_viewer_ends_by_itself(work, game):
-    script = f"from tickscope.viewer.server import *; Viewer([{str(game.path)!r}], Explorer, 0, 0).serve_until_done()"
+    script = f"from tickscope.viewer.server import *; from tickscope.cli.connector import Connector; Viewer([{str(game.path)!r}], Explorer, Connector('.'), 0, 0).serve_until_done()"
     assert work.call([sys.executable, "-c", script]).returncode == 0
 
 

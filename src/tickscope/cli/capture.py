@@ -82,8 +82,7 @@ class _Watch:
         _print("\r\x1b[K" * is_terminal(sys.stdout) + printable(text))
 
     def on_link(self, link: Link) -> None:
-        from tickscope.formats.tracy_wire.protocols import RELEASES
-        from tickscope.formats.tracy_wire.questions import decode
+        from tickscope.formats.tracy_wire.protocols import RELEASES, decode
 
         welcome, release = link.welcome, RELEASES[link.protocol.version]
         self.say(

@@ -4,6 +4,7 @@ import os
 import sys
 from typing import NoReturn
 
+from tickscope.cli.connector import Connector
 from tickscope.formats.opening import explore
 from tickscope.model import helpers
 from tickscope.model.errors import TickscopeError
@@ -13,7 +14,8 @@ from tickscope.viewer.server import Viewer
 def main() -> NoReturn:
     path, port, opens_browser = helpers.take_request()
     try:
-        viewer = Viewer([path], explore, port, helpers.VIEWER_LINGER_SECONDS)
+        connector = Connector(os.path.dirname(path))
+        viewer = Viewer([path], explore, connector, port, helpers.VIEWER_LINGER_SECONDS)
     except TickscopeError as error:
         helpers.refuse(error)
     helpers.reply(viewer.url, str(os.getpid()))

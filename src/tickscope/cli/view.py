@@ -4,19 +4,23 @@ The URL goes to stdout. It holds a token, without which the server answers nothi
 """
 
 import argparse
+import os
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("files", nargs="+", metavar="FILE")
+    parser.add_argument(
+        "files", nargs="*", metavar="FILE", help="without any, it offers to connect"
+    )
     parser.add_argument("--port", type=int, default=0, metavar="N", help="default: any free one")
     parser.add_argument("--no-browser", action="store_true", help="only print the URL")
 
 
 def main(arguments: argparse.Namespace) -> int:
+    from tickscope.cli.connector import Connector
     from tickscope.formats.opening import explore
     from tickscope.viewer.server import Viewer
 
-    viewer = Viewer(arguments.files, explore, arguments.port)
+    viewer = Viewer(arguments.files, explore, Connector(os.getcwd()), arguments.port)
     print(viewer.url, flush=True)
     if not arguments.no_browser:
         viewer.open_browser()

@@ -2,7 +2,7 @@
 
 import inspect
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
@@ -13,6 +13,7 @@ from starlette.routing import Mount, Route
 from tickscope.model.errors import TickscopeError
 from tickscope.viewer import routes
 from tickscope.viewer.answers import answer, refusal
+from tickscope.viewer.connecting import Connector
 from tickscope.viewer.page import Page
 from tickscope.viewer.parameters import Parameters, RequestError
 from tickscope.viewer.shown import Shown
@@ -26,9 +27,10 @@ def _refuse(request: Request, error: Exception) -> Response:
     return refusal(str(error), error.status if isinstance(error, RequestError) else 409)
 
 
-def make_app(traces: Sequence[Shown], token: str, quit_soon: Callable[[], None]) -> Starlette:
+def make_app(
+    traces: list[Shown], connector: Connector, token: str, quit_soon: Callable[[], None]
+) -> Starlette:
     handlers, page = routes.load(), Page()
-    numbered = {str(number): shown for number, shown in enumerate(traces)}
 
     async def file(request: Request) -> Response:
         return page.serve(request.path_params["name"])
@@ -41,7 +43,20 @@ def make_app(traces: Sequence[Shown], token: str, quit_soon: Callable[[], None])
         quit_soon()
         return answer({})
 
+    async def connect(request: Request) -> Response:
+        asked = Parameters(request.query_params)
+        host, ports = asked.text("host", ""), asked.text("ports", "")
+        asked.check_all_used()
+        if (path := connector.connect(host, ports)) is None:
+            return answer({"trace": None})
+        traces.append(Shown(path))
+        return answer({"trace": len(traces) - 1})
+
+    async def announced(request: Request) -> Response:
+        return answer({"clients": connector.announced()})
+
     async def query(request: Request) -> Response:
+        numbered = {str(number): shown for number, shown in enumerate(traces)}
         number, name = request.path_params["trace"], request.path_params["name"]
         if number not in numbered:
             raise RequestError(f"the traces are numbered from 0 to {len(traces) - 1}", 404)
@@ -58,6 +73,8 @@ def make_app(traces: Sequence[Shown], token: str, quit_soon: Callable[[], None])
     inside = [
         Route("/api/contents", contents),
         Route("/api/quit", leave, methods=["POST"]),
+        Route("/api/connect", connect, methods=["POST"]),
+        Route("/api/announced", announced, methods=["POST"]),
         Route("/api/{trace}/{name}", query, methods=_METHODS),
         Route("/{name:path}", file),
     ]

@@ -16,6 +16,7 @@ import uvicorn
 from tickscope.model.errors import OptionError, TickscopeError
 from tickscope.query.explorer import Explorer
 from tickscope.viewer.app import make_app
+from tickscope.viewer.connecting import Connector
 from tickscope.viewer.guard import Guard
 from tickscope.viewer.shown import Shown
 
@@ -43,6 +44,7 @@ class Viewer(uvicorn.Server):
         self,
         paths: Sequence[str],
         open_trace: Callable[[str], Explorer],
+        connector: Connector,
         port: int,
         linger_seconds: float | None = None,
     ):
@@ -52,9 +54,10 @@ class Viewer(uvicorn.Server):
             [Shown(path, open_trace) for path in paths],
             linger_seconds,
         )
+        self._connector = connector
         self._listener, token = _listen(port), secrets.token_hex(16)
         self.url = f"http://127.0.0.1:{self._listener.getsockname()[1]}/{token}/"
-        self._guard = Guard(make_app(self._traces, token, self._quit_soon), token)
+        self._guard = Guard(make_app(self._traces, connector, token, self._quit_soon), token)
         super().__init__(
             uvicorn.Config(
                 self._guard,
@@ -83,6 +86,7 @@ class Viewer(uvicorn.Server):
         self.should_exit = True
 
     async def on_tick(self, counter: int) -> bool:
+        self._connector.tidy()
         if self._linger_seconds is not None and counter % _TICKS_PER_LOOK == 0:
             for shown in self._traces:
                 shown.refresh()
@@ -92,4 +96,5 @@ class Viewer(uvicorn.Server):
         if is_over := await super().on_tick(counter):
             for shown in self._traces:
                 shown.is_closing = True
+            self._connector.close()
         return is_over

@@ -16,7 +16,7 @@ from tickscope.formats.tracy_wire.addresses import Address
 from tickscope.formats.tracy_wire.destination import Destination
 from tickscope.formats.tracy_wire.facts import describe_host
 from tickscope.formats.tracy_wire.link import HandshakeError, Link
-from tickscope.formats.tracy_wire.questions import decode
+from tickscope.formats.tracy_wire.protocols import decode
 from tickscope.model.channel import RECORDING, Channel
 from tickscope.model.options import SMALLEST_BUFFER
 from tickscope.store.log import StoppedError

@@ -9,8 +9,7 @@ from tickscope.collector.tracy.clocks import Clocks
 from tickscope.formats.tracy_wire.destination import Destination, Program
 from tickscope.formats.tracy_wire.link import Link
 from tickscope.formats.tracy_wire.peer import Peer
-from tickscope.formats.tracy_wire.protocols import RELEASES
-from tickscope.formats.tracy_wire.questions import decode
+from tickscope.formats.tracy_wire.protocols import RELEASES, decode
 from tickscope.model.tables import Process
 from tickscope.store.writer import CHUNK_EVENTS
 

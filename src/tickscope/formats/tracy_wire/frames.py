@@ -7,7 +7,7 @@ import numpy as np
 
 from tickscope.formats.tracy_wire.dispatch import handles
 from tickscope.formats.tracy_wire.peer import Handler, Peer
-from tickscope.formats.tracy_wire.questions import decode
+from tickscope.formats.tracy_wire.protocols import decode
 from tickscope.model.tables import Section, Site
 
 _LONGEST_LAG = 1 << 16  # in frames, of an image behind its mark

@@ -7,8 +7,7 @@ from dataclasses import dataclass, field
 from tickscope.formats.tracy_wire.dispatch import handles
 from tickscope.formats.tracy_wire.marks import Plots
 from tickscope.formats.tracy_wire.peer import Handler, Peer
-from tickscope.formats.tracy_wire.protocols import gpu_context_name
-from tickscope.formats.tracy_wire.questions import decode
+from tickscope.formats.tracy_wire.protocols import decode, gpu_context_name
 
 _LARGEST_FALL = 1 << 31  # of the ticks, short of a wrap
 _LATEST_NS = 1 << 60

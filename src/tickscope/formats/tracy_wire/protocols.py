@@ -137,3 +137,8 @@ def protocol(version: int) -> Protocol:
 def gpu_context_name(api: int, number: int) -> str:
     """For one that the program did not name."""
     return f"{_GPU_APIS.get(api, 'GPU')} context {number}"
+
+
+def decode(text: bytes) -> str:
+    """Text ends at its first NUL."""
+    return text.partition(b"\0")[0].decode(errors="backslashreplace")

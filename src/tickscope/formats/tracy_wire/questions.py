@@ -5,13 +5,10 @@ from collections.abc import Callable, Iterable
 
 from tickscope.formats.tracy_wire.dispatch import handles
 from tickscope.formats.tracy_wire.link import Link
+from tickscope.formats.tracy_wire.protocols import decode
 
 UNKNOWN = "???"
 _MOST_HELD_ROWS = 1 << 20
-
-
-def decode(text: bytes) -> str:
-    return text.partition(b"\0")[0].decode(errors="backslashreplace")
 
 
 class Questions:

@@ -7,7 +7,8 @@ from tickscope.formats.contention import Contention
 from tickscope.formats.heap import Heap
 from tickscope.formats.tracy_wire.dispatch import handles
 from tickscope.formats.tracy_wire.peer import Handler, Peer
-from tickscope.formats.tracy_wire.questions import UNKNOWN, decode
+from tickscope.formats.tracy_wire.protocols import decode
+from tickscope.formats.tracy_wire.questions import UNKNOWN
 from tickscope.model.tables import LOCK_EVENTS, Site
 
 _EVENTS = {kind: number for number, kind in enumerate(LOCK_EVENTS)}

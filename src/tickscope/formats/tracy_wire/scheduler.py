@@ -4,8 +4,8 @@ import numpy as np
 
 from tickscope.formats.tracy_wire.dispatch import handles
 from tickscope.formats.tracy_wire.peer import Handler, Peer
-from tickscope.formats.tracy_wire.protocols import SPLITS_SAMPLES
-from tickscope.formats.tracy_wire.questions import UNKNOWN, decode
+from tickscope.formats.tracy_wire.protocols import SPLITS_SAMPLES, decode
+from tickscope.formats.tracy_wire.questions import UNKNOWN
 from tickscope.formats.tracy_wire.symbols import Symbols
 from tickscope.model.tables import HARDWARE_EVENTS
 from tickscope.store.columns import Array, each_distinct

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 
 from tickscope.formats.tracy_wire.dispatch import handles
 from tickscope.formats.tracy_wire.peer import Handler, Peer
-from tickscope.formats.tracy_wire.protocols import SENDS_CODE, SPLITS_SAMPLES
-from tickscope.formats.tracy_wire.questions import decode
+from tickscope.formats.tracy_wire.protocols import SENDS_CODE, SPLITS_SAMPLES, decode
 from tickscope.model.tables import StackFrame
 
 _LONGEST_CODE = 131_072

@@ -4,7 +4,8 @@ import time
 
 from tickscope.formats.tracy_wire.destination import Destination, Program
 from tickscope.formats.tracy_wire.dispatch import handles
-from tickscope.formats.tracy_wire.questions import UNKNOWN, Questions, decode
+from tickscope.formats.tracy_wire.protocols import decode
+from tickscope.formats.tracy_wire.questions import UNKNOWN, Questions
 from tickscope.model.tables import Track
 
 _PING = 0  # the id of no thread, whose name is asked for just to get an answer

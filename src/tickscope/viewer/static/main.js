@@ -10,6 +10,7 @@ import { element, fill } from "./core/dom.js";
 import { state, update } from "./core/state.js";
 import { keepTheme } from "./core/theme.js";
 import { viewport, wholeTrace } from "./core/viewport.js";
+import { createConnectForm } from "./page/connect.js";
 import { createDock } from "./page/dock.js";
 import { createNotices } from "./page/notices.js";
 import { createToolbar } from "./page/toolbar.js";
@@ -27,6 +28,7 @@ async function start() {
   keepTheme();
   const view = readAddress();
   const contents = await request("/contents");
+  if (!contents.traces.length) return fill(document.body, createConnectForm());
   if (state.trace >= contents.traces.length) update({ trace: 0 });
   const [trackKinds, panels] = await Promise.all([
     loadPlugIns(contents.tracks),

@@ -38,7 +38,7 @@ const SETTING_TITLES = {
  * @param {string} className
  * @param {Node[]} children
  */
-function openDialog(label, className, ...children) {
+export function openDialog(label, className, ...children) {
   const dialog = element("dialog", { ariaLabel: label, className }, ...children);
   dialog.onclose = () => dialog.remove();
   dialog.onpointerdown = (event) => {

@@ -19,6 +19,7 @@ import { setOptions, state, update, watch } from "../core/state.js";
 import { theme } from "../core/theme.js";
 import { viewport, wholeTrace } from "../core/viewport.js";
 import { followMode } from "../timeline/follow.js";
+import { showConnect } from "./connect.js";
 import { showHelp, showPalette, showSettings } from "./dialogs.js";
 
 /** @typedef {{path: string, name: string}} TraceFile */
@@ -189,10 +190,12 @@ export function createToolbar(traces) {
       run: () => save("theme", theme.isDark ? "light" : "dark"),
     },
     { title: "Settings", run: showSettings },
+    { title: "Connect to a program", run: showConnect },
     { title: "Reconnect", keys: ["Ctrl+Alt+R"], run: reconnect },
     { title: "List the keys", keys: ["?"], run: showHelp },
   );
   groups[groups.length - 1].append(
+    button("Connect", showConnect, { title: "Capture a program that uses Tracy's client" }),
     button("Settings", showSettings),
     button("?", showHelp, { ariaLabel: "List the keys" }),
   );

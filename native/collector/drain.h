@@ -37,10 +37,13 @@ typedef struct {
     Stream *running_on;
 } Span;
 
-/* Mirrored by `collector/marks.py`. */
+/* Mirrored by `collector/backlog.py`. */
 typedef struct {
-    int64_t time_ns, zone_id;
-    uint64_t bits; /* an int64 or a double */
+    int64_t time_ns;
+    union {
+        int64_t zone_id, size;
+    };
+    uint64_t bits; /* an int64, a double or an address */
     uint32_t track_id, site_id, text_length;
     uint16_t type, value_type;
 } Mark;
@@ -50,7 +53,7 @@ typedef struct {
     VECTOR(char) text;
 } Marks;
 
-enum { GROUP_ATTRIBUTES, GROUP_MESSAGES, GROUP_PLOTS, GROUP_OTHERS, GROUP_COUNT };
+enum { GROUP_ATTRIBUTES, GROUP_MESSAGES, GROUP_PLOTS, GROUP_OTHERS, GROUP_MEMORY, GROUP_COUNT };
 
 /* ns = knot.ns + (ticks - knot.ticks) * knot.scale / 2**32 */
 typedef struct {

@@ -121,6 +121,38 @@ static Outcome read_mark(Drain *drain, Stream *stream, Words *words, bool is_att
     return DONE;
 }
 
+static Outcome read_memory(Drain *drain, Stream *stream, const uint64_t *body, uint64_t ticks) {
+    uint32_t entry = site_entry(drain, (uint32_t)body[0]), type = (uint32_t)(body[0] >> 32);
+    if (type != MARK_ALLOCATE && type != MARK_FREE) return DAMAGED;
+    if (!entry && stream->patience > 0) return WAIT;
+    drain->unknown_sites += !entry;
+    Mark *mark = vector_push(&drain->marks[GROUP_MEMORY].rows);
+    if (!mark) {
+        drain->out_of_memory = true;
+        return DONE;
+    }
+    *mark = (Mark){.time_ns = advance(drain, stream, ticks),
+                   .size = (int64_t)body[2],
+                   .bits = body[1],
+                   .track_id = stream->track,
+                   .site_id = entry_site_id(entry),
+                   .type = (uint16_t)type};
+    return DONE;
+}
+
+static Outcome read_pixels(Drain *drain, Stream *stream, Words *words, int64_t time_ns) {
+    ImageShape shape = {.word = *words->next++};
+    unsigned long long offset = *words->next++;
+    Field piece;
+    if (!read_field(words, &piece) || !shape.width || !shape.height) return DAMAGED;
+    PyObject *done =
+        PyObject_CallMethod(drain->listener, "on_pixels", "IIL(HHHH)Ky#", stream->process,
+                            stream->track, (long long)time_ns, shape.width, shape.height,
+                            shape.flipped, shape.lag, offset, piece.text, (Py_ssize_t)piece.length);
+    Py_XDECREF(done);
+    return done ? DONE : FAILED;
+}
+
 Outcome read_record(Drain *drain, Stream *stream, unsigned type, const uint64_t *all,
                     size_t count) {
     uint64_t ticks = all[0];
@@ -150,6 +182,11 @@ Outcome read_record(Drain *drain, Stream *stream, unsigned type, const uint64_t 
         return count < 2 ? DAMAGED : read_site(drain, &words);
     case RECORD_FACT:
         return read_fact(drain, stream, &words, advance(drain, stream, ticks));
+    case RECORD_MEMORY:
+        return count != 4 ? DAMAGED : read_memory(drain, stream, words.next, ticks);
+    case RECORD_PIXELS:
+        return count < 4 ? DAMAGED
+                         : read_pixels(drain, stream, &words, advance(drain, stream, ticks));
     default:
         return DAMAGED;
     }

@@ -84,9 +84,23 @@ enum {
     RECORD_MARK,       /* MARK_* << 32 | site, value */
     RECORD_SITE,       /* site, values */
     RECORD_FACT,       /* values, which only Python interprets */
+    RECORD_MEMORY,     /* MARK_ALLOCATE or MARK_FREE << 32 | pool's site, address, size */
+    RECORD_PIXELS,     /* an ImageShape, the offset of this piece in bytes, a text of RGBA */
 };
 
-enum { MARK_FRAME, MARK_PLOT, MARK_MESSAGE, MARK_OPEN, MARK_CLOSE, MARK_ATTRIBUTE };
+/* clang-format off */
+enum {
+    MARK_FRAME, MARK_PLOT, MARK_MESSAGE, MARK_OPEN, MARK_CLOSE, MARK_ATTRIBUTE, MARK_ALLOCATE,
+    MARK_FREE
+};
+/* clang-format on */
+
+typedef union {
+    struct {
+        uint16_t width, height, flipped, lag; /* the image shows the frame `lag` frames back */
+    };
+    uint64_t word;
+} ImageShape;
 
 /* A value is a word of type | length << 8, then a number or `length` bytes of UTF-8. */
 enum { VALUE_NONE, VALUE_BOOL, VALUE_INT, VALUE_FLOAT, VALUE_TEXT };

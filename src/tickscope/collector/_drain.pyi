@@ -9,6 +9,17 @@ class _Listener(Protocol):
 
     def on_site(self, site: int, fields: list[Any], /) -> None: ...
     def on_fact(self, process: int, track_id: int, time_ns: int, fields: list[Any], /) -> None: ...
+    def on_pixels(
+        self,
+        process: int,
+        track_id: int,
+        time_ns: int,
+        shape: tuple[int, int, int, int],
+        offset: int,
+        piece: bytes,
+        /,
+    ) -> None:
+        """A piece of an image. Its shape is width, height, flipped, and its lag in frames."""
 
 @final
 class Drain:

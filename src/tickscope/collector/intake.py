@@ -7,6 +7,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tickscope.collector import _drain
+from tickscope.collector.allocations import Allocations
+from tickscope.collector.backlog import BacklogJournal
+from tickscope.collector.images import Images
 from tickscope.collector.marks import Marks
 from tickscope.collector.processes import Processes, describe
 from tickscope.collector.sites import Sites
@@ -35,6 +38,13 @@ class Intake:
         self.sources = Sources(writer, options)
         self._sites = Sites(writer, options["journal"], self.sources)
         self._marks = Marks(self.drain, writer)
+        self._allocations = Allocations(self.drain, writer)
+        self._waiting = BacklogJournal(
+            options["journal"] + ".waiting", self._marks.backlog, self._allocations.backlog
+        )
+        self._images = Images(writer, self._marks)
+        self.on_pixels = self._images.add_piece
+        self._program_names: dict[int, str] = {}
         self._inherited: dict[int, list[int]] = {}
         self._settled_ns = -1
         self.processes = Processes(writer)
@@ -55,6 +65,8 @@ class Intake:
         for binding in self._sites.replay():
             self.drain.bind_site(*binding)
         self._marks.continue_from(reader)
+        self._allocations.continue_from(reader)
+        self._waiting.replay()
         self.drain.number_from(self._writer.nesting.next_zone_id())
         open_zones = zone_chunks.open_zones_of(self._writer.nesting)
         for track_id, zone_id, start_ns, slice_ns in open_zones[
@@ -82,6 +94,7 @@ class Intake:
         self._taken += len(events)
         self._sites.save()
         self._writer.flush()
+        self._waiting.save()
         self.drain.commit()
 
     def retire(self, process_id: int, *, forced: bool) -> None:
@@ -93,6 +106,8 @@ class Intake:
         open_zones = self.drain.take_repairs()["open_zones"]
         self._collect()
         self._marks.end_process(process_id, end_ns)
+        self._allocations.end_process(process_id, end_ns)
+        self._images.end_process(process_id)
         process = self.processes.close(process_id, end_ns)
         if open_zones:
             detail = f"zones were still open in {describe(process)}: {process.cause}"
@@ -100,11 +115,19 @@ class Intake:
 
     def _collect(self) -> None:
         self._taken += self._marks.collect(self._settled_ns)
+        self._taken += self._allocations.collect(self._settled_ns)
+        self._images.collect(self._settled_ns)
         for kind, count in self.drain.take_repairs().items():
             if count:
                 self._writer.report(kind, count)
 
-    # The drain calls these three.
+    def _name_program(self, process_id: int) -> None:
+        """Another thread's name for the program may be read before the process is announced."""
+        if process_id in self._program_names and (row := self.processes.rows.get(process_id)):
+            name = self._program_names.pop(process_id)
+            self._writer.define("processes", process_id, row._replace(name=name))
+
+    # The drain calls these three, and `on_pixels`.
 
     def on_stream(self, stream: int, process_id: int, os_thread: int) -> tuple[int, list[int]]:
         self.processes.add_thread(stream, process_id, os_thread)
@@ -131,6 +154,10 @@ class Intake:
                 self.processes.announce(
                     process_id, time_ns, pid, parent, space, command, count, python
                 )
+                self._name_program(process_id)
+            case ["program", str(name)]:
+                self._program_names[process_id] = name
+                self._name_program(process_id)
             case ["thread", int(os_thread), str(name)]:
                 self.processes.name_thread(process_id, time_ns, os_thread, name)
             case ["exit", str() | None as exception] if member is not None:

@@ -5,34 +5,24 @@ from collections import defaultdict
 import numpy as np
 
 from tickscope.collector import _drain
-from tickscope.model.tables import STORED, VALUE_TYPES, Section, Site, Track
+from tickscope.collector.backlog import MARK, Backlog, runs
+from tickscope.model.tables import STORED, VALUE_TYPES, Section, Site
 from tickscope.store.columns import Array, Texts, pick
 from tickscope.store.reader import TraceReader
 from tickscope.store.writer import TraceWriter
 
-# Mirrors Mark in native/collector/drain.h.
-_MARK = np.dtype(
-    [(name, np.int64) for name in ("time_ns", "zone_id", "bits")]
-    + [(name, np.uint32) for name in ("track_id", "site_id", "text_length")]
-    + [("type", np.uint16), ("value_type", np.uint16)]
-)
-_OPAQUE = np.dtype((np.void, _MARK.itemsize))  # NumPy copies structured arrays field by field
 _FRAME, _PLOT, _MESSAGE, _OPEN, _CLOSE = range(5)
 _ATTRIBUTES, _MESSAGES, _PLOTS, _OTHERS = range(4)
 _FRAME_COLUMNS = STORED["frames"].columns.split()
-
-
-def _runs(column: Array) -> tuple[Array, Array]:
-    """The value and length of each run of equal values."""
-    starts = np.flatnonzero(np.diff(column.astype(np.int64), prepend=-1))
-    return column[starts], np.diff(starts, append=len(column))
+_LONGEST_LAG = 256
 
 
 class Marks:
     def __init__(self, drain: _drain.Drain, writer: TraceWriter) -> None:
         self._drain, self._writer = drain, writer
         self._definitions = writer.definitions.rows
-        self._waiting: list[tuple[int, Array]] = []  # batches, with their earliest time
+        self.backlog = Backlog(self._definitions["tracks"])
+        self._main_marks: dict[int, Array] = {}  # the latest of each process
         self._last_marks: dict[tuple[int, int], int] = {}  # by process and frame set
         self._next_index: dict[tuple[int, int], int] = defaultdict(int)
         self._open: dict[int, dict[int, tuple[int, int, int]]] = defaultdict(dict)
@@ -67,8 +57,7 @@ class Marks:
         if len(points):
             self._add_plots(points)
         others, _ = self._take(_OTHERS)
-        if len(others):
-            self._waiting.append((int(others["time_ns"].min()), others))
+        self.backlog.add(others)
         self._pair(settled_ns)
         return len(attributes) + len(messages) + len(points) + len(others)
 
@@ -78,9 +67,15 @@ class Marks:
             self._close(process_id, site_id, start_ns, section_id, time_ns, is_open=True)
         self._write_frames()
 
+    def frame_start(self, process_id: int, time_ns: int, lag: int) -> int:
+        """Of the main frame `lag` before the one at `time_ns`, or else of the earliest known."""
+        marks = self._main_marks.get(process_id, np.array([time_ns]))
+        index = int(np.searchsorted(marks, time_ns, "right")) - 1 - lag
+        return min(int(marks[max(index, 0)]), time_ns)
+
     def _take(self, group: int) -> tuple[Array, Texts]:
         rows, text = self._drain.take_marks(group)
-        marks = np.frombuffer(rows, _MARK)
+        marks = np.frombuffer(rows, MARK)
         return marks, Texts(marks["text_length"], text)
 
     def _add_plots(self, points: Array) -> None:
@@ -92,37 +87,23 @@ class Marks:
         )
 
     def _pair(self, settled_ns: int, only_process: int | None = None) -> None:
-        """Marks from different threads are put in order once none can still arrive before them."""
-        batches = [marks for first_ns, marks in self._waiting if first_ns <= settled_ns]
-        if not batches:
+        due, processes = self.backlog.take(settled_ns, only_process)
+        if not len(due):
             return
-        self._waiting = [batch for batch in self._waiting if batch[0] > settled_ns]
-        marks = np.concatenate([batch.view(_OPAQUE) for batch in batches]).view(_MARK)
-        processes = self._processes_of(marks["track_id"])
-        is_due = marks["time_ns"] <= settled_ns
-        if only_process is not None:
-            is_due &= processes == only_process
-        if len(rest := pick(marks, ~is_due)):
-            self._waiting.insert(0, (int(rest["time_ns"].min()), rest))
-        order = np.flatnonzero(is_due)[np.argsort(marks["time_ns"][is_due], kind="stable")]
-        due, processes = pick(marks, order), processes[order]
-
         is_frame = due["type"] == _FRAME
         sets = processes << 32 | due["site_id"]
-        for key in set(_runs(sets[is_frame])[0].tolist()):
+        for key in set(runs(sets[is_frame])[0].tolist()):
             self._add_frames(key >> 32, key & 0xFFFFFFFF, due["time_ns"][is_frame & (sets == key)])
         intervals = pick(due, ~is_frame)[["type", "site_id", "bits", "time_ns"]].tolist()
         for process_id, mark in zip(processes[~is_frame].tolist(), intervals, strict=True):
             self._add_interval_mark(process_id, *mark)
         self._write_frames()
 
-    def _processes_of(self, track_ids: Array) -> Array:
-        values, lengths = _runs(track_ids)
-        tracks = [self._definitions["tracks"].get(value, Track()) for value in values.tolist()]
-        return np.repeat([track.process_id for track in tracks], lengths)
-
     def _add_frames(self, process_id: int, site_id: int, times: Array) -> None:
         key = (process_id, site_id)
+        if self._definitions["sites"].get(site_id, Site()).name == "main":
+            earlier = self._main_marks.get(process_id, times[:0])[-_LONGEST_LAG:]
+            self._main_marks[process_id] = np.concatenate([earlier, times])
         if key in self._last_marks:
             if late := int((times < self._last_marks[key]).sum()):
                 self._writer.report("late_frames", late)

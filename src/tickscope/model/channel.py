@@ -28,7 +28,7 @@ HEADER_FIELDS = (
 
 SITE_KINDS = (
     "zone", "function", "auto", "c_call", "gc", "import", "message", "plot", "frame",
-    "frame_span", "section", "key", "builtin_key", "generator",
+    "frame_span", "section", "key", "builtin_key", "generator", "pool",
 )  # fmt: skip
 
 CLOCKS = ("monotonic", "cycles", "manual")

@@ -1,0 +1,91 @@
+"""Marks from different threads, put in order once none can still arrive before them."""
+
+import contextlib
+import marshal
+import os
+
+import numpy as np
+
+from tickscope.model.tables import Track
+from tickscope.store.columns import Array, pick
+
+# Mirrors Mark in native/collector/drain.h.
+MARK = np.dtype(
+    [(name, np.int64) for name in ("time_ns", "zone_id", "bits")]
+    + [(name, np.uint32) for name in ("track_id", "site_id", "text_length")]
+    + [("type", np.uint16), ("value_type", np.uint16)]
+)
+_OPAQUE = np.dtype((np.void, MARK.itemsize))  # NumPy copies structured arrays field by field
+_NOTHING = np.empty(0, MARK), np.empty(0, np.int64)
+
+
+def runs(column: Array) -> tuple[Array, Array]:
+    """The value and length of each run of equal values."""
+    starts = np.flatnonzero(np.diff(column.astype(np.int64), prepend=-1))
+    return column[starts], np.diff(starts, append=len(column))
+
+
+class Backlog:
+    def __init__(self, tracks: dict[int, Track]) -> None:
+        self._tracks = tracks
+        self._batches: list[tuple[int, Array]] = []  # as they were read, with their earliest time
+
+    def __bytes__(self) -> bytes:
+        return b"".join(marks.view(_OPAQUE).tobytes() for _, marks in self._batches)
+
+    def add(self, marks: Array) -> None:
+        if len(marks):
+            self._batches.append((int(marks["time_ns"].min()), marks))
+
+    def take(self, settled_ns: int, only_process: int | None = None) -> tuple[Array, Array]:
+        """The marks up to that time and their processes. Ties stay in the order of reading."""
+        batches, self._batches, taken = self._batches, [], []
+        for first_ns, marks in batches:
+            if first_ns > settled_ns:
+                self._batches.append((first_ns, marks))
+                continue
+            is_due = marks["time_ns"] <= settled_ns
+            if only_process is not None:
+                is_due &= self._processes_of(marks) == only_process
+            if not is_due.all():
+                self.add(pick(marks, ~is_due))
+                marks = pick(marks, is_due)
+            taken.append(marks.view(_OPAQUE))
+        if not any(map(len, taken)):
+            return _NOTHING
+        due = np.concatenate(taken).view(MARK)
+        order = np.argsort(due["time_ns"], kind="stable")
+        return pick(due, order), self._processes_of(due)[order]
+
+    def _processes_of(self, marks: Array) -> Array:
+        track_ids, lengths = runs(marks["track_id"])
+        tracks = [self._tracks.get(track_id, Track()) for track_id in track_ids.tolist()]
+        return np.repeat([track.process_id for track in tracks], lengths)
+
+
+class BacklogJournal:
+    """Marks that wait have left the arena, so a later collector needs a copy of them."""
+
+    def __init__(self, path: str, *backlogs: Backlog) -> None:
+        self._path, self._backlogs = path, backlogs
+        self._exists = False
+
+    def save(self) -> None:
+        """Call when all marks that were taken are in the trace."""
+        waiting = [bytes(backlog) for backlog in self._backlogs]
+        with contextlib.suppress(OSError):
+            if any(waiting):
+                # Overwritten in place, since truncating makes some file systems wait for the disk.
+                flags = os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW
+                with open(os.open(self._path, flags, 0o600), "wb") as file:
+                    marshal.dump(waiting, file)
+            elif self._exists:
+                os.unlink(self._path)
+        self._exists = any(waiting)
+
+    def replay(self) -> None:
+        with contextlib.suppress(OSError, EOFError, ValueError), open(self._path, "rb") as file:
+            if os.fstat(file.fileno()).st_uid == os.geteuid():
+                self._exists = True
+                for backlog, marks in zip(self._backlogs, marshal.load(file), strict=True):
+                    backlog.add(np.frombuffer(marks, MARK))

@@ -92,3 +92,26 @@ int parse_level(PyObject *object, unsigned *level) {
     return parse_choice(object, "level must be trace, debug, info, warning, error or fatal", levels,
                         level);
 }
+
+PyObject *tracy_text(PyObject *object) {
+    bool is_bytes = PyBytes_Check(object) || PyByteArray_Check(object);
+    return is_bytes ? PyUnicode_FromEncodedObject(object, "utf-8", "backslashreplace")
+                    : Py_NewRef(object);
+}
+
+PyObject *parse_tracy_name(PyObject *object) {
+    PyObject *text = tracy_text(object), *name = text ? parse_name(text) : NULL;
+    Py_XDECREF(text);
+    return name;
+}
+
+int parse_tracy_color(PyObject *object, uint32_t *color) {
+    *color = 0;
+    if (!object || object == Py_None) return 0;
+    PyObject *number = PyLong_Check(object) ? Py_NewRef(object) : PyNumber_Long(object);
+    if (!number) return -1;
+    unsigned long bits = PyLong_AsUnsignedLongMask(number);
+    Py_DECREF(number);
+    if (bits) *color = (uint32_t)(bits & 0xFFFFFF) + 1;
+    return 0;
+}

@@ -1,4 +1,6 @@
 /* Frames, plots, messages and intervals: markup that is not a zone. */
+#include "images.h"
+#include "memory.h"
 #include "recorder.h"
 #include "values.h"
 
@@ -7,7 +9,7 @@ enum { STYLE_FORMAT = 0, STYLE_STEP = 2, STYLE_FILL = 4 };
 #define CLOSE_WORDS (RECORD_HEAD_WORDS + 3)
 
 static PyObject *name_parameter[2], *plot_parameters[7], *message_parameters[4], *plot_formats[4];
-static PyObject *main_frame_set;
+static PyObject *tracy_parameters[3], *main_frame_set;
 
 static bool write_mark(Thread *thread, uint64_t type, uint32_t site, const Value *value,
                        size_t extra) {
@@ -76,6 +78,21 @@ static PyObject *plot_function(PyObject *Py_UNUSED(module), PyObject *const *arg
     Py_RETURN_NONE;
 }
 
+static int write_message(PyObject *object, unsigned level, uint32_t color) {
+    Thread *thread = this_thread();
+    if (!thread) return 0;
+    uint64_t options = site_options(SITE_MESSAGE, level, 0, color);
+    uint32_t site = site_here(thread, current_frame(thread_state()), Py_None, options);
+    site &= ~(SITE_NEEDS_OWNER | SITE_IN_EXIT_STACK);
+    if (!site) return 0;
+
+    Value text;
+    if (site & SITE_ERROR || value_from(object, AS_TEXT, &text) < 0) return -1;
+    write_mark(thread, MARK_MESSAGE, site, &text, 0);
+    value_release(&text);
+    return 0;
+}
+
 static PyObject *message_function(PyObject *Py_UNUSED(module), PyObject *const *arguments,
                                   Py_ssize_t count, PyObject *keywords) {
     enum { TEXT, LEVEL, COLOR };
@@ -87,18 +104,22 @@ static PyObject *message_function(PyObject *Py_UNUSED(module), PyObject *const *
         parse_level(found[LEVEL], &level) < 0 || parse_color(found[COLOR], &color) < 0) {
         return NULL;
     }
-    Thread *thread = this_thread();
-    if (!thread) Py_RETURN_NONE;
-    uint64_t options = site_options(SITE_MESSAGE, level, 0, color);
-    uint32_t site = site_here(thread, current_frame(thread_state()), Py_None, options);
-    site &= ~(SITE_NEEDS_OWNER | SITE_IN_EXIT_STACK);
-    if (!site) Py_RETURN_NONE;
+    return write_message(found[TEXT], level, color) < 0 ? NULL : Py_NewRef(Py_None);
+}
 
-    Value text;
-    if (site & SITE_ERROR || value_from(found[TEXT], AS_TEXT, &text) < 0) return NULL;
-    write_mark(thread, MARK_MESSAGE, site, &text, 0);
-    value_release(&text);
-    Py_RETURN_NONE;
+/* In C so that the message's file and line are its caller's. */
+static PyObject *tracy_message_function(PyObject *Py_UNUSED(module), PyObject *const *arguments,
+                                        Py_ssize_t count, PyObject *keywords) {
+    PyObject *found[2] = {0};
+    uint32_t color;
+    if (parse_arguments("message", arguments, count, keywords, tracy_parameters, 2, 1, found) < 0 ||
+        parse_tracy_color(found[1], &color) < 0) {
+        return NULL;
+    }
+    PyObject *text = tracy_text(found[0]);
+    int status = text ? write_message(text, LEVEL_INFO, color) : -1;
+    Py_XDECREF(text);
+    return status < 0 ? NULL : Py_NewRef(Py_True);
 }
 
 /* A discontinuous frame or a section. Its close repeats the token of its open. */
@@ -220,6 +241,9 @@ static PyMethodDef functions[] = {
      "Add a point to a plot. A style given once holds for the whole plot."},
     {"message", METHOD(message_function), FAST,
      "message(text, *, level='info', color=None)\n--\n\nPut a line of text on the timeline."},
+    {"tracy_message", METHOD(tracy_message_function), FAST,
+     "tracy_message(message, color=0)\n--\n\nPut a line of text on the timeline."},
+    {"frame_image", frame_image_function, METH_VARARGS, NULL},
     {0},
 };
 
@@ -228,6 +252,8 @@ int marks_init(PyObject *module) {
         intern_names((const char *[]){"name", "value", "format", "step", "fill", "color", NULL},
                      plot_parameters) < 0 ||
         intern_names((const char *[]){"text", "level", "color", NULL}, message_parameters) < 0 ||
+        intern_names((const char *[]){"message", "color", NULL}, tracy_parameters) < 0 ||
+        memory_init(module) < 0 ||
         intern_names((const char *[]){"number", "bytes", "percent", NULL}, plot_formats) < 0 ||
         !(main_frame_set = PyUnicode_InternFromString("main")) || PyType_Ready(&IntervalType) < 0) {
         return -1;

@@ -38,4 +38,8 @@ PyObject *parse_name(PyObject *object);
 int parse_color(PyObject *object, uint32_t *color);
 int parse_choice(PyObject *object, const char *what, PyObject *const *choices, unsigned *index);
 int parse_level(PyObject *object, unsigned *level);
+/* Tracy's functions take bytes for text, and any number for a colour, of which 0 is none. */
+PyObject *tracy_text(PyObject *object);
+PyObject *parse_tracy_name(PyObject *object);
+int parse_tracy_color(PyObject *object, uint32_t *color);
 int arguments_init(void);

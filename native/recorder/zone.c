@@ -354,11 +354,13 @@ static int replace_special_methods(void) {
     return replaced ? 0 : -1;
 }
 
+#include "scoped_zone.h"
+
 int zone_init(PyObject *module) {
     if (intern_names((const char *[]){"name", "color", "active", "level", "args", "skip", NULL},
                      parameters) < 0 ||
         intern_names((const char *[]){"text", "value", "label", "color", NULL}, builtin_keys) < 0 ||
-        PyModule_AddType(module, &ZoneType) < 0 ||
+        PyModule_AddType(module, &ZoneType) < 0 || scoped_init(module) < 0 ||
         (!WITH_CALLS_METHODS_UNBOUND && replace_special_methods() < 0)) {
         return -1;
     }

@@ -1,7 +1,20 @@
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from types import TracebackType
-from typing import Any, Literal, Self, SupportsFloat, TypeAlias, TypeVar, final, overload
+from typing import (
+    Any,
+    Literal,
+    Self,
+    SupportsFloat,
+    SupportsIndex,
+    SupportsInt,
+    TypeAlias,
+    TypeVar,
+    final,
+    overload,
+)
+
+from _typeshed import ReadableBuffer
 
 _Level: TypeAlias = Literal["trace", "debug", "info", "warning", "error", "fatal"]
 _F = TypeVar("_F", bound=Callable[..., Any] | classmethod[Any, ..., Any] | property)
@@ -56,6 +69,32 @@ def plot(
     color: int | None = None,
 ) -> None: ...
 def message(text: object, *, level: _Level = "info", color: int | None = None) -> None: ...
+def alloc(address: SupportsIndex, size: SupportsIndex, pool: str | None = None) -> None: ...
+def free(address: SupportsIndex, pool: str | None = None) -> None: ...
+
+# For `tickscope.tracy_client`.
+
+class ScopedZone:
+    def __init__(
+        self,
+        name: str | bytes | None = None,
+        color: SupportsInt = 0,
+        depth: int | None = None,
+        active: object = True,
+    ) -> None: ...
+    def __enter__(self) -> Self: ...
+    def __exit__(self, *exception: object) -> None: ...
+    @property
+    def is_active(self) -> bool: ...
+    def enter(self) -> None: ...
+    def exit(self) -> None: ...
+    def text(self, text: object) -> bool: ...
+    def name(self, name: str | bytes) -> bool: ...
+    def color(self, color: SupportsInt) -> None: ...
+
+def tracy_message(message: object, color: SupportsInt = 0) -> bool: ...
+def frame_image(rgba: ReadableBuffer, width: int, height: int, lag: int, flipped: bool, /) -> bool:
+    """False if these describe no image, whether or not a recording runs."""
 
 # The rest is for the recorder's own Python code.
 

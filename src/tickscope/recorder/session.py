@@ -106,6 +106,7 @@ class Session:
         _native.write_fact(
             "process", os.getpid(), os.getppid(), _pid_namespace(), command, len(sys.argv), version
         )
+        threads.name_program()
         _name_thread()
 
     def finish(self) -> None:

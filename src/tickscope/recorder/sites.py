@@ -28,7 +28,7 @@ _LONGEST_NAME = 4096
 _LONGEST_CELL = 60_000
 _OWN_CODE = tuple(
     os.path.join(os.path.dirname(os.path.dirname(__file__)), part)
-    for part in ("recorder", "model", "__init__.py")
+    for part in ("recorder", "model", "tracy_client", "__init__.py")
 )
 
 

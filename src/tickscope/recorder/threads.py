@@ -1,4 +1,7 @@
-"""Thread names, taken from `threading` without importing it or registering dummy threads."""
+"""Thread names, taken from `threading` without importing it or registering dummy threads.
+
+A thread, or the program, can also be given a name that only traces show.
+"""
 
 from __future__ import annotations
 
@@ -13,12 +16,35 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
+_given = _thread._local()
+_program_name: str | None = None
+
+
+def give_program_name(name: str) -> None:
+    """It holds for later recordings too."""
+    global _program_name
+    _program_name = name
+    name_program()
+
+
+def name_program() -> None:
+    if _program_name is not None:
+        _native.write_fact("program", _program_name)
+
+
+def give_thread_name(name: str) -> None:
+    """It holds for later recordings too."""
+    _given.name = name
+    name_current_thread()
+
 
 def name_current_thread() -> bool:
     """False if the thread is still starting, and should be asked again."""
     threading = sys.modules.get("threading")
     thread = getattr(threading, "_active", {}).get(_thread.get_ident())
     native_id = _thread.get_native_id()
+    if hasattr(_given, "name"):
+        return _native.write_fact("thread", native_id, _given.name)
     if thread is None and native_id != os.getpid():
         return not getattr(threading, "_limbo", None)
     return _native.write_fact("thread", native_id, getattr(thread, "_name", "MainThread"))

@@ -38,7 +38,7 @@ endif()
 add_extension(_native recorder
   arguments.c auto.c deep_calls.c direct_call.c marked.c marks.c module.c proxies.c runtime.c
   session.c sites.c stream.c suspension.c values.c zone.c ${tracer})
-add_extension(_drain collector module.c pairing.c records.c streams.c)
+add_extension(_drain collector guests.c module.c pairing.c records.c streams.c)
 add_extension(_kernels store call_paths.c codec.c module.c nesting.c outline.c planes.c tally.c)
 
 # Each kernel of a foreign format is a module of its own.

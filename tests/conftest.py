@@ -5,7 +5,7 @@ import signal
 import pytest
 from hypothesis import settings
 
-pytest.register_assert_rewrite("support", "browsing")
+pytest.register_assert_rewrite("support", "browsing", "everything", "pretend")
 
 from peers import loopback_only  # noqa: E402
 from support import Workspace  # noqa: E402

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "../common/clock.h"
+#include "../common/knots.h"
 #include "../common/map.h"
 #include "../common/vector.h"
 #include "../common/zone_events.h"
@@ -27,8 +28,20 @@ typedef struct {
     size_t emitted;        /* the zones above these wait to outlast the minimum duration */
     uint64_t first_serial; /* earlier zones were begun under another collector */
     int patience;          /* passes left to wait for a record of another stream */
+    uint64_t next_ticks;   /* of the word that it waits or is held at */
+    int64_t horizon_ns;    /* 0 unless its process has guests */
     bool waiting, ended, damaged, moved;
 } Stream;
+
+/* A thread or fiber of a Tracy client. Its host is the stream with the same track, if any. */
+typedef struct {
+    uint32_t track, side_track;
+    VECTOR(ZoneEvent) queue;
+    size_t next;
+    ptrdiff_t depth;
+    bool is_aside;
+    Stream own; /* only a stack, for zones that are not on the host's */
+} Guest;
 
 /* A zone that has left its stack at least once. */
 typedef struct {
@@ -55,16 +68,10 @@ typedef struct {
 
 enum { GROUP_ATTRIBUTES, GROUP_MESSAGES, GROUP_PLOTS, GROUP_OTHERS, GROUP_MEMORY, GROUP_COUNT };
 
-/* ns = knot.ns + (ticks - knot.ticks) * knot.scale / 2**32 */
-typedef struct {
-    uint64_t ticks;
-    int64_t ns;
-    uint64_t scale;
-} Knot;
-
 #define KNOT_COUNT 64
 #define REPAIRS(X) \
-    X(unmatched_ends) X(unknown_sites) X(damaged_streams) X(late_attributes) X(open_zones)
+    X(unmatched_ends) \
+    X(unknown_sites) X(damaged_streams) X(late_attributes) X(open_zones) X(repaired_times)
 
 typedef struct {
     PyObject_HEAD
@@ -79,6 +86,7 @@ typedef struct {
     uint64_t known_heads[MAX_BLOCKS / 64];
     size_t held_blocks, turn;
     Map spans;
+    Map guests, horizons;   /* by track, and by process */
     VECTOR(uint32_t) sites; /* recorder's id -> (store's id + 1) << 1 | is automatic */
     VECTOR(uint64_t) record;
 
@@ -91,17 +99,13 @@ typedef struct {
 #undef DECLARE_REPAIR
 } Drain;
 
-typedef enum { FAILED = -1, DONE, WAIT, DAMAGED } Outcome;
+typedef enum { FAILED = -1, DONE, WAIT, HELD, DAMAGED } Outcome;
 
 HOT uint64_t zone_key(uint64_t stream, uint64_t serial) { return stream << 38 ^ serial; }
+#define GUEST_STREAM ((1u << 26) - 2)
 /* Zones that an earlier collector left on a stack have no name. Some had been suspended before. */
 #define INHERITED_KEY UINT64_MAX
 #define INHERITED_SPAN_KEY (UINT64_MAX - 1)
-
-HOT int64_t knot_ns(const Knot *knot, uint64_t ticks) {
-    __int128 scaled = (__int128)(int64_t)(ticks - knot->ticks) * (int64_t)knot->scale;
-    return (int64_t)((uint64_t)knot->ns + (uint64_t)(scaled >> 32));
-}
 
 HOT int64_t ticks_to_ns(const Drain *drain, uint64_t ticks) {
     const Knot *knot = drain->knots;
@@ -150,6 +154,15 @@ int64_t find_zone_id(Drain *drain, uint32_t origin, uint64_t serial);
 void suspend_stack(Drain *drain, Stream *stream);
 void abandon_stack(Drain *drain, Stream *stream, int64_t time_ns);
 void abandon_spans(Drain *drain, uint32_t process, int64_t time_ns);
+void pair_guest(Drain *drain, Stream *stream, const ZoneEvent *event);
+int64_t guest_zone_id(Drain *drain, const Stream *stream, int64_t serial);
+
+/* guests.c */
+bool guests_add(Drain *drain, uint32_t process, const ZoneEvent *events, size_t count);
+int64_t guests_horizon(Drain *drain, const Stream *stream);
+Outcome guests_make_way(Drain *drain, Stream *stream);
+bool guests_catch_up(Drain *drain, bool forced);
+void guests_free(Drain *drain);
 
 HOT void pair_begin(Drain *drain, Stream *stream, uint32_t entry, int64_t time_ns) {
     StackZone *zone = vector_push(&stream->stack);

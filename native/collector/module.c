@@ -36,6 +36,7 @@ static void drain_dealloc(Drain *self) {
     while (self->streams.count) stream_free(self->streams.items[--self->streams.count]);
     map_each(slot, &self->spans) free(map_pointer(slot->value));
     map_free(&self->spans);
+    guests_free(self);
     map_free(&self->streams_by_id);
     vector_free(&self->streams);
     vector_free(&self->sites);
@@ -73,10 +74,17 @@ static PyObject *drain_read(Drain *self, PyObject *arguments) {
             words >= WORDS_PER_TURN || (words && (was_waiting || stream->waiting)) ? 0 : quiet + 1;
     }
     bool had_time = taken < budget, waiting = false;
-    int64_t all_settled_ns = settled_ns;
+    if (!guests_catch_up(self, false)) return NULL;
+    int64_t horizon_ns = INT64_MAX;
+    map_each(slot, &self->horizons) {
+        if ((int64_t)slot->value < horizon_ns) horizon_ns = (int64_t)slot->value;
+    }
+    int64_t all_settled_ns = settled_ns = settled_ns < horizon_ns ? settled_ns : horizon_ns;
     for (size_t index = 0; index < count; index++) {
         Stream *stream = self->streams.items[index];
-        stream->patience -= had_time && stream->waiting;
+        /* What it waits for may lie behind another stream's horizon. */
+        stream->patience -=
+            had_time && stream->waiting && ticks_to_ns(self, stream->next_ticks) <= horizon_ns;
         waiting |= stream->waiting;
         if (had_time ? !stream->waiting : stream_is_drained(self, stream)) {
             emit_lasting_begins(self, stream, settled_ns);
@@ -95,6 +103,8 @@ static PyObject *drain_retire(Drain *self, PyObject *arguments) {
     if (!PyArg_ParseTuple(arguments, "ILp", &process, &time_ns, &forced) ||
         streams_discover(self) < 0)
         return NULL;
+    if (map_get(&self->horizons, process)) Py_RETURN_NONE;
+    if (!guests_catch_up(self, forced)) return NULL;
     Stream **first = self->streams.items;
     for (size_t index = 0; index < self->streams.count; index++) {
         if (first[index]->process != process) continue;
@@ -109,6 +119,24 @@ static PyObject *drain_retire(Drain *self, PyObject *arguments) {
     }
     abandon_spans(self, process, time_ns);
     return self->out_of_memory ? PyErr_NoMemory() : PyLong_FromLongLong(time_ns);
+}
+
+static PyObject *drain_hold(Drain *self, PyObject *arguments) {
+    unsigned process;
+    long long horizon_ns;
+    if (!PyArg_ParseTuple(arguments, "IL", &process, &horizon_ns)) return NULL;
+    if (horizon_ns <= 0) map_delete(&self->horizons, process);
+    bool fine = horizon_ns <= 0 || map_set(&self->horizons, process, (uint64_t)horizon_ns);
+    return fine ? Py_NewRef(Py_None) : PyErr_NoMemory();
+}
+
+static PyObject *drain_add_guests(Drain *self, PyObject *arguments) {
+    unsigned process;
+    Py_buffer events;
+    if (!PyArg_ParseTuple(arguments, "Iy*", &process, &events)) return NULL;
+    bool fine = guests_add(self, process, events.buf, (size_t)events.len / sizeof(ZoneEvent));
+    PyBuffer_Release(&events);
+    return fine ? Py_NewRef(Py_None) : PyErr_NoMemory();
 }
 
 static PyObject *drain_take_events(Drain *self, PyObject *Py_UNUSED(unused)) {
@@ -167,13 +195,7 @@ static PyObject *drain_now_ns(Drain *self, PyObject *Py_UNUSED(unused)) {
 }
 
 static PyObject *drain_read_clocks(Drain *self, PyObject *Py_UNUSED(unused)) {
-    uint64_t best_ticks = 0, best_ns = 0, narrowest = UINT64_MAX;
-    for (int attempt = 0; attempt < 16; attempt++) {
-        uint64_t before = present_ticks(self), ns = monotonic_ns(),
-                 width = present_ticks(self) - before;
-        if (width < narrowest) narrowest = width, best_ticks = before + width / 2, best_ns = ns;
-    }
-    return Py_BuildValue("KK", (unsigned long long)best_ticks, (unsigned long long)best_ns);
+    return read_clock_pair((int)self->arena->clock, self->arena);
 }
 
 static PyObject *drain_take_repairs(Drain *self, PyObject *Py_UNUSED(unused)) {
@@ -204,6 +226,8 @@ static PyTypeObject DrainType = {
         (PyMethodDef[]){
             {"read", METHOD(drain_read), METH_VARARGS, NULL},
             {"retire", METHOD(drain_retire), METH_VARARGS, NULL},
+            {"hold", METHOD(drain_hold), METH_VARARGS, NULL},
+            {"add_guests", METHOD(drain_add_guests), METH_VARARGS, NULL},
             {"take_events", METHOD(drain_take_events), METH_NOARGS, NULL},
             {"count_events", METHOD(drain_count_events), METH_NOARGS, NULL},
             {"take_marks", METHOD(drain_take_marks), METH_O, NULL},

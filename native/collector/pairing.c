@@ -72,8 +72,9 @@ static void resume(Drain *drain, Stream *stream, uint64_t key, Span *span, uint8
     emit(drain, stream->track, ZONE_RESUME, stream->last_ns, span->zone_id);
 }
 
-/* Ends or suspends the zone at `index`, at the stream's present time. */
-static void take_off_stack(Drain *drain, Stream *stream, size_t index, bool ends) {
+/* Ends, abandons or suspends the zone at `index`, at the stream's present time. */
+static void take_off_stack(Drain *drain, Stream *stream, size_t index, uint32_t code) {
+    bool ends = code != ZONE_SUSPEND;
     StackZone *zones = stream->stack.items;
     size_t count = stream->stack.count;
     if (ends && index >= stream->emitted &&
@@ -86,7 +87,7 @@ static void take_off_stack(Drain *drain, Stream *stream, size_t index, bool ends
         emit_suspend(drain, stream, &zones[above]);
     if (ends) {
         if (zones[index].is_span) drop_span(drain, zones[index].key);
-        emit(drain, stream->track, ZONE_END, stream->last_ns, 0);
+        emit(drain, stream->track, code, stream->last_ns, 0);
     } else {
         emit_suspend(drain, stream, &zones[index]);
     }
@@ -144,17 +145,18 @@ Outcome pair_step(Drain *drain, Stream *stream, unsigned type, uint32_t origin, 
         if (holder) emit_begins(drain, holder, index + 1);
         if (holder) make_span(drain, holder, &holder->stack.items[index]);
     } else if (holder == stream) {
-        if (type != RECORD_RESUME) take_off_stack(drain, stream, index, type == RECORD_END);
+        if (type != RECORD_RESUME)
+            take_off_stack(drain, stream, index, type == RECORD_END ? ZONE_END : ZONE_SUSPEND);
     } else {
         if (holder) {
             if (holder->last_ns < time_ns && stream_is_drained(drain, holder))
                 holder->last_ns = time_ns;
-            take_off_stack(drain, holder, index, false);
+            take_off_stack(drain, holder, index, ZONE_SUSPEND);
         }
         span = find_span(drain, key);
         if (span && type != RECORD_SUSPEND) resume(drain, stream, key, span, 0);
         if (span && type == RECORD_END && !drain->out_of_memory) {
-            take_off_stack(drain, stream, stream->stack.count - 1, true);
+            take_off_stack(drain, stream, stream->stack.count - 1, ZONE_END);
         }
     }
     if (type != RECORD_END && (span = find_span(drain, key))) span->step = step + 1;
@@ -163,7 +165,8 @@ Outcome pair_step(Drain *drain, Stream *stream, unsigned type, uint32_t origin, 
 
 /* When a thread ends, its open zones may yet be ended by another. */
 void suspend_stack(Drain *drain, Stream *stream) {
-    while (stream->stack.count) take_off_stack(drain, stream, stream->stack.count - 1, false);
+    while (stream->stack.count)
+        take_off_stack(drain, stream, stream->stack.count - 1, ZONE_SUSPEND);
 }
 
 void abandon_stack(Drain *drain, Stream *stream, int64_t time_ns) {
@@ -195,4 +198,27 @@ void abandon_spans(Drain *drain, uint32_t process, int64_t time_ns) {
     }
     while (keys.count) drop_span(drain, keys.items[--keys.count]);
     vector_free(&keys);
+}
+
+HOT uint64_t guest_key(int64_t serial) { return zone_key(GUEST_STREAM, (uint64_t)serial); }
+
+int64_t guest_zone_id(Drain *drain, const Stream *stream, int64_t serial) {
+    ptrdiff_t index = stack_index(stream, guest_key(serial));
+    Span *span = index < 0 ? find_span(drain, guest_key(serial)) : NULL;
+    return span ? span->zone_id : index < 0 ? -1 : stream->stack.items[index].zone_id;
+}
+
+void pair_guest(Drain *drain, Stream *stream, const ZoneEvent *event) {
+    uint64_t key = guest_key(event->zone_id);
+    if (event->code >= ZONE_BEGIN) {
+        StackZone *zone = vector_push(&stream->stack);
+        drain->out_of_memory |= !zone;
+        if (zone) *zone = (StackZone){key, -1, stream->last_ns, event->code - ZONE_BEGIN};
+        emit_begins(drain, stream, stream->stack.count);
+        return;
+    }
+    Span *span = stack_index(stream, key) < 0 ? find_span(drain, key) : NULL;
+    if (span && !span->running_on) resume(drain, stream, key, span, 0);
+    ptrdiff_t index = stack_index(stream, key);
+    if (index >= 0) take_off_stack(drain, stream, (size_t)index, event->code);
 }

@@ -114,8 +114,15 @@ static bool enter_next_block(Drain *drain, Stream *stream) {
     return true;
 }
 
+HOT Outcome approach(Drain *drain, Stream *stream, uint64_t ticks) {
+    stream->next_ticks = ticks;
+    return likely(!stream->horizon_ns) ? DONE : guests_make_way(drain, stream);
+}
+
 HOT Outcome read_word(Drain *drain, Stream *stream, uint64_t word) {
     uint64_t ticks = stream->ticks + word_amount(word);
+    Outcome outcome = approach(drain, stream, ticks);
+    if (unlikely(outcome != DONE)) return outcome;
     if (word_kind(word) == WORD_BEGIN) {
         uint32_t entry = site_entry(drain, word_subject(word));
         if (unlikely(!entry)) {
@@ -140,7 +147,7 @@ HOT Outcome read_word(Drain *drain, Stream *stream, uint64_t word) {
 static uint32_t read_plain_words(Drain *drain, Stream *stream, const uint64_t *words,
                                  uint32_t position, uint32_t used) {
     const Knot knot = drain->knots[0];
-    if (drain->min_duration_ns || stream->ticks < knot.ticks ||
+    if (drain->min_duration_ns || stream->horizon_ns || stream->ticks < knot.ticks ||
         !vector_reserve(&drain->events, BLOCK_WORDS) || !vector_reserve(&stream->stack, 1)) {
         return position;
     }
@@ -184,6 +191,7 @@ static uint32_t read_plain_words(Drain *drain, Stream *stream, const uint64_t *w
 int stream_read(Drain *drain, Stream *stream, size_t budget) {
     size_t taken = 0;
     Outcome outcome = DONE;
+    stream->horizon_ns = guests_horizon(drain, stream);
     while (outcome == DONE && taken < budget && !stream->ended) {
         if (stream->position == BLOCK_WORDS && !enter_next_block(drain, stream)) break;
         Block *block = arena_block(drain->arena, stream->block);
@@ -210,7 +218,8 @@ int stream_read(Drain *drain, Stream *stream, size_t budget) {
             outcome = DAMAGED;
         } else if (!gather(drain, stream, 1 + count)) {
             break;
-        } else if ((outcome = read_record(drain, stream, word_subject(word),
+        } else if ((outcome = approach(drain, stream, drain->record.items[1])) == DONE &&
+                   (outcome = read_record(drain, stream, word_subject(word),
                                           drain->record.items + 1, count)) == DONE) {
             taken += 1 + count;
             stream->patience = PATIENCE;

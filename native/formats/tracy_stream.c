@@ -133,21 +133,8 @@ static PyTypeObject DecoderType = {
         },
 };
 
-static uint64_t client_ticks(bool is_raw) {
-    if (!is_raw) return read_system_ticks(CLOCK_SOURCE_CYCLES);
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC_RAW, &now);
-    return (uint64_t)now.tv_sec * 1000000000u + (uint64_t)now.tv_nsec;
-}
-
 static PyObject *read_clocks(PyObject *Py_UNUSED(module), PyObject *is_raw) {
-    uint64_t best_ticks = 0, best_ns = 0, narrowest = UINT64_MAX;
-    for (int attempt = 0; attempt < 16; attempt++) {
-        uint64_t before = client_ticks(is_raw == Py_True), ns = monotonic_ns(),
-                 width = client_ticks(is_raw == Py_True) - before;
-        if (width < narrowest) narrowest = width, best_ticks = before + width / 2, best_ns = ns;
-    }
-    return Py_BuildValue("KK", (unsigned long long)best_ticks, (unsigned long long)best_ns);
+    return read_clock_pair(is_raw == Py_True ? CLOCK_SOURCE_RAW : CLOCK_SOURCE_CYCLES, NULL);
 }
 
 static int module_exec(PyObject *module) { return PyModule_AddType(module, &DecoderType); }

@@ -1,5 +1,7 @@
 from typing import Any, Protocol, final
 
+from numpy.typing import NDArray
+
 class _Listener(Protocol):
     def on_stream(self, stream: int, process: int, os_thread: int, /) -> tuple[int, list[int]]:
         """The stream's track id, and the zones that an earlier collector left open on it.
@@ -21,6 +23,12 @@ class _Listener(Protocol):
     ) -> None:
         """A piece of an image. Its shape is width, height, flipped, and its lag in frames."""
 
+    def on_late_guest(self, track_id: int, /) -> int:
+        """A track beside this one."""
+
+    def on_guest_zone(self, serial: int, zone_id: int, track_id: int, /) -> None:
+        """The answer to a guest's event that asks for a zone's id."""
+
 @final
 class Drain:
     def __new__(cls, arena: int, listener: _Listener, min_duration_ns: int, /) -> Drain: ...
@@ -33,6 +41,10 @@ class Drain:
     def retire(self, process: int, time_ns: int, forced: bool, /) -> int | None:
         """End a process's open zones and return when; None if it has unread events."""
 
+    def hold(self, process: int, horizon_ns: int, /) -> None:
+        """Its guests' events before that time have all been added. 0 ends the hold."""
+
+    def add_guests(self, process: int, events: NDArray[Any], /) -> None: ...
     def count_events(self) -> int: ...
     def take_events(self) -> bytes: ...
     def take_marks(self, group: int, /) -> tuple[bytes, bytes]: ...

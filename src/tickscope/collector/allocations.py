@@ -10,27 +10,14 @@ from tickscope.collector import _drain
 from tickscope.collector.backlog import MARK, Backlog
 from tickscope.formats.heap import Heap
 from tickscope.formats.sink import Sink
-from tickscope.model.tables import STORED, Process, Track
+from tickscope.model.tables import FIRST_NATIVE_ID, STORED, Process, Track
 from tickscope.store.columns import Array, Columns
 from tickscope.store.reader import TraceReader
 from tickscope.store.writer import TraceWriter
 
-ID_LIMIT = 1 << 28  # the ids above are for native clients
 _MEMORY_GROUP, _ALLOCATE = 4, 6
 _FIELDS = ("type", "site_id", "bits", "zone_id", "time_ns", "track_id")  # `zone_id` is the size
-_OUT_OF_IDS = f"allocations and frees came after the first {ID_LIMIT:,} allocations"
-
-
-class _UnsavedSink(Sink):
-    """Never saves by itself: the file must not get ahead of the arena and the journal."""
-
-    def batch(self, table: str, columns: Columns) -> None:
-        self.writer.add_rows(table, columns)
-
-
-class _InheritingHeap(Heap):
-    def inherit(self, site_id: int, address: int, allocation_id: int) -> None:
-        self._pools.setdefault(site_id, {})[address] = allocation_id
+_OUT_OF_IDS = f"allocations and frees came after the first {FIRST_NATIVE_ID:,} allocations"
 
 
 def _chunks(reader: TraceReader, table: str) -> Iterator[Columns]:
@@ -39,28 +26,26 @@ def _chunks(reader: TraceReader, table: str) -> Iterator[Columns]:
 
 def _own_ids(columns: Columns) -> Array:
     ids: Array = columns["allocation_id"]
-    return ids[(ids >= 0) & (ids < ID_LIMIT)]
+    return ids[(ids >= 0) & (ids < FIRST_NATIVE_ID)]
 
 
 class Allocations:
     def __init__(self, drain: _drain.Drain, writer: TraceWriter) -> None:
         self._drain, self._writer = drain, writer
-        self._sink = _UnsavedSink(writer)
+        self._sink = Sink(writer, saves=False)  # the file must not get ahead of the arena
         self.backlog = Backlog(writer.definitions.rows["tracks"])
-        self._ids, self._ids_left = itertools.count(), ID_LIMIT
-        self._heaps: dict[int, _InheritingHeap] = defaultdict(
-            lambda: _InheritingHeap(self._sink, self._ids)
-        )
+        self._ids, self._ids_left = itertools.count(), FIRST_NATIVE_ID
+        self._heaps: dict[int, Heap] = defaultdict(lambda: Heap(self._sink, self._ids))
 
     def continue_from(self, reader: TraceReader) -> None:
-        is_freed = np.zeros(ID_LIMIT, bool)  # only the pages that are written cost memory
+        is_freed = np.zeros(FIRST_NATIVE_ID, bool)  # only the pages that are written cost memory
         next_id = 0
         for table in ("allocations", "frees"):
             for ids in map(_own_ids, _chunks(reader, table)):
                 next_id = max(next_id, int(ids.max(initial=-1)) + 1)
                 if table == "frees":
                     is_freed[ids] = True
-        self._ids, self._ids_left = itertools.count(next_id), ID_LIMIT - next_id
+        self._ids, self._ids_left = itertools.count(next_id), FIRST_NATIVE_ID - next_id
         for columns in _chunks(reader, "allocations"):
             ids = _own_ids(columns)
             self._inherit(columns, np.isin(columns["allocation_id"], ids[~is_freed[ids]]))

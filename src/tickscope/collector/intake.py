@@ -15,6 +15,7 @@ from tickscope.collector.processes import Processes, describe
 from tickscope.collector.sites import Sites
 from tickscope.collector.sources import Sources
 from tickscope.collector.timebase import Timebase
+from tickscope.collector.tracy.guests import Guests
 from tickscope.model.channel import Channel
 from tickscope.model.problems import PROBLEMS
 from tickscope.store import zone_chunks, zone_layout
@@ -34,7 +35,7 @@ class Intake:
     def __init__(self, channel: Channel, options: Options, writer: TraceWriter) -> None:
         self._writer = writer
         self.drain = _drain.Drain(channel.descriptor, self, options["min_duration_ns"])
-        self._timebase = Timebase(self.drain, channel)
+        self.timebase = Timebase(self.drain, channel)
         self.sources = Sources(writer, options)
         self._sites = Sites(writer, options["journal"], self.sources)
         self._marks = Marks(self.drain, writer)
@@ -48,6 +49,8 @@ class Intake:
         self._inherited: dict[int, list[int]] = {}
         self._settled_ns = -1
         self.processes = Processes(writer)
+        self.guests = Guests(self.drain, writer)
+        self.on_late_guest, self.on_guest_zone = self.guests.side_track, self.guests.name_zone
         self.unfound_zones = set(options["zones"])
         self._taken = 0
 
@@ -80,7 +83,7 @@ class Intake:
     def read(self) -> bool:
         """One pass over the streams. True if it left nothing unread."""
         now_ns = self.drain.now_ns()
-        self._timebase.adjust(now_ns)
+        self.timebase.adjust(now_ns)
         words = max(CHUNK_EVENTS - self.unsaved - 8192, 1)
         caught_up, self._settled_ns = self.drain.read(words, now_ns - _SETTLING_NS)
         self._collect()
@@ -93,6 +96,7 @@ class Intake:
         self._writer.add_zone_events(events)
         self._taken += len(events)
         self._sites.save()
+        self.guests.hand_over()
         self._writer.flush()
         self._waiting.save()
         self.drain.commit()
@@ -127,7 +131,7 @@ class Intake:
             name = self._program_names.pop(process_id)
             self._writer.define("processes", process_id, row._replace(name=name))
 
-    # The drain calls these three, and `on_pixels`.
+    # The drain calls these, and the others whose names begin so.
 
     def on_stream(self, stream: int, process_id: int, os_thread: int) -> tuple[int, list[int]]:
         self.processes.add_thread(stream, process_id, os_thread)

@@ -6,7 +6,7 @@ import numpy as np
 
 from tickscope.collector import _drain
 from tickscope.collector.backlog import MARK, Backlog, runs
-from tickscope.model.tables import STORED, VALUE_TYPES, Section, Site
+from tickscope.model.tables import FIRST_NATIVE_ID, STORED, VALUE_TYPES, Section, Site
 from tickscope.store.columns import Array, Texts, pick
 from tickscope.store.reader import TraceReader
 from tickscope.store.writer import TraceWriter
@@ -26,7 +26,8 @@ class Marks:
         self._last_marks: dict[tuple[int, int], int] = {}  # by process and frame set
         self._next_index: dict[tuple[int, int], int] = defaultdict(int)
         self._open: dict[int, dict[int, tuple[int, int, int]]] = defaultdict(dict)
-        self._next_section = max(self._definitions["sections"], default=0) + 1
+        sections = (key for key in self._definitions["sections"] if key < FIRST_NATIVE_ID)
+        self._next_section = max(sections, default=0) + 1
         self._frames: list[tuple[int, ...]] = []
 
     def continue_from(self, reader: TraceReader) -> None:

@@ -157,7 +157,7 @@ class Processes:
         if row.exit_code is not None or row.signal is not None:
             return
         exit_code, signal_ended, cause = describe_status(wait_status)
-        if (row.cause or "").startswith("uncaught"):
+        if (row.cause or "").startswith(("uncaught", "crashed")):
             cause = row.cause or cause
         elif signal_ended and (
             signal_ended != "SIGTERM" or row.parent_pid not in self.latest_by_pid

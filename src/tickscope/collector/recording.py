@@ -10,6 +10,7 @@ from tickscope.collector import system
 from tickscope.collector.intake import Intake
 from tickscope.collector.processes import describe, describe_status
 from tickscope.collector.strays import Strays
+from tickscope.collector.tracy.natives import Natives
 from tickscope.model import channel as states
 from tickscope.model.channel import BLOCK_BYTES, Channel
 from tickscope.model.problems import PROBLEMS
@@ -37,6 +38,7 @@ class Recording:
         self.intake = Intake(channel, options, writer)
         self._processes = self.intake.processes
         self._strays = Strays(options["owner_pid"])
+        self._natives = Natives(self.intake, channel, options, writer)
         self._owner = system.ExitWatch(options["owner_pid"])
         self._root: system.ExitWatch | None = None
         self._most_held = min(256, os.fstat(channel.descriptor).st_size // BLOCK_BYTES // 8)
@@ -53,6 +55,7 @@ class Recording:
             self._finish()
         except StoppedError as error:
             self._channel["state"] = states.STOPPED
+            self._natives.hang_up()
             self._writer.abort(error.reason, error.detail)
             self._channel.write_notice(
                 PROBLEMS[error.reason] + (f" ({error.detail})" if error.detail else "")
@@ -75,7 +78,8 @@ class Recording:
 
     def _step(self) -> None:
         events_before = self.intake.event_count
-        caught_up = self.intake.read()
+        has_more = self._natives.step(self._root.pid if self._root else None)
+        caught_up = self.intake.read() and not has_more
         self._save_if_due()
         if caught_up:
             self.intake.sources.copy(_SOURCE_SECONDS)
@@ -131,7 +135,7 @@ class Recording:
             self._grace_ends = time.monotonic() + _GRACE_SECONDS
             self.intake.read()
         # One that is past its exit handlers still collects garbage. Only the owner waits for us.
-        is_any_running = any(
+        is_any_running = self._natives.any_alone() or any(
             member.ended_ns is None
             and member.last_words is None
             and (member.exit_ns is None or (member.watch and member.watch.pid != self._owner.pid))
@@ -148,6 +152,8 @@ class Recording:
 
     def _finish(self) -> None:
         self._channel["state"] = states.STOPPED
+        while self._natives.wind_down():
+            self._step()
         deadline = time.monotonic() + _LAST_READ_SECONDS
         events_before = -1
         # Recorders stop at their next block, so this ends. The deadline is for damaged ones.
@@ -214,6 +220,7 @@ class Recording:
             "zone_not_found",
             "hook_unavailable",
             "slow_clock",
+            "missed_client",
         )
         lines = [
             f"{row.total:,} {row.detail}" if row.kind.startswith("dropped") else row.detail

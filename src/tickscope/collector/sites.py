@@ -9,10 +9,9 @@ from typing import Any
 from tickscope.collector.sources import Sources
 from tickscope.model.channel import SITE_KINDS
 from tickscope.model.options import LEVELS
-from tickscope.model.tables import Site
+from tickscope.model.tables import FIRST_NATIVE_ID, MOST_SITES, Site
 from tickscope.store.writer import TraceWriter
 
-_MOST_SITES = 2_000_000
 _FORMATS = (None, "number", "bytes", "percent")
 _STORED_KINDS = {"function": "zone", "frame_span": "frame"}
 
@@ -65,7 +64,8 @@ class Sites:
                 for site, fields in entries:
                     yield site, *self._intern(*fields)
         # Without the journal, new ids must still not collide with those in the trace.
-        while len(self._ids) < max(self.rows, default=0):
+        highest = max((key for key in self.rows if key < FIRST_NATIVE_ID), default=0)
+        while len(self._ids) < highest:
             self._ids[len(self._ids)] = 0
 
     def _intern(
@@ -76,7 +76,7 @@ class Sites:
         row = Site(_STORED_KINDS.get(kind, kind), str(name))
         if kind in ("zone", "function", "auto", "c_call", "message"):
             row = Site(row.kind, row.name, function, file, line, LEVELS[options >> 8 & 0xFF], color)
-        if row not in self._ids and len(self._ids) >= _MOST_SITES:
+        if row not in self._ids and len(self._ids) >= MOST_SITES:
             self._writer.report("too_many_sites")
             row = Site(row.kind, "<too many names>")
         if (site_id := self._ids.get(row)) is None:

@@ -29,10 +29,9 @@ class Strays:
     def look(self, root_pid: int | None, recorded: Container[int]) -> None:
         if (start := time.monotonic()) < self._due:
             return
-        unvisited = [root_pid] if root_pid else [*system.children_of(self._owner_pid)]
-        while unvisited:
-            pid = unvisited.pop()
-            unvisited += system.children_of(pid)
+        for pid in system.family_of(
+            [root_pid] if root_pid else system.children_of(self._owner_pid)
+        ):
             command = None if pid in recorded else system.python_command(pid)
             if command and not any(helper in word for word in command for helper in _HELPERS):
                 self._sightings[pid] = (self._sightings.get(pid, (0, []))[0] + 1, command)

@@ -5,7 +5,7 @@ import fcntl
 import os
 import select
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 _PIDFD_GET_INFO, _PIDFD_INFO_EXIT = 0xC040FF0B, 1 << 3
@@ -64,14 +64,62 @@ def children_of(pid: int) -> Iterator[int]:
             yield from map(int, _read(f"/proc/{pid}/task/{thread}/children").split())
 
 
+def family_of(roots: Iterable[int]) -> Iterator[int]:
+    """These and their descendants, each once."""
+    unvisited, seen = [*roots], set[int]()
+    while unvisited:
+        if (pid := unvisited.pop()) not in seen:
+            seen.add(pid)
+            unvisited += children_of(pid)
+            yield pid
+
+
+def parent_of(pid: int) -> int | None:
+    fields = _read(f"/proc/{pid}/stat").rpartition(b")")[2].split()
+    return int(fields[1]) if fields else None
+
+
+def command_of(pid: int) -> list[str]:
+    command = _read(f"/proc/{pid}/cmdline").rstrip(b"\0").decode(errors="backslashreplace")
+    return command.split("\0") if command else []
+
+
 def python_command(pid: int) -> list[str] | None:
     """The command line of a process, if it is a Python interpreter."""
     try:
         program = Path(os.readlink(f"/proc/{pid}/exe")).name
     except OSError:
         return None
-    command = _read(f"/proc/{pid}/cmdline").rstrip(b"\0").decode(errors="backslashreplace")
-    return command.split("\0") if program.startswith(("python", "pypy")) else None
+    return command_of(pid) if program.startswith(("python", "pypy")) else None
+
+
+def has_mapped(pid: int, path: str) -> bool:
+    return os.fsencode(os.path.basename(path)) in _read(f"/proc/{pid}/maps")
+
+
+def count_threads(pid: int) -> int:
+    try:
+        return os.stat(f"/proc/{pid}/task").st_nlink - 2
+    except OSError:
+        return 0
+
+
+def has_thread(pid: int, name: bytes, newest: int = 0) -> bool:
+    with contextlib.suppress(OSError):
+        threads = os.listdir(f"/proc/{pid}/task")[-newest:]
+        return any(_read(f"/proc/{pid}/task/{each}/comm").strip() == name for each in threads)
+    return False
+
+
+def sockets_of(pid: int) -> set[int]:
+    """Their inodes."""
+    inodes = set()
+    with contextlib.suppress(OSError):
+        for descriptor in Path(f"/proc/{pid}/fd").iterdir():
+            with contextlib.suppress(OSError):
+                if (target := os.readlink(descriptor)).startswith("socket:["):
+                    inodes.add(int(target[8:-1]))
+    return inodes
 
 
 class ExitWatch:

@@ -24,6 +24,10 @@ class Heap:
             "allocations", allocation_id, site_id, track_id, address, size, time_ns, stack_id
         )
 
+    def inherit(self, site_id: int, address: int, allocation_id: int) -> None:
+        """One that is in the trace already."""
+        self._pools.setdefault(site_id, {})[address] = allocation_id
+
     def free(self, site_id: int, address: int, time_ns: int, track_id: int, stack_id: int) -> None:
         if (allocation_id := self._pools.get(site_id, {}).pop(address, None)) is not None:
             self._sink.row("frees", allocation_id, time_ns, track_id, stack_id)

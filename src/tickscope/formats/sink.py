@@ -30,8 +30,8 @@ def _column(values: tuple[Any, ...], kind: str) -> Array | Texts:
 
 
 class Sink:
-    def __init__(self, writer: TraceWriter, first_site_id: int = 1) -> None:
-        self.writer, self.end_ns = writer, 0
+    def __init__(self, writer: TraceWriter, first_site_id: int = 1, *, saves: bool = True) -> None:
+        self.writer, self.end_ns, self._saves = writer, 0, saves
         self._site_ids: dict[Hashable, int] = {}
         self.unused_site_ids = itertools.count(first_site_id)
         self._rows: dict[str, list[tuple[Any, ...]]] = defaultdict(list)
@@ -87,5 +87,5 @@ class Sink:
         self.batch(table, {name: _column(column, kind) for (name, kind), column in pairs})
 
     def _save_if_full(self) -> None:
-        if self.writer.pending >= CHUNK_EVENTS - _MOST_WAITING:
+        if self._saves and self.writer.pending >= CHUNK_EVENTS - _MOST_WAITING:
             self.writer.flush()

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from tickscope.model.options import Options
 
 SESSION_VARIABLE = "TICKSCOPE_SESSION"
+TRACY_THREAD = b"Tracy Profiler"  # by which a process shows that it has Tracy's client
 
 MAGIC = int.from_bytes(b"TIKAREN1", "little")
 BLOCK_BYTES = 4096

@@ -15,7 +15,7 @@ PROBLEMS = {
     # What was followed
     "nothing_recorded": (
         "no Python process joined the recording; the program's Python needs tickscope installed, "
-        "and TICKSCOPE must not be off"
+        "and TICKSCOPE must not be off; a brief native program needs TRACY_NO_EXIT=1"
     ),
     "unfollowed_child": "a Python process ran without being recorded",
     "outlived": "a process was still running when the recording ended",
@@ -38,6 +38,7 @@ PROBLEMS = {
     "write_failed": "recording stopped early because the trace could not be written",
     # Tracy's clients
     "untimed_samples": "the kernel gave samples or context switches no usable time",
+    "missed_client": "a process's Tracy client was not recorded",
     "inexact_clock": "a client on another machine is placed on the timeline only roughly",
     "connection_lost": "a client's connection ended without warning, so its last events are lost",
     "unanswered": "a client left questions about names or symbols unanswered",

@@ -47,6 +47,7 @@ class Site(NamedTuple):
 
 
 MOST_SITES = 2_000_000
+FIRST_NATIVE_ID = 1 << 28  # in a recording, the ids from here on are for Tracy's clients
 
 
 class Track(NamedTuple):

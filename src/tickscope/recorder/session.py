@@ -7,7 +7,7 @@ import os
 import sys
 
 from tickscope.model.channel import RECORDING, SESSION_VARIABLE, Channel
-from tickscope.recorder import _native, threads, values
+from tickscope.recorder import _native, threads, tracy_start, values
 from tickscope.recorder.sites import Resolver, define, plain_options
 from tickscope.recorder.targets import Targets
 from tickscope.recorder.tracer import Tracer
@@ -114,11 +114,17 @@ class Session:
         self._tracer.check()
         _native.write_fact("exit", _uncaught_exception())
         _native.configure_auto(False, False, 0)  # markup goes on, for finalizers
+        self._let_client_connect()
+
+    def _let_client_connect(self) -> None:
+        if self.wants("tracy") and _native.is_live():
+            tracy_start.outlast()
 
     def leave(self) -> None:
         global current
         if _native.is_live():
             self._tracer.check()
+        self._let_client_connect()
         _native.pause()
         current = None
         if os.environ.get(SESSION_VARIABLE) == self.path:

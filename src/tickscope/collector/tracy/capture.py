@@ -31,8 +31,6 @@ _SILENT_SECONDS = 5
 
 
 class _Direct:
-    is_drain = False
-
     def __init__(self, sink: Sink) -> None:
         self.take_events = sink.zone_events
         self.take_attributes = lambda columns: sink.batch("attributes", columns)

@@ -19,8 +19,6 @@ _PATIENCE_AT_EXIT, _PATIENCE_AT_STOP = 20.0, 3.0
 class Outlet(Protocol):
     """Where a client's zones go."""
 
-    is_drain: bool
-
     def take_events(self, events: Array) -> None: ...
     def take_attributes(self, columns: Columns) -> None: ...
 
@@ -28,7 +26,7 @@ class Outlet(Protocol):
 class Client:
     def __init__(self, peer: Peer, placement: Placement, outlet: Outlet) -> None:
         self.peer, self.link, self.outlet, self._knots = peer, peer.link, outlet, placement.knots
-        self.reader = Reader(peer, placement.ready_ns, outlet.take_attributes, outlet.is_drain)
+        self.reader = Reader(peer, placement.ready_ns, outlet.take_attributes)
         self.event_count = 0
         self.settled_ns = 0  # on CLOCK_MONOTONIC: all its events before then have arrived
         self.damage: str | None = None

@@ -22,10 +22,10 @@ from tickscope.store.columns import Array, Columns
 
 class Reader:
     def __init__(
-        self, peer: Peer, first_ns: int, take_attributes: Callable[[Columns], None], is_guest: bool
+        self, peer: Peer, first_ns: int, take_attributes: Callable[[Columns], None]
     ) -> None:
-        """The first frame begins at `first_ns`. A guest's zones are numbered anew by the drain."""
-        self._peer, self._decoder = peer, _tracy_stream.Decoder(is_guest)
+        """The first frame begins at `first_ns`."""
+        self._peer, self._decoder = peer, _tracy_stream.Decoder(peer.destination.is_guest)
         plots, symbols, self.facts = Plots(peer), Symbols(peer), Facts(peer)
         self._handlers = [
             Attributes(peer, take_attributes),

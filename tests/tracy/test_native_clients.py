@@ -1,0 +1,130 @@
+"""`run` and `record` pick up the Tracy clients of the program."""
+
+from collections import Counter
+
+import pytest
+from everything import check_everything
+
+pytestmark = pytest.mark.usefixtures("network")
+
+QUIET = {"TRACY_NO_SYS_TRACE": "1"}
+LOAD = """
+import ctypes, socket, threading, time
+library = ctypes.CDLL(os.environ["LIBRARY"])
+@ctypes.CFUNCTYPE(None)
+def callback():
+    with ts.zone("callback") as zone: zone.text("python")
+"""
+SETTLE = "time.sleep(0.1)\n"  # a client's very first zones can come before it is noticed
+
+
+@pytest.fixture
+def env(built):
+    return QUIET | {"LIBRARY": str(built("probe.so"))}
+
+
+def tree(found):
+    names = {row["zone_id"]: row["name"] for row in found.rows("zones")}
+    return Counter(
+        (row["track"], names.get(row["parent_id"]), row["name"], row["text"])
+        for row in found.zones()
+    )
+
+
+def test_a_native_command_is_recorded(work, built):
+    process = work.cli(
+        "run", "-o", work.output, "--", "sh", "-c", f"{built('everything')}; exit 3", env=QUIET
+    )
+    assert (process.returncode, process.stderr) == (3, "")
+    found = check_everything(work.output, has_fibers=False)
+    assert [row["command"] for row in found["processes"]] == [str(built("everything"))]
+    assert found["problems"] == []
+
+
+def test_python_and_its_extension_nest_on_each_thread(work, env):
+    source = """
+def work():
+    for _ in range(2000):
+        with ts.zone("outer"): library.solve(callback, 2)
+thread = threading.Thread(target=work, name="second")
+thread.start(); work(); thread.join()
+library.solve_on_a_thread()
+"""
+    found = work.run(LOAD + SETTLE + source, "--disable=gc", env=env)
+    expected = {("solver", None, "solve", "native"): 1, ("solver", "solve", "round", None): 1}
+    for track in ("MainThread", "second"):
+        expected |= {
+            (track, None, "outer", None): 2000,
+            (track, "outer", "solve", "native"): 2000,
+            (track, "solve", "round", None): 4000,
+            (track, "round", "callback", "python"): 4000,
+        }
+    assert tree(found) == expected
+    assert all(row["run_ns"] == row["dur_ns"] for row in found.zones())
+    assert Counter(row["value"] for row in found.zones("round")) == {0: 4001, 1: 4000}
+    assert Counter(row["track"] for row in found.rows("messages")) == {
+        "MainThread": 2000,
+        "second": 2000,
+        "solver": 1,
+    }
+    assert len(found.rows("processes")) == 1
+
+
+def test_a_program_that_exits_at_once_keeps_its_native_zones(work, env):
+    found = work.run(LOAD + "library.solve(callback, 1)", env=env)
+    assert found.counts == {"solve": 1, "round": 1, "callback": 1}
+
+
+def test_zones_from_before_a_recording_could_wait_go_beside_the_thread(work, env):
+    source = """
+library.solve(callback, 1)
+with ts.record("out.tick"):
+    time.sleep(0.3)
+    with ts.zone("outer"): library.solve(callback, 1)
+library.solve(callback, 1)
+"""
+    work.python(LOAD + source, env=env)
+    found = work.read()
+    assert tree(found) >= Counter([("MainThread", "outer", "solve", "native")])
+    assert found.counts["solve"] == 1
+    assert found.problems == {}
+
+
+def test_a_killed_program_keeps_both_kinds_of_open_zone(work, env):
+    source = """
+@ctypes.CFUNCTYPE(None)
+def die():
+    with ts.zone("dying"):
+        while "solved" not in [row["text"] for row in ts.open("out.tick").table("messages")]: time.sleep(0.02)
+        os.kill(os.getpid(), 9)
+@ctypes.CFUNCTYPE(None)
+def descend():
+    library.solve(callback, 0); die()
+with ts.zone("outer"): library.solve(descend, 1)
+"""
+    problems = ("open_zones", "process_killed", "connection_lost")
+    found = work.run(LOAD + SETTLE + source, env=env, status=-9, problems=problems)
+    assert [row["name"] for row in found.zones() if row["open"]] == [
+        "outer",
+        "solve",
+        "round",
+        "dying",
+    ]
+
+
+@pytest.mark.parametrize("flags", [[], ["--disable=tracy"]])
+def test_the_programs_own_sockets_are_left_alone(work, env, flags):
+    source = (
+        """
+import socket
+own = [socket.create_server(("127.0.0.1", 8086))]
+"""
+        + LOAD
+        + """
+library.solve(callback, 1); time.sleep(0.5)
+own[0].setblocking(False)
+try: own[0].accept(); sys.exit("somebody called")
+except BlockingIOError: pass
+"""
+    )
+    assert ("solve" in work.run(source, *flags, env=env).counts) == (not flags)

@@ -27,11 +27,11 @@ static int64_t read_time(Decoder *self, const Rule *rule, const uint8_t *event) 
             ticks + ((int64_t)ticks < 0 ? 0 : (uint64_t)rule->time_bias);
     if (rule->clock == TIME_GPU) return (int64_t)ticks;
     int64_t time_ns = ticks_to_ns(self, ticks);
-    if (unlikely(time_ns < 0 || time_ns > LATEST_NS)) {
-        /* Some kernels give their samples no time, or one on another clock. */
-        bool is_untimed = !ticks || rule->clock == TIME_SWITCH;
+    /* Some kernels give their samples no time, or one on another clock. */
+    bool is_untimed = time_ns < 0 && (!ticks || rule->clock == TIME_SWITCH);
+    if (unlikely(is_untimed || time_ns > LATEST_NS || time_ns < -LATEST_NS)) {
         *(is_untimed ? &self->untimed_samples : &self->repaired_times) += 1;
-        return time_ns < 0 && !is_untimed ? 0 : self->latest_ns;
+        return self->latest_ns;
     }
     if (time_ns > self->latest_ns) self->latest_ns = time_ns;
     return time_ns;
@@ -86,6 +86,7 @@ static bool add_row(Decoder *self, const Rule *rule, const uint8_t *event, size_
 static bool name_zone(Decoder *self, Track *track, int64_t *values) {
     const OpenZone *zone = meant_zone(track);
     self->late_attributes += !zone;
+    if (track->is_early) zone = NULL;
     values[FROM_ZONE] = zone ? zone->zone_id : -1;
     return !zone || !self->is_guest || emit(self, track, ZONE_ASK_ID, zone->zone_id);
 }
@@ -99,10 +100,8 @@ static bool play_role(Decoder *self, const Rule *rule, const uint8_t *event, siz
         return true;
     case ROLE_PLAIN_BEGIN:
     case ROLE_BEGIN:
-        values[FROM_ZONE] = self->next_zone_id;
-        return begin_zone(self, *track, (uint32_t)values[FROM_SITE], values[FROM_TIME]) &&
-               (!rule->columns || !self->is_guest ||
-                emit(self, *track, ZONE_ASK_ID, values[FROM_ZONE]));
+        if (!begin_zone(self, *track, (uint32_t)values[FROM_SITE], values[FROM_TIME])) return false;
+        return !rule->columns || name_zone(self, *track, values);
     case ROLE_END:
         return end_zone(self, *track, values[FROM_TIME]);
     case ROLE_ATTRIBUTE:
@@ -163,7 +162,10 @@ static const uint8_t *read_event(Decoder *self, const uint8_t *event, const uint
     if (TAKES(rule, SLOT_POOL)) values[FROM_POOL] = take(&self->staged_pool);
 
     if (!play_role(self, rule, event, tail_length, &track, values)) return NULL;
-    if (rule->columns && values[FROM_ZONE] >= 0 &&
+    bool is_dropped = values[FROM_TIME] < 0 && rule->if_early == EARLY_DROPPED;
+    self->early_events += is_dropped;
+    if (values[FROM_TIME] < 0 && rule->if_early == EARLY_MOVED) values[FROM_TIME] = 0;
+    if (rule->columns && values[FROM_ZONE] >= 0 && !is_dropped &&
         !add_row(self, rule, event, tail_length, track, values)) {
         return NULL;
     }

@@ -34,15 +34,15 @@ static PyObject *decoder_read(Decoder *self, PyObject *arguments) {
     return next ? Py_NewRef(Py_None) : NULL;
 }
 
-static PyObject *decoder_abandon(Decoder *self, PyObject *time) {
-    int64_t time_ns = PyLong_AsLongLong(time);
-    size_t before = self->events.count;
-    bool fine = !PyErr_Occurred();
+static PyObject *decoder_abandon(Decoder *self, PyObject *arguments) {
+    long long time_ns, zone_id;
+    bool fine = PyArg_ParseTuple(arguments, "LLO", &time_ns, &zone_id, &self->listener);
+    if (fine) self->next_zone_id = zone_id;
     map_each(slot, &self->threads)
         fine = fine && abandon_zones(self, map_pointer(slot->value), time_ns);
     map_each(slot, &self->fibers)
         fine = fine && abandon_zones(self, map_pointer(slot->value), time_ns);
-    return fine ? PyLong_FromSize_t(self->events.count - before) : NULL;
+    return fine ? PyLong_FromSize_t(self->open_zones) : NULL;
 }
 
 static PyObject *decoder_progress(Decoder *self, PyObject *Py_UNUSED(unused)) {
@@ -124,7 +124,7 @@ static PyTypeObject DecoderType = {
         (PyMethodDef[]){
             {"follow", METHOD(decoder_follow), METH_O, NULL},
             {"read", METHOD(decoder_read), METH_VARARGS, NULL},
-            {"abandon", METHOD(decoder_abandon), METH_O, NULL},
+            {"abandon", METHOD(decoder_abandon), METH_VARARGS, NULL},
             {"progress", METHOD(decoder_progress), METH_NOARGS, NULL},
             {"take_events", METHOD(decoder_take_events), METH_NOARGS, NULL},
             {"take_rows", METHOD(decoder_take_rows), METH_NOARGS, NULL},

@@ -29,6 +29,9 @@ enum { SLOT_TSTACK = SLOT_POOL + 1, SLOT_SSTACK };
 
 enum { TIME_NONE, TIME_ABSOLUTE, TIME_THREAD, TIME_SERIAL, TIME_SWITCH, TIME_GPU, TIME_KINDS };
 
+/* What becomes of a row from before the trace's start. */
+enum { EARLY_MOVED, EARLY_DROPPED, EARLY_KEPT };
+
 /* What a row's column can hold. The first three are fields of the event. */
 enum {
     FROM_UNSIGNED,
@@ -66,7 +69,7 @@ typedef struct {
     Place time, subject, thread, location;
     uint8_t group, columns, kind, copy_count; /* with no columns, it makes no row */
     Copy copies[MOST_COPIES];
-    uint32_t padding;
+    uint32_t if_early;
 } Rule;
 
 typedef struct {
@@ -83,6 +86,7 @@ typedef struct Track {
     int64_t last_ns, staged_stack;
     uint64_t check; /* the C interface says which zone it means by the next event */
     VECTOR(OpenZone) stack;
+    bool is_early; /* its open zones began before the trace did, and hold their sites as ids */
 } Track;
 
 typedef VECTOR(char) Bytes;
@@ -92,7 +96,7 @@ typedef struct {
     Bytes text;
 } Rows;
 
-#define REPAIRS(X) X(unmatched_ends) X(late_attributes) X(repaired_times) X(untimed_samples)
+#define REPAIRS(X) X(unmatched_ends) X(late_attributes) X(repaired_times) X(untimed_samples) X(early_events)
 
 typedef struct {
     PyObject_HEAD
@@ -106,6 +110,7 @@ typedef struct {
 
     uint64_t clocks[TIME_KINDS];
     int64_t latest_ns, next_zone_id;
+    size_t open_zones;
     Bytes staged[SLOT_POOL];
     int64_t staged_pool, staged_serial_stack;
     Map threads, fibers, keyed_sites, inline_sites, stacks;

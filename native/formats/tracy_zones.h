@@ -12,22 +12,33 @@ static bool emit(Decoder *self, const Track *track, uint32_t code, int64_t zone_
     return event || no_memory();
 }
 
-static void advance(Decoder *self, Track *track, int64_t time_ns) {
+/* Zones that reach into the trace from before it begin at its start. */
+static bool advance(Decoder *self, Track *track, int64_t time_ns) {
+    if (time_ns < 0 && !track->last_ns && (track->is_early || !track->stack.count))
+        return track->is_early = true;
+    if (!track_id_of(self, track)) return false;
+    for (size_t depth = 0; track->is_early && depth < track->stack.count; depth++) {
+        OpenZone *zone = &track->stack.items[depth];
+        uint32_t site_id = (uint32_t)zone->zone_id;
+        if (!emit(self, track, ZONE_BEGIN + site_id, zone->zone_id = self->next_zone_id++))
+            return false;
+    }
+    track->is_early = false;
     /* Two cores' counters, or two knots, differ by a little. */
     self->repaired_times += time_ns < track->last_ns - 1000;
     if (time_ns > track->last_ns) track->last_ns = time_ns;
+    return true;
 }
 
 static bool begin_zone(Decoder *self, Track *track, uint32_t site_id, int64_t time_ns) {
     if (track->stack.count >= DEEPEST)
         return PyErr_Format(PyExc_ValueError, "zones are nested over a million deep");
-    if (!track_id_of(self, track)) return false;
+    if (!advance(self, track, time_ns)) return false;
     OpenZone *zone = vector_push(&track->stack);
     if (!zone) return no_memory();
-    *zone = (OpenZone){self->next_zone_id++, track->check};
+    *zone = (OpenZone){track->is_early ? site_id : self->next_zone_id++, track->check};
     track->check = 0;
-    advance(self, track, time_ns);
-    return emit(self, track, ZONE_BEGIN + site_id, zone->zone_id);
+    return track->is_early || emit(self, track, ZONE_BEGIN + site_id, zone->zone_id);
 }
 
 /* The zone that an end or attribute is about, or NULL. */
@@ -45,11 +56,12 @@ static OpenZone *meant_zone(Track *track) {
 static bool end_zone(Decoder *self, Track *track, int64_t time_ns) {
     OpenZone *zone = meant_zone(track);
     if (!zone) return self->unmatched_ends++, true;
-    advance(self, track, time_ns);
-    OpenZone *const top = self->is_guest ? zone : vector_last(&track->stack);
+    if (!advance(self, track, time_ns)) return false;
+    OpenZone *const top = self->is_guest || track->is_early ? zone : vector_last(&track->stack);
     bool fine = true;
     for (OpenZone *above = top; above > zone; above--) fine &= emit(self, track, ZONE_SUSPEND, 0);
-    fine &= emit(self, track, ZONE_END, zone->zone_id);
+    self->early_events += track->is_early;
+    fine &= track->is_early || emit(self, track, ZONE_END, zone->zone_id);
     for (OpenZone *above = zone + 1; above <= top; above++)
         fine &= emit(self, track, ZONE_RESUME, above->zone_id);
     size_t index = (size_t)(zone - track->stack.items);
@@ -58,7 +70,8 @@ static bool end_zone(Decoder *self, Track *track, int64_t time_ns) {
 }
 
 static bool abandon_zones(Decoder *self, Track *track, int64_t time_ns) {
-    if (time_ns > track->last_ns) track->last_ns = time_ns;
+    if (track->stack.count && !advance(self, track, time_ns)) return false;
+    self->open_zones += track->stack.count;
     while (track->stack.count) {
         if (!emit(self, track, ZONE_ABANDON, track->stack.items[--track->stack.count].zone_id))
             return false;
@@ -77,7 +90,7 @@ HOT uint64_t word_at(const uint8_t *place) {
 /* The usual begins and ends, with all state in registers. Stops at the first of another kind. */
 static const uint8_t *read_plain_zones(Decoder *self, const uint8_t *next, const uint8_t *end) {
     Track *const track = present_track(self);
-    if (!track->id || track->check || !track->stack.capacity || !self->keyed_sites.count ||
+    if (!track->id || track->check || track->is_early || !track->stack.capacity || !self->keyed_sites.count ||
         end - next < PLAIN_BYTES || !vector_reserve(&self->events, (size_t)(end - next) / 3)) {
         return next;
     }

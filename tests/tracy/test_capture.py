@@ -58,10 +58,11 @@ def test_the_iree_runtime_is_captured(work):
 
 def test_a_million_names_that_are_made_at_run_time(work, built):
     capture(work, [built("probe"), "names", "1000000"])
-    sites = ts.open(work.output)._reader.definitions["sites"].values()
+    trace = ts.open(work.output)
+    sites = trace._reader.definitions["sites"].values()
     names = {site.name for site in sites if site[2:5] == ("app::run", "lib.rs", 7)}
     assert names == {f"span {number}" for number in range(1_000_000)}
-    assert ts.open(work.output).info()["counts"]["zones"] == 1_000_000
+    assert trace.info()["counts"]["zones"] == 1_000_000
 
 
 def test_misuse_is_counted_and_the_capture_goes_on(work, built):
@@ -83,7 +84,7 @@ def test_a_crash_keeps_its_zones_its_cause_and_its_stack(work, built):
     capture(work, [built("probe"), "crash"], status=-signal.SIGABRT)
     found = work.read()
     assert found.zone("doomed")["open"]
-    assert found.rows("processes")[0]["cause"].startswith("crashed: Segmentation fault")
+    assert found.rows("processes")[0]["cause"].startswith("crashed: Invalid memory reference")
     (message,) = found.rows("messages")
     assert (message["level"], message["track"]) == ("fatal", "Main thread")
     assert message["stack_id"] in {row["stack_id"] for row in found.rows("stack_frames")}

@@ -75,7 +75,7 @@ def test_a_program_that_exits_at_once_keeps_its_native_zones(work, env):
     assert found.counts == {"solve": 1, "round": 1, "callback": 1}
 
 
-def test_zones_from_before_a_recording_could_wait_go_beside_the_thread(work, env):
+def test_a_recorded_block_has_only_its_own_native_zones(work, env):
     source = """
 library.solve(callback, 1)
 with ts.record("out.tick"):
@@ -87,7 +87,7 @@ library.solve(callback, 1)
     found = work.read()
     assert tree(found) >= Counter([("MainThread", "outer", "solve", "native")])
     assert found.counts["solve"] == 1
-    assert found.problems == {}
+    assert set(found.problems) == {"early_events"}
 
 
 def test_a_killed_program_keeps_both_kinds_of_open_zone(work, env):

@@ -192,7 +192,7 @@ def test_sections_frames_plots_and_facts(work):
         ("x" * 300, 60, 1040, True),
     ]
     plots = grouped(found.rows("plots"), "name", lambda row: (row["time_ns"], str(row["value"])))
-    assert plots == {"p": [(70, "nan"), (80, "-3.0")], "package (W)": [(1100, "5000.0")]}
+    assert plots == {"p": [(70, "nan"), (80, "-3.0")], "package (W)": [(1100, "5.0")]}
     assert sum(site.name == "p" for site in found.trace._reader.definitions["sites"].values()) == 1
     assert picked(found.rows("frames"), "set", "dur_ns", "open") == [
         ("vsync 2", 1000, False),
@@ -221,6 +221,24 @@ def test_an_on_demand_client_is_called_again(work, monkeypatch):
     assert picked(found.rows("frames"), "index", "dur_ns") == [(0, 30), (1, 30)]
     assert picked(found.rows("processes"), "cause") == [("exited",)]
     assert found.trace.info()["app_info"] == ["version 1"]
+
+
+def test_what_an_on_demand_client_repeats_from_before_keeps_its_time(work):
+    script = script_of()
+    script("GpuNewContext", time=1000, gpu=0, real=1.0)
+    script.zone("before", 4000, 4500)
+    script.zone("across", 4600)
+    script("ZoneText", "early")
+    script("Message", "before", time=4700)
+    script("GpuZoneBegin", time=5010, location=("draw", "f", "g", 1))
+    script("GpuZoneEnd", time=5011, query=1)
+    script("GpuTime", time=4100)
+    script("GpuTime", time=4150, query=1)
+    script("ZoneEnd", time=5020)
+    found = record(work.output, Pretend(script, ticks_now=[5000]))
+    assert picked(found.rows("gpu_zones"), "start_ns", "dur_ns") == [(100, 50)]
+    assert picked(found.zones(), "name", "start_ns", "dur_ns") == [("across", 0, 20)]
+    assert found.problems == {"early_events": 2}
 
 
 def test_clients_of_other_machines_say_how_exactly_they_are_placed(work):

@@ -7,6 +7,7 @@ while it grows, and outlives a crash.
 from __future__ import annotations
 
 import argparse
+import gc
 import os
 import resource
 import signal
@@ -139,27 +140,20 @@ def _record(capture: Capture, links: list[Link], arguments: argparse.Namespace) 
         writer, path = create_trace(arguments.output + ".tick", numbered=True)
     watch = _Watch(capture, arguments, path)
     with writer, system.lock_shared(path):
-        capture.record(links, writer, watch.on_link, watch.on_save)
+        totals = capture.record(links, writer, watch.on_link, watch.on_save)
     watch.say("")
-    _summarise(path, time.monotonic() - watch.began)
+    _print(f"Frames: {totals.frames}")
+    _print(f"Time span: {format_duration(totals.duration_ns)}")
+    _print(f"Zones: {totals.zones:,}")
+    _print(f"Elapsed time: {format_duration(int((time.monotonic() - watch.began) * 1e9))}")
+    for problem in writer.definitions.rows["problems"].values():
+        say(f"{problem.kind} ({problem.total:,}): {problem.detail}")
     return path
-
-
-def _summarise(path: str, seconds: float) -> None:
-    from tickscope.query.trace import Trace
-
-    with Trace(path) as trace:
-        info = trace.info()
-    _print(f"Frames: {info['counts']['frames']:,}")
-    _print(f"Time span: {format_duration(info['duration_ns'])}")
-    _print(f"Zones: {info['counts']['zones']:,}")
-    _print(f"Elapsed time: {format_duration(int(seconds * 1e9))}")
-    for problem in info["problems"]:
-        say(f"{problem['kind']} ({problem['count']:,}): {problem['detail']}")
 
 
 def main(arguments: argparse.Namespace) -> int:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its threads spin when NumPy is loaded
+    gc.set_threshold(50_000, 50, 1000)  # collections would walk a million names again and again
     from tickscope.collector.tracy.capture import Capture
     from tickscope.formats.tracy_wire.addresses import parse_addresses
     from tickscope.formats.tracy_wire.link import HandshakeError

@@ -19,7 +19,7 @@ class Decoder:
     ) -> None:
         """`knots` is a buffer. Raises ValueError at damage, and keeps what came before it."""
 
-    def abandon(self, time_ns: int, /) -> int:
+    def abandon(self, time_ns: int, next_zone_id: int, listener: _Listener, /) -> int:
         """End the open zones, and count them."""
 
     def progress(self) -> tuple[int, int, int]:

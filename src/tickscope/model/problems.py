@@ -38,6 +38,7 @@ PROBLEMS = {
     "write_failed": "recording stopped early because the trace could not be written",
     # Tracy's clients
     "untimed_samples": "the kernel gave samples or context switches no usable time",
+    "early_events": "a client's events came before the trace's start, and were left out",
     "missed_client": "a process's Tracy client was not recorded",
     "inexact_clock": "a client on another machine is placed on the timeline only roughly",
     "connection_lost": "a client's connection ended without warning, so its last events are lost",

@@ -6,6 +6,7 @@ import socket
 import time
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
+from typing import NamedTuple
 
 from tickscope.collector import arena
 from tickscope.collector.tracy.clients import Clients
@@ -28,6 +29,12 @@ _GATHER_SECONDS = 0.3  # for the other clients that are running, since the oldes
 _LINGER_SECONDS = 3.0  # for one to come back
 _REFUSED_SECONDS = 0.5
 _SILENT_SECONDS = 5
+
+
+class Totals(NamedTuple):
+    frames: int
+    zones: int
+    duration_ns: int
 
 
 class _Direct:
@@ -94,7 +101,7 @@ class Capture:
         writer: TraceWriter,
         on_link: Callable[[Link], None],
         on_save: Callable[[], None],
-    ) -> None:
+    ) -> Totals:
         """Closes the trace."""
         clocks, destination = Clocks.starting_with(links), Destination(writer)
         clients = Clients(destination, clocks)
@@ -111,6 +118,7 @@ class Capture:
                 self._dialer.close()
                 clients.hang_up()
                 os.unlink(channel.path)
+        return Totals(clients.frame_count, destination.next_zone_id, destination.sink.end_ns)
 
     def _follow(
         self,

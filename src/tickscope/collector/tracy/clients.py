@@ -32,12 +32,16 @@ class Clients:
         counts = (each.event_count + each.reader.row_count for each in self.open.values())
         return self._closed_count + sum(counts)
 
+    @property
+    def frame_count(self) -> int:
+        return sum(program.frame_counts.total() for program in self._programs.values())
+
     def admit(
         self, link: Link, outlet_for: Callable[[Program], Outlet], python: Program | None = None
     ) -> Client:
         """`python` is the recorded process that the client lives in."""
         welcome, placement = link.welcome, self._clocks.place(link)
-        identity = (link.address.host, welcome.pid, welcome.start_ticks)
+        identity = (link.address, welcome.pid, welcome.start_ticks)
         if not (program := python or self._programs.get(identity)):
             program = self._programs[identity] = Program(next(self.destination.process_ids))
         if python is None:

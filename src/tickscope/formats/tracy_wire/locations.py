@@ -44,7 +44,7 @@ class Locations:
 
     def _define_keyed(self, site_id: int, keys: tuple[int, ...], line: int, rgb: int) -> None:
         name, function, file = map(self._questions.text, keys)
-        self._define_site(site_id, name, function, file, line, rgb)
+        self._writer.define_late("sites", site_id, self._site(name, function, file, line, rgb))
         for watcher in self._watchers.pop(site_id, ()):
             watcher(self._sites[site_id])
 
@@ -52,18 +52,18 @@ class Locations:
         if len(self._sites) >= MOST_SITES:
             self._writer.report("too_many_sites")
             return self._destination.sink.site(Site("zone", "<too many names>"))
-        function, file, name = map(decode, [*payload[8:].split(b"\0", 2), b"", b""][:3])
-        rgb, line = (int.from_bytes(payload[place : place + 4], "little") for place in (0, 4))
-        site_id = next(self._site_ids)
-        self._define_site(site_id, name, intern(function), intern(file), line, rgb & 0xFFFFFF)
+        function, _, rest = payload[8:].decode(errors="backslashreplace").partition("\0")
+        file, _, name = rest.partition("\0")
+        line, rgb = divmod(int.from_bytes(payload[:8], "little"), 1 << 32)
+        site_id, site = next(self._site_ids), self._site(name, function, file, line, rgb & 0xFFFFFF)
+        self._writer.define("sites", site_id, site)
         return site_id
 
-    def _define_site(
-        self, site_id: int, name: str, function: str, file: str, line: int, rgb: int
-    ) -> None:
-        site = Site("zone", name or function or UNKNOWN, function, file, line, None, rgb or None)
-        self._writer.define_late("sites", site_id, site)
-        self.want_source(file)
+    def _site(self, name: str, function: str, file: str, line: int, rgb: int) -> Site:
+        if file not in self._destination.source_paths:
+            self.want_source(file)
+        shown = name or function or UNKNOWN
+        return Site("zone", shown, intern(function), intern(file), line, None, rgb or None)
 
     def with_site(self, site_id: int, watcher: Callable[[Site], None]) -> None:
         if site_id in self._sites:

@@ -84,4 +84,7 @@ class Reader:
         self._peer.questions.release(-1)
         for handler in self._handlers:
             handler.finish(end_ns)
-        return self._decoder.abandon(end_ns)
+        destination = self._peer.destination
+        open_zones = self._decoder.abandon(end_ns, destination.next_zone_id, self)
+        destination.next_zone_id = self._decoder.progress()[1]
+        return open_zones

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from tickscope.formats.tracy_wire.protocols import Event, Protocol
 
-_RULE = struct.Struct("=QqHH4B8s4B48s4x")
+_RULE = struct.Struct("=QqHH4B8s4B48sI")
 _SLOTS = ("str", "str2", "image", "loc", "stack", "named_stack", "pool", "tstack", "sstack")
 _CLOCKS = ("", "A", "T", "S", "C", "G")
 _ROLES = (
@@ -15,6 +15,12 @@ _ROLES = (
     *(f"stage_{slot}" for slot in _SLOTS[:6]),
 )  # fmt: skip
 _ATTRIBUTES = ("zone_text", "zone_label", "zone_color", "zone_value")
+# From before the trace's start, these are dropped (1) or keep their time (2). Others move to it.
+_IF_EARLY = {
+    **dict.fromkeys(("message", "plot", "frame", "frame_start", "frame_end", "vsync"), 1),
+    **dict.fromkeys(("cpu_usage", "power"), 1),
+    **dict.fromkeys(("gpu_context", "gpu_calibration", "gpu_sync"), 2),
+}
 _SIGNED, _FLOAT32 = 1, 2
 # Columns that the decoder works out. Any other is the field of its name, or 0.
 _DERIVED = ("kind", "time", "track_id", "stack_id", "site_id", "pool", "zone_id", "length")
@@ -75,6 +81,7 @@ def _rule(event: Event, groups: Sequence[Group], is_muted: bool) -> bytes:
         *row,
         len(copies),
         b"".join(copies),
+        _IF_EARLY.get(event.kind, 0),
     )
 
 

@@ -51,7 +51,7 @@ class Switches(Handler):
         super().__init__(peer)
         self._running: dict[int, tuple[int, int, int]] = {}  # track, start and delay, by CPU
         self._woken: dict[int, int] = {}
-        self._fibers: dict[int, tuple[int, int]] = {}  # track and start, by thread
+        self._fibers: dict[int, tuple[int, int, int]] = {}  # track, start and host, by thread
         self._asked: set[int] = set()
 
     @handles()
@@ -79,12 +79,11 @@ class Switches(Handler):
     @handles("fiber_enter", "fiber_leave")
     def change_fiber(self, kind: str, time: int, thread: int, track_id: int) -> None:
         if thread in self._fibers:
-            fiber_id, start_ns = self._fibers.pop(thread)
-            host_id = self._peer.threads.on_thread(thread)
+            fiber_id, start_ns, host_id = self._fibers.pop(thread)
             row = (fiber_id, start_ns, max(time - start_ns, 0), 0, _FIBER_REASON, 0, host_id)
             self._sink.row("cpu_slices", -1, *row)
         if kind == "fiber_enter":
-            self._fibers[thread] = (track_id, time)
+            self._fibers[thread] = (track_id, time, self._peer.threads.on_thread(thread))
 
     def finish(self, end_ns: int) -> None:
         for cpu in list(self._running):

@@ -15,6 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--no-view", action="store_true", help="only record it")
     run.add_viewer_arguments(parser.add_argument)
+    run.add_tracy_arguments(parser)
 
 
 def main(arguments: argparse.Namespace) -> int:
@@ -27,5 +28,9 @@ def main(arguments: argparse.Namespace) -> int:
         view=not arguments.no_view,
         view_port=arguments.view_port,
         no_browser=arguments.no_browser,
+        tracy_port=arguments.tracy_port,
+        tracy_address=arguments.tracy_address,
+        tracy_announce=arguments.tracy_announce,
+        tracy_no_exit=arguments.tracy_no_exit,
     )
     return run.record(command, options)

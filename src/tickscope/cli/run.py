@@ -20,7 +20,7 @@ from tickscope.cli.status_line import StatusLine
 from tickscope.cli.supervisor import Supervisor, exit_like
 from tickscope.model.channel import SESSION_VARIABLE, STOP_AFTER_EXIT, STOP_NOW, Channel
 from tickscope.model.errors import OptionError, TickscopeError
-from tickscope.model.options import DEFAULT_OUTPUT, SOURCES, make_options
+from tickscope.model.options import DEFAULT_OUTPUT, SOURCES, TRACY_PORT_VARIABLE, make_options
 from tickscope.recorder.launcher import Collector
 
 if TYPE_CHECKING:
@@ -42,6 +42,27 @@ def add_viewer_arguments(add: Callable[..., object]) -> None:
     add("--no-browser", action="store_true", help="only print the viewer's URL")
 
 
+def add_tracy_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("stock Tracy viewers").add_argument
+    add(
+        "--tracy-port",
+        type=int,
+        metavar="N",
+        help="let them connect to this port; 0 is any free one (default: TRACY_PORT)",
+    )
+    add("--tracy-address", metavar="ADDRESS", help="where to listen (default: 127.0.0.1)")
+    add(
+        "--tracy-announce",
+        metavar="RELEASE",
+        help="broadcast the program to the lists of viewers of a release, such as 0.13",
+    )
+    add(
+        "--tracy-no-exit",
+        action="store_true",
+        help="at the end, wait until one has taken the whole trace (default: TRACY_NO_EXIT)",
+    )
+
+
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [options] SCRIPT | -m MODULE | -c CODE | -- COMMAND [arguments]"
     add_output_arguments(parser)
@@ -49,6 +70,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("watching").add_argument
     add("--view", action="store_true", help="show the program in the browser while it runs")
     add_viewer_arguments(add)
+    add_tracy_arguments(parser)
 
     add = parser.add_argument_group("what to record").add_argument
     add(
@@ -166,8 +188,10 @@ def record(command: list[str], options: Options) -> int:
     with Channel(collector.arena) as channel:
         if options["view"]:
             say(collector.show(options))
+        if collector.tracy is not None:
+            say(collector.tracy.greeting)
         try:
-            supervisor = Supervisor(command, {**os.environ, SESSION_VARIABLE: collector.arena})
+            supervisor = Supervisor(command, _environment(collector, options))
         except OSError as error:
             collector.stop(channel, STOP_NOW)
             os.unlink(collector.output)
@@ -188,7 +212,17 @@ def record(command: list[str], options: Options) -> int:
                 say(line)
             if options["numbered"]:
                 say(f"wrote {_short_path(collector.output)}")
+    with contextlib.suppress(KeyboardInterrupt):
+        if collector.tracy is not None:
+            collector.tracy.wait_if_asked(say)
     return exit_like(status)
+
+
+def _environment(collector: Collector, options: Options) -> dict[str, str]:
+    environment = {**os.environ, SESSION_VARIABLE: collector.arena}
+    if options["tracy"] and options["tracy"]["takes_variable"]:
+        del environment[TRACY_PORT_VARIABLE]  # so a native client in the program finds a free port
+    return environment
 
 
 def _watch(supervisor: Supervisor, collector: Collector, channel: Channel) -> tuple[int, str]:

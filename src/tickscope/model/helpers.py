@@ -1,4 +1,4 @@
-"""Both ends of starting a helper process: the collector, or a viewer.
+"""Both ends of starting a helper process: the collector, a viewer, or what serves Tracy's.
 
 A helper is nobody's child, so `os.wait()` and Ctrl-C in the program never meet it.
 """
@@ -19,7 +19,11 @@ if TYPE_CHECKING:
 
 VIEWER_LINGER_SECONDS = 900
 
-_MODULES = {"collector": "tickscope.collector.main", "viewer": "tickscope.cli.detached_viewer"}
+_MODULES = {
+    "collector": "tickscope.collector.main",
+    "viewer": "tickscope.cli.detached_viewer",
+    "helper for Tracy": "tickscope.cli.detached_tracy",
+}
 _REQUEST, _PATH = "TICKSCOPE_REQUEST", "TICKSCOPE_REQUEST_PATH"
 _START_SECONDS = 60
 

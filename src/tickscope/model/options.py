@@ -34,6 +34,19 @@ if TYPE_CHECKING:
         view: bool
         view_port: int
         no_browser: bool
+        tracy_port: int | None
+        tracy_address: str | None
+        tracy_announce: str | None
+        tracy_no_exit: bool
+
+    class Serving(TypedDict):
+        """How stock Tracy viewers are served."""
+
+        port: int
+        address: str
+        announce: str  # a release of Tracy, or nothing
+        no_exit: bool
+        takes_variable: bool  # TRACY_PORT names our port, so the program must not see it
 
     class Options(TypedDict):
         output: str
@@ -54,6 +67,7 @@ if TYPE_CHECKING:
         view: bool
         view_port: int
         no_browser: bool
+        tracy: Serving | None
         clock: str
         owner_pid: int
         journal: str
@@ -62,6 +76,7 @@ if TYPE_CHECKING:
 LEVELS = ("trace", "debug", "info", "warning", "error", "fatal", "off")
 SOURCES = ("auto", "children", "gc", "imports", "source", "thread-names", "tracy")
 DEFAULT_OUTPUT = "trace.tick"
+TRACY_PORT_VARIABLE = "TRACY_PORT"
 SMALLEST_TRACE = 32_000
 SMALLEST_BUFFER, LARGEST_BUFFER = 256 * 1024, 256 * 1024 * 1024
 
@@ -118,6 +133,32 @@ def _size(given: int | str | None, what: str, least: int, most: int = 2**63) -> 
     return size
 
 
+def _serving(
+    port: int | None, address: str | None, announce: str | None, no_exit: bool
+) -> Serving | None:
+    inherited = os.environ.get(TRACY_PORT_VARIABLE, "").strip().lstrip("0")  # Tracy ignores a 0
+    if port is None and inherited:
+        if not (inherited.isdecimal() and len(inherited) <= 5 and int(inherited) < 65536):
+            raise OptionError(
+                f"{TRACY_PORT_VARIABLE} must be from 1 to 65535, not {inherited!r}; "
+                "change it, or use --disable tracy"
+            )
+        port = int(inherited)
+    if port is None:
+        if address or announce or no_exit:
+            raise OptionError("serving Tracy viewers needs a port; add --tracy-port 8086")
+        return None
+    if not (type(port) is int and 0 <= port < 65536):
+        raise OptionError(f"the port for Tracy viewers must be from 0 to 65535, not {port!r}")
+    return {
+        "port": port,
+        "address": str(address or "127.0.0.1"),
+        "announce": str(announce or ""),
+        "no_exit": bool(no_exit) or os.environ.get("TRACY_NO_EXIT", "").startswith("1"),
+        "takes_variable": inherited == str(port),
+    }
+
+
 def make_options(
     output: str | os.PathLike[str] | None,
     *,
@@ -137,6 +178,10 @@ def make_options(
     view: bool = False,
     view_port: int = 0,
     no_browser: bool = False,
+    tracy_port: int | None = None,
+    tracy_address: str | None = None,
+    tracy_announce: str | None = None,
+    tracy_no_exit: bool = False,
 ) -> Options:
     if not (isinstance(view_port, int) and 0 <= view_port < 65536):
         raise OptionError(f"the viewer's port must be from 0 to 65535, not {view_port!r}")
@@ -151,6 +196,7 @@ def make_options(
             raise OptionError(f"name the zone {name!r} with its module, as in pkg.mod.{name}")
 
     disabled = _disabled(disable)
+    tracy = (tracy_port, tracy_address, tracy_announce, tracy_no_exit)
     includes, excludes = _patterns(include, "include"), _patterns(exclude, "exclude")
     # Each of these means nothing without automatic zones, so each turns them on.
     auto = any((auto, c_calls, includes, excludes, max_depth, min_duration is not None))
@@ -175,6 +221,7 @@ def make_options(
         "view": bool(view or view_port),
         "view_port": int(view_port),
         "no_browser": bool(no_browser),
+        "tracy": None if "tracy" in disabled else _serving(*tracy),
         "clock": clock,
         "owner_pid": os.getpid(),
         "journal": "",

@@ -26,6 +26,7 @@ _lock = _thread.RLock()
 _hooks_installed = False
 _owned: Collector | None = None  # of the recording that this process started
 _outer: str | None = None  # the recording that this process left for its own
+_hidden: dict[str, str] = {}  # variables that are out of the environment during a recording
 
 
 def is_recording() -> bool:
@@ -88,7 +89,7 @@ def _say(text: str) -> None:
 
 def _start(output: Path | None, keywords: Keywords) -> str:
     global _owned, _outer
-    from tickscope.model.options import make_options
+    from tickscope.model.options import TRACY_PORT_VARIABLE, make_options
     from tickscope.recorder import session
     from tickscope.recorder.launcher import Collector
 
@@ -98,6 +99,10 @@ def _start(output: Path | None, keywords: Keywords) -> str:
     _owned = Collector.start(options)
     if options["view"]:
         _say(_owned.show(options))
+    if _owned.tracy is not None:
+        _say(_owned.tracy.greeting)
+    if options["tracy"] and options["tracy"]["takes_variable"]:
+        _hidden[TRACY_PORT_VARIABLE] = os.environ.pop(TRACY_PORT_VARIABLE)
     if session.current is not None:
         _outer = session.current.path
         _native.write_fact("left", _owned.output)
@@ -113,6 +118,8 @@ def _stop(exiting: bool) -> None:
     from tickscope.recorder import session
 
     collector, outer, _owned, _outer = _owned, _outer, None, None
+    while _hidden:
+        os.environ.setdefault(*_hidden.popitem())
     if exiting:
         _native.pause()
     elif session.current is not None:
@@ -126,6 +133,12 @@ def _stop(exiting: bool) -> None:
         _say(f"{collector.output}: {notice}")
     if outer is not None and not exiting:
         _join(outer)
+    try:
+        if collector.tracy is not None:
+            collector.tracy.wait_if_asked(_say)
+    except KeyboardInterrupt:
+        if not exiting:
+            raise
 
 
 def _join(path: str) -> None:
@@ -170,6 +183,7 @@ def _after_fork() -> None:
     from tickscope.recorder import session
 
     _lock, _owned, _outer = _thread.RLock(), None, None
+    _hidden.clear()
     if session.current is None:
         return
     if session.current.wants("children"):

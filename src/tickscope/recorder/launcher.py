@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import fcntl
+import os
 import time
 
 from tickscope.model import errors, helpers
@@ -10,10 +11,13 @@ from tickscope.model.channel import FINISHED, Channel
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from tickscope.model.options import Options
 
 _SILENT_SECONDS = 10
 _MOST_RESTARTS = 3
+_UNTOLD_SECONDS = 0.3  # a server that is connected usually needs no more
 
 
 def _is_alive(channel: Channel) -> bool:
@@ -26,14 +30,63 @@ def _is_alive(channel: Channel) -> bool:
     return False
 
 
+def _birth_of(pid: int) -> bytes | None:
+    """What tells a running process from a later one with its pid."""
+    try:
+        with open(f"/proc/{pid}/stat", "rb") as file:
+            state, *fields = file.read().rpartition(b")")[2].split()
+    except (OSError, ValueError):
+        return None
+    return None if state == b"Z" else fields[18]
+
+
+class TracyHelper:
+    """The process that serves stock Tracy viewers. It ends by itself."""
+
+    def __init__(self, place: str, pid: int, *, is_awaited: bool) -> None:
+        self._place, self._pid, self._is_awaited = place, pid, is_awaited
+        self._birth = _birth_of(pid)
+        self.greeting = f"Tracy viewers can connect to {place}"
+
+    def _is_running(self) -> bool:
+        return self._birth is not None and _birth_of(self._pid) == self._birth
+
+    def wait_if_asked(self, say: Callable[[str], None]) -> None:
+        """Until a server has taken the whole trace. An interrupt ends the helper too."""
+        if not self._is_awaited:
+            return
+        import signal
+
+        tell_at: float | None = time.monotonic() + _UNTOLD_SECONDS
+        try:
+            while self._is_running():
+                if tell_at is not None and time.monotonic() > tell_at:
+                    tell_at = None
+                    say(
+                        f"waiting for a Tracy viewer to take the trace from {self._place}; "
+                        "Ctrl-C ends the wait"
+                    )
+                time.sleep(0.02)
+        finally:
+            try:
+                if self._is_running():
+                    os.kill(self._pid, signal.SIGTERM)
+            except OSError:  # it has just ended, or the program has dropped its privileges
+                pass
+
+
 class Collector:
-    def __init__(self, arena: str, output: str) -> None:
-        self.arena, self.output = arena, output
+    def __init__(self, arena: str, output: str, tracy: TracyHelper | None = None) -> None:
+        self.arena, self.output, self.tracy = arena, output, tracy
         self._restarts = 0
 
     @classmethod
     def start(cls, options: Options) -> Collector:
-        return cls(*helpers.launch("collector", options))
+        if (serving := options["tracy"]) is None:
+            arena, output = helpers.launch("collector", options)
+            return cls(arena, output)
+        arena, output, place, pid = helpers.launch("helper for Tracy", options)
+        return cls(arena, output, TracyHelper(place, int(pid), is_awaited=serving["no_exit"]))
 
     def show(self, options: Options) -> str:
         """Start a viewer, and return a line about it. The recording goes on without one."""

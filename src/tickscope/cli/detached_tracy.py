@@ -1,0 +1,36 @@
+"""The helper process that serves a recording to stock Tracy viewers.
+
+It starts the collector itself, once it has the port, so a port in use costs no existing trace.
+"""
+
+import contextlib
+import os
+import signal
+import sys
+from typing import NoReturn
+
+from tickscope.formats.tracy_serving.listener import Listener
+from tickscope.formats.tracy_serving.recording import Recording
+from tickscope.model import helpers
+from tickscope.model.errors import TickscopeError
+
+_NICENESS = 5  # the program and the collector come first
+
+
+def main() -> NoReturn:
+    sys.path[:] = map(os.path.abspath, sys.path)  # for the collector, since we leave this folder
+    options = helpers.take_request()
+    serving = options["tracy"]
+    try:
+        listener = Listener(serving["address"], serving["port"], serving["announce"])
+        arena, output = helpers.launch("collector", options)
+        recording = Recording(output, arena, options["owner_pid"])
+    except TickscopeError as error:
+        helpers.refuse(error)
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    helpers.reply(arena, output, listener.place, str(os.getpid()))
+    with contextlib.suppress(OSError):
+        os.nice(_NICENESS)
+    with contextlib.closing(listener):
+        listener.serve(recording, until_taken=serving["no_exit"])
+    os._exit(0)

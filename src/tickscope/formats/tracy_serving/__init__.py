@@ -1,0 +1,1 @@
+"""Plays a growing trace to stock Tracy servers, as if the program were a Tracy client."""

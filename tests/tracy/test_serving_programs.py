@@ -13,6 +13,7 @@ from tracy.test_serving_support import connect
 
 from tickscope.model.errors import OptionError
 from tickscope.model.options import make_options
+from tickscope.store.reader import TraceReader
 
 MANUAL = {"TICKSCOPE_CLOCK": "manual"}
 WAITING = """
@@ -212,12 +213,12 @@ def test_a_server_gets_an_end_when_the_program_and_its_collector_are_killed(work
     process = work.spawn([sys.executable, "app.py"])
     server = connect(port_of(process), 69)
     server.read_until(lambda: "waiting" in server.texts.values())
-    notes = dict(work.read().trace._reader.definitions["notes"].values())
+    notes = dict(TraceReader(str(work.output)).definitions["notes"].values())
     os.kill(notes["collector_pid"], signal.SIGKILL)
     process.kill()
     process.wait()
     assert len(server.finish().named("waiting")) == 1
-    os.unlink(notes["arena"])
+    assert work.cli("recover", work.output).returncode == 0
 
 
 def test_it_listens_elsewhere_and_announces_only_when_asked(work, network):

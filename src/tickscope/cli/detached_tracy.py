@@ -15,6 +15,7 @@ from tickscope.model import helpers
 from tickscope.model.errors import TickscopeError
 
 _NICENESS = 5  # the program and the collector come first
+_SIGNAL_SECONDS = 15
 
 
 def main() -> NoReturn:
@@ -27,7 +28,10 @@ def main() -> NoReturn:
         recording = Recording(output, arena, options["owner_pid"])
     except TickscopeError as error:
         helpers.refuse(error)
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    # A service manager signals every process of a unit, and the server should still get the end.
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, lambda *_: signal.alarm(_SIGNAL_SECONDS))
+    signal.signal(signal.SIGALRM, lambda *_: sys.exit(0))  # which the owner also sends, to end it
     helpers.reply(arena, output, listener.place, str(os.getpid()))
     with contextlib.suppress(OSError):
         os.nice(_NICENESS)

@@ -70,7 +70,7 @@ class TracyHelper:
         finally:
             try:
                 if self._is_running():
-                    os.kill(self._pid, signal.SIGTERM)
+                    os.kill(self._pid, signal.SIGALRM)
             except OSError:  # it has just ended, or the program has dropped its privileges
                 pass
 

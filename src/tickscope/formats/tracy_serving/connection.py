@@ -72,13 +72,13 @@ class Connection:
             self._recording.refresh()
             self._recording.keep_fresh()
             each_turn()
-            self._answer()
             is_idle = self._play()
             self._keep_alive()
             self._close_frame()
             self._exchange(_POLL_SECONDS if is_idle else 0)
             self._check_patience()
-        return self._ended_at is not None and not self._is_cut_short
+            self._answer()
+        return self._ended_at is not None and not (self._is_cut_short or self._is_behind())
 
     def _answer(self) -> None:
         answers = self._playback.answers
@@ -98,7 +98,7 @@ class Connection:
 
     def _play(self) -> bool:
         """Adds about a frame of events. True if there is nothing to do but wait."""
-        if self._has_left or self._ended_at is not None or len(self._unsent) >= _ENOUGH_UNSENT:
+        if self._ended_at is not None or len(self._unsent) >= _ENOUGH_UNSENT:
             return True
         room = LARGEST_FRAME
         for piece in self._pieces:
@@ -111,7 +111,8 @@ class Connection:
         return True
 
     def _keep_alive(self) -> None:
-        if not self._unsent and time.monotonic() > self._framed_at + _KEEP_ALIVE_SECONDS:
+        is_quiet = not self._unsent and not self._frame
+        if is_quiet and time.monotonic() > self._framed_at + _KEEP_ALIVE_SECONDS:
             self._add(self._playback.packer.event("KeepAlive"))
 
     def _add(self, piece: bytes) -> None:
@@ -134,13 +135,23 @@ class Connection:
             if not (queries := self._peer.recv(_QUERY_BYTES)):
                 raise ConnectionError("the server left without a word")
             self._asked += queries
-            self._answer()  # its last word must be heard before a write fails
-        if can_write and not self._has_left:
+        if can_write:
+            self._send()
+
+    def _send(self) -> None:
+        try:
             sent = self._peer.send(self._unsent)
-            del self._unsent[:sent]
-            # The system takes keep-alives whether or not anyone reads them.
-            if self._ended_at is None or sent > _KEEP_ALIVE_BYTES:
-                self._moved_at = time.monotonic()
+        except ConnectionError:  # its last word may still be there to read
+            self._is_cut_short |= self._ended_at is None or self._is_behind()
+            self._unsent.clear()
+            return
+        del self._unsent[:sent]
+        # The system takes keep-alives whether or not anyone reads them.
+        if self._ended_at is None or sent > _KEEP_ALIVE_BYTES:
+            self._moved_at = time.monotonic()
+
+    def _is_behind(self) -> bool:
+        return len(self._unsent) > _KEEP_ALIVE_BYTES
 
     def _check_patience(self) -> None:
         now = time.monotonic()

@@ -6,7 +6,7 @@ from typing import Any
 
 from tickscope.formats.tracy_serving.packing import Packer, wire_color, wire_text
 from tickscope.model.tables import DEFINITIONS, Site
-from tickscope.store.reader import TraceReader
+from tickscope.store.definitions import Tables
 
 UNKNOWN = "???"
 
@@ -21,8 +21,8 @@ _DEFAULTS = {table: row_type() for table, row_type in DEFINITIONS.items()}
 
 
 class Names:
-    def __init__(self, reader: TraceReader, packer: Packer) -> None:
-        self._reader, self._packer = reader, packer
+    def __init__(self, definitions: Tables, packer: Packer) -> None:
+        self._definitions, self._packer = definitions, packer
         self._strings: list[str] = [UNKNOWN]  # by key
         self._shared_strings: dict[str, int] = {}
         self._uses: Counter[tuple[str, bytes]] = Counter()
@@ -34,11 +34,11 @@ class Names:
         self._first_pid: int | None = None
 
     def row(self, table: str, row_id: int) -> Any:
-        return self._reader.definitions[table].get(row_id, _DEFAULTS[table])
+        return self._definitions[table].get(row_id, _DEFAULTS[table])
 
     def in_process(self, process_id: int, name: str) -> str:
         """A server knows one process, so the names of all but the first say whose they are."""
-        processes = self._reader.definitions["processes"]
+        processes = self._definitions["processes"]
         if process_id not in processes:
             return name
         if self._first_pid is None:

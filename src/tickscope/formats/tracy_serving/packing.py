@@ -71,11 +71,12 @@ class Packer:
 
     def timed(self, name: str, time_ns: int, **values: int) -> bytes:
         """It moves a clock, so such events must be sent in the order in which they were made."""
-        forms, time = self._forms[name], min(max(time_ns, 0), LATEST_NS)
+        forms = self._forms[name]
+        time = time_ns if 0 <= time_ns <= LATEST_NS else LATEST_NS * (time_ns > 0)
         if (clock := forms[0][0].clock) != "A":
             self._clocks[clock], time = time, time - self._clocks[clock]
         for event, size in forms:
-            if size == 8 or 0 <= time - event.time_bias < 256**size:
+            if size == 8 or not (time - event.time_bias) >> 8 * size:
                 break
         values["time"] = time if time < 0 else time - event.time_bias
         return self._pack(event, values)
@@ -93,16 +94,17 @@ class Packer:
     def staged(self, text: str | bytes, slot: str = "str") -> bytes:
         data = wire_text(text) if self.admits(text) else _TOO_MANY_TEXTS
         for event in self._stages[slot]:
-            if 0 <= len(data) - event.tail_bias < 256**event.tail_bytes:
+            if not (length := len(data) - event.tail_bias) >> 8 * event.tail_bytes:
                 break
-        return self.tailed(event.name, data)
+        return (length << 8 | event.id).to_bytes(1 + event.tail_bytes, "little") + data
 
     def admits(self, text: str | bytes | int) -> bool:
         """Counts a text that the server will keep. False once it has no room for more."""
-        place, bit = divmod(hash((text,)) % _HASH_BITS, 8)
-        if not self._texts_seen[place] >> bit & 1:
+        self._text_count += 1
+        if self._text_count > _MOST_TEXTS // 8:  # most recordings never need the bits
+            place, bit = divmod(hash((text,)) % _HASH_BITS, 8)
+            self._text_count -= self._texts_seen[place] >> bit & 1
             self._texts_seen[place] |= 1 << bit
-            self._text_count += 1
         return self._text_count <= _MOST_TEXTS
 
     def many(self, name: str, count: int, **columns: Any) -> bytes:

@@ -27,9 +27,9 @@ class Playback:
     """Its pieces are whole events that fit one frame. Answers may go between any two."""
 
     def __init__(self, reader: TraceReader, protocol: Protocol) -> None:
-        self._reader, self.packer = reader, Packer(protocol)
-        packer = self.packer
-        names = Names(reader, packer)
+        self._reader = reader
+        self.packer = packer = Packer(protocol)
+        names = Names(reader.definitions, packer)
         stacks = Stacks(names, packer)
         self.answers = Answers(reader, names, packer, stacks)
         self._zones, self._marks = Zones(names, packer, stacks), Marks(names, packer, stacks)
@@ -53,7 +53,7 @@ class Playback:
         while not (is_over() and place == len(reader.all_frames)):
             frames = reader.all_frames[place : place + _FRAMES_BETWEEN_NEWS]
             place += len(frames)
-            yield from self._marks.news(reader.definitions)
+            yield from self._marks.news(reader.definitions)  # which also updates those of `names`
             for frame in frames:
                 if _is_timed(frame) and frame.high > LATEST_NS:
                     yield self._marks.app_info(_TOO_LONG)

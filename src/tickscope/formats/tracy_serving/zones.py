@@ -78,6 +78,7 @@ class Zones:
             SHARED_THREADS,
         )
         self.own_thread = names.own_thread
+        self._name_event, self._text_event = packer.event("ZoneName"), packer.event("ZoneText")
         self._inline_count = 0
         self._said: dict[int, _Said] = {}
         self._newest_said, self._prune_at = -1, _FEWEST_TO_PRUNE
@@ -158,16 +159,18 @@ class Zones:
 
     def _look(self, label: Value, color: Value) -> bytes:
         packer = self._packer
-        name = b"" if label is None else packer.staged(str(label)) + packer.event("ZoneName")
+        name = b"" if label is None else packer.staged(str(label)) + self._name_event
         if type(color) is not int:
             return name
         return name + packer.event("ZoneColor", rgb=wire_color(color))
 
     def _texts(self, said: _Said) -> bytes:
         packer, value = self._packer, said.value
+        if value is None and not said.attributes:
+            return b"" if said.text is None else packer.staged(said.text) + self._text_event
         lines = [f"{key}: {each}" for key, each in said.attributes.items()]
         # A server keeps a value as a line of text anyway, and takes only whole, unsigned ones.
         if not lines and said.text is None and type(value) is int and value >= 0:
             return packer.event("ZoneValue", value=value) if packer.admits(value) else b""
         lines[:0] = [str(each) for each in (value, said.text) if each is not None]
-        return packer.staged("\n".join(lines)) + packer.event("ZoneText") if lines else b""
+        return packer.staged("\n".join(lines)) + self._text_event

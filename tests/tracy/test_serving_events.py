@@ -1,6 +1,7 @@
 """What a server gets from made-up traces, in every version of the protocol."""
 
 import math
+import os
 import random
 import struct
 from collections import Counter
@@ -12,7 +13,7 @@ from support import wait_until
 from tracy.test_serving_support import Server, played, serving
 
 from tickscope.formats.sink import Sink
-from tickscope.formats.tracy_serving import connection, memory, names, packing, zones
+from tickscope.formats.tracy_serving import connection, memory, names, packing, playback, zones
 from tickscope.formats.tracy_wire.protocols import MAGIC, QUERY, RELEASES
 from tickscope.model.tables import (
     LOCK_EVENTS,
@@ -89,7 +90,7 @@ def write_everything(path):
         *[(1, load, 20, 5), (1, load, 10, 30), (1, load, 50, 1)],
     ]:
         sink.row("frames", site_id, process_id, 0, start, length, 0)
-    for process_id, time in [(2, 101), (1, 112), (1, 113), (1, 131)]:
+    for process_id, time in [(2, 101), (1, 112), (1, 113), (1, 131), (1, 100)]:
         sink.row("images", process_id, time, 4, 4, 1, BLOCK)
     writer.define("sections", 1, Section(1, "level 1", 5, 90, False))
     writer.define("sections", 2, Section(2, "never left", 95))
@@ -154,7 +155,7 @@ def test_frames_images_and_sections(server):
         "load (2)": [10, 40],
     }
     image = (4, 4, 1, bytes([1, 2, 3, 4, 0b01100011, 0xFF, 0b01010101, 0]))
-    assert server.images == {2: image, 3: image}
+    assert server.images == {1: image, 2: image, 3: image}
     sections = {1: ("level 1", 5, 90), 2: ("worker 78: never left", 95, 2**34)}
     assert server.sections == (sections if server.protocol.version >= 82 else {})
 
@@ -235,6 +236,24 @@ def test_zones_stay_balanced_around_damage_and_in_a_cut_file(path):
     for chunk in (chunks[0], chunks[11]):
         inside = [each for each in whole if chunk.low < each[0] and each[1] < chunk.high]
         assert {each[:4] for each in inside} <= {each[:4] for each in known}
+
+
+def test_a_live_name_is_awaited_but_not_for_ever(path, monkeypatch):
+    monkeypatch.setattr(playback, "NAME_SECONDS", 0.05)
+    sink = new_sink(path)
+    add_zones(sink, (1, 1, BEGIN + 500), (2, 1, END))
+    with serving(path, os.getpid()) as (peer, _):
+        server = Server(peer, 76)
+        server.read_until(lambda: server.zones)
+        monkeypatch.setattr(playback, "NAME_SECONDS", 30)
+        sink.row("messages", 1, 1, 3, 0, "saved just before the zone")
+        add_zones(sink, (3, 1, BEGIN + 501), (4, 1, END))
+        server.read_until(lambda: server.messages)
+        sink.writer.define("sites", 501, Site("zone", "late"))
+        sink.writer.definitions.require("sites", [501])
+        sink.close()
+        server.finish()
+    assert [server.place_of(zone)[0] for zone in server.zones] == ["<unknown>", "late"]
 
 
 def test_more_names_than_a_server_has_locations(path):

@@ -270,7 +270,7 @@ def connect(port, version):
 
 
 @contextlib.contextmanager
-def serving(path):
+def serving(path, owner_pid=0):
     """A socket on which a thread plays a trace, and a list that gets the outcome."""
     ours, theirs = socket.socketpair()
     outcomes = []
@@ -278,7 +278,7 @@ def serving(path):
     def serve():
         with theirs:
             try:
-                recording = Recording(str(path))
+                recording = Recording(str(path), owner_pid=owner_pid)
                 offered = greet(theirs, recording)
                 outcomes.append(offered and Connection(theirs, recording, offered).serve())
             except OSError as error:

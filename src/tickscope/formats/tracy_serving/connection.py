@@ -58,8 +58,8 @@ class Connection:
 
     def __init__(self, peer: socket.socket, recording: Recording, offered: Protocol) -> None:
         self._peer, self._recording, self._queries = peer, recording, offered.queries
-        self._playback = Playback(recording.reader, offered)
-        self._pieces: Iterator[bytes | None] = self._playback.pieces(lambda: recording.is_over)
+        self._playback = Playback(recording.reader, offered, lambda: recording.is_over)
+        self._pieces: Iterator[bytes | None] = self._playback.pieces()
         self._asked, self._frame, self._unsent = bytearray(), bytearray(), bytearray()
         self._moved_at = self._framed_at = time.monotonic()
         self._ended_at: float | None = None

@@ -46,7 +46,7 @@ class Frames:
         self._main: tuple[int, int] | None = None
         self._marks, self._forgotten_marks = array("q"), 0
         self._images: deque[tuple[int, int, int, int, int, bytes]] = deque()
-        self._last_pictured = -1
+        self._pictured: set[int] = set()
 
     def frames(self, rows: Columns) -> Iterator[bytes]:
         columns = (rows[name].tolist() for name in ("process_id", "site_id", "start_ns", "dur_ns"))
@@ -66,6 +66,7 @@ class Frames:
         if (extra := len(self._marks) - _MARKS_KEPT) > _MARKS_KEPT:
             del self._marks[:extra]
             self._forgotten_marks += extra
+            self._pictured = {each for each in self._pictured if each >= self._forgotten_marks}
 
     def _mark(self, time_ns: int) -> bytes:
         self._marks.append(time_ns)
@@ -105,11 +106,11 @@ class Frames:
             is_sound = all(0 < side < 65536 and side % 4 == 0 for side in (width, height))
             if (
                 (self._main is None or self._main[0] == process_id)
-                and frame > self._last_pictured  # a second image would end the capture
+                and frame not in self._pictured  # a second image would end the capture
                 and is_sound
                 and width * height // 2 == len(pixels) <= LARGEST_BLOB
             ):
-                self._last_pictured = frame
+                self._pictured.add(frame)
                 blocks = np.frombuffer(pixels, np.uint8).reshape(-1, 8).copy()
                 blocks[:, 4:] = _WIRE_SELECTORS[blocks[:, 4:]]
                 yield packer.tailed("FrameImageData", blocks.tobytes())

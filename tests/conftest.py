@@ -5,7 +5,7 @@ import signal
 import pytest
 from hypothesis import settings
 
-pytest.register_assert_rewrite("support", "browsing", "everything", "pretend")
+pytest.register_assert_rewrite("support", "browsing", "everything", "pretend", "strict_server")
 
 from peers import loopback_only  # noqa: E402
 from support import Workspace  # noqa: E402

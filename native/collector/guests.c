@@ -38,7 +38,8 @@ static bool apply(Drain *drain, Guest *guest, Stream *host, int64_t until_ns) {
             Py_DECREF(done);
             continue;
         }
-        drain->repaired_times += event->time_ns < stream->last_ns - TOLERANCE_NS;
+        drain->repaired_times +=
+            event->code != ZONE_ABANDON && event->time_ns < stream->last_ns - TOLERANCE_NS;
         if (event->time_ns > stream->last_ns) stream->last_ns = event->time_ns;
         guest->depth += event->code >= ZONE_BEGIN ? 1 : -1;
         pair_guest(drain, stream, event);

@@ -96,7 +96,8 @@ typedef struct {
     Bytes text;
 } Rows;
 
-#define REPAIRS(X) X(unmatched_ends) X(late_attributes) X(repaired_times) X(untimed_samples) X(early_events)
+#define REPAIRS(X) \
+    X(unmatched_ends) X(late_attributes) X(repaired_times) X(untimed_samples) X(early_events)
 
 typedef struct {
     PyObject_HEAD

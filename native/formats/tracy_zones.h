@@ -90,8 +90,9 @@ HOT uint64_t word_at(const uint8_t *place) {
 /* The usual begins and ends, with all state in registers. Stops at the first of another kind. */
 static const uint8_t *read_plain_zones(Decoder *self, const uint8_t *next, const uint8_t *end) {
     Track *const track = present_track(self);
-    if (!track->id || track->check || track->is_early || !track->stack.capacity || !self->keyed_sites.count ||
-        end - next < PLAIN_BYTES || !vector_reserve(&self->events, (size_t)(end - next) / 3)) {
+    if (!track->id || track->check || track->is_early || !track->stack.capacity ||
+        !self->keyed_sites.count || end - next < PLAIN_BYTES ||
+        !vector_reserve(&self->events, (size_t)(end - next) / 3)) {
         return next;
     }
     const Knot knot = *self->knot;

@@ -41,6 +41,15 @@ def test_a_native_command_is_recorded(work, built):
     assert found["problems"] == []
 
 
+def test_tracys_variables_do_not_keep_a_native_command_waiting(work, built):
+    env = QUIET | {"TRACY_PORT": "8087", "TRACY_NO_EXIT": "1"}
+    assert (
+        work.cli("run", "-o", work.output, "--", built("probe"), "names", 3, env=env).returncode
+        == 0
+    )
+    assert work.read().counts == {"span 0": 1, "span 1": 1, "span 2": 1}
+
+
 def test_python_and_its_extension_nest_on_each_thread(work, env):
     source = """
 def work():

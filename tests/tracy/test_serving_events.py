@@ -9,8 +9,8 @@ from collections import Counter
 import numpy as np
 import pytest
 from builders import new_writer, random_zones, write_zones
+from strict_server import Server, played, serving
 from support import wait_until
-from tracy.test_serving_support import Server, played, serving
 
 from tickscope.formats.sink import Sink
 from tickscope.formats.tracy_serving import connection, memory, names, packing, playback, zones

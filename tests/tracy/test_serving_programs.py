@@ -8,8 +8,8 @@ import sys
 
 import pytest
 from peers import peer
+from strict_server import connect
 from support import Recorded, holder_of, wait_until
-from tracy.test_serving_support import connect
 
 from tickscope.model.errors import OptionError
 from tickscope.model.options import make_options

@@ -202,6 +202,7 @@ def record(command: list[str], options: Options) -> int:
             status, told = _watch(supervisor, collector, channel)
             channel["root_status"] = status + 1
             notice = collector.stop(channel, STOP_AFTER_EXIT)
+            has_python = channel["next_process"] > 0
 
     # Whatever happens to the report, the exit status is the program's.
     with contextlib.suppress(TickscopeError, OSError, KeyboardInterrupt):
@@ -214,7 +215,9 @@ def record(command: list[str], options: Options) -> int:
                 say(f"wrote {_short_path(collector.output)}")
     with contextlib.suppress(KeyboardInterrupt):
         if collector.tracy is not None:
-            collector.tracy.wait_if_asked(say)
+            # To a native program, the variable means us, and we have taken its events.
+            is_native = not has_python and "TRACY_NO_EXIT" in os.environ
+            collector.tracy.wait_if_asked(say, briefly=is_native)
     return exit_like(status)
 
 

@@ -24,7 +24,7 @@ HEADER_FIELDS = (
     "heartbeat_ns", "stop_request", "root_pid", "root_status", "event_count", "file_bytes",
     "process_count", "options_length", "notice_length", "full", "next_process", "next_stream",
     "next_site", "dropped_zones", "dropped_events", "bad_values", "cut_texts", "waited_ns",
-    "watched_until_ns", "viewer_stop",
+    "watched_until_ns", "viewer_stop", "connected_pids",
 )  # fmt: skip
 
 SITE_KINDS = (
@@ -86,6 +86,11 @@ class Channel:
     def write_notice(self, text: str) -> None:
         encoded = text.encode(errors="backslashreplace")[:_NOTICE_BYTES]
         self["notice_length"] = os.pwrite(self.descriptor, encoded, _NOTICE_AT)
+
+
+def pid_bit(pid: int) -> int:
+    """In `connected_pids`, which tells a process that its Tracy client has been called."""
+    return 1 << pid % 64
 
 
 def encode_options(options: Options) -> bytes:

@@ -51,7 +51,7 @@ class TracyHelper:
     def _is_running(self) -> bool:
         return self._birth is not None and _birth_of(self._pid) == self._birth
 
-    def wait_if_asked(self, say: Callable[[str], None]) -> None:
+    def wait_if_asked(self, say: Callable[[str], None], *, briefly: bool = False) -> None:
         """Until a server has taken the whole trace. An interrupt ends the helper too."""
         if not self._is_awaited:
             return
@@ -61,6 +61,8 @@ class TracyHelper:
         try:
             while self._is_running():
                 if tell_at is not None and time.monotonic() > tell_at:
+                    if briefly:
+                        break
                     tell_at = None
                     say(
                         f"waiting for a Tracy viewer to take the trace from {self._place}; "

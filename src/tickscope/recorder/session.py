@@ -118,7 +118,7 @@ class Session:
 
     def _let_client_connect(self) -> None:
         if self.wants("tracy") and _native.is_live():
-            tracy_start.outlast()
+            tracy_start.wait_for_call(self.path)
 
     def leave(self) -> None:
         global current

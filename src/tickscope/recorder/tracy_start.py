@@ -3,9 +3,9 @@
 import os
 import time
 
-from tickscope.model.channel import TRACY_THREAD
+from tickscope.model.channel import TRACY_THREAD, Channel, pid_bit
 
-_CONNECTING_SECONDS = 0.5
+_CONNECTING_SECONDS = 3
 _NEWEST_THREADS = 16
 _START_FIELD = 19
 
@@ -20,11 +20,16 @@ def _age_of_client() -> float | None:
     return None
 
 
-def outlast() -> None:
-    """Waits only if the client has just started."""
+def wait_for_call(arena: str) -> None:
+    """Only if the client has just started."""
     try:
-        age = _age_of_client()
+        if (age := _age_of_client()) is None:
+            return
+        deadline = time.monotonic() + _CONNECTING_SECONDS - max(age, 0)
+        with Channel(arena) as channel:
+            while time.monotonic() < deadline and not channel["connected_pids"] & pid_bit(
+                os.getpid()
+            ):
+                time.sleep(0.005)
     except OSError:
         return
-    if age is not None and 0 <= age < _CONNECTING_SECONDS:
-        time.sleep(_CONNECTING_SECONDS - age)

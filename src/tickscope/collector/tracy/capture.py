@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from tickscope.collector import arena
+from tickscope.collector.tracy.client import Client
 from tickscope.collector.tracy.clients import Clients
 from tickscope.collector.tracy.clocks import Clocks
 from tickscope.collector.tracy.dialer import Dialer
@@ -137,20 +138,21 @@ class Capture:
             for client in clients.open.values() if self.stop_requests else ():
                 client.stop()
             for client in clients.close_done(forced=self.stop_requests > 1):
-                was_cut = not (client.peer.questions.has_terminated or client.damage)
-                if (
-                    len(self._addresses) > 1
-                    or self._stays
-                    or (client.link.is_on_demand and was_cut)
-                ):
-                    self._ends_at = time.monotonic() + _LINGER_SECONDS
-                    if not self.stop_requests:
-                        self._dialer.call(client.link.address, delay=_STEP_SECONDS)
+                self._call_again(client)
             if time.monotonic() >= save_at:
                 save_at = time.monotonic() + self._save(clients, channel)
                 on_save()
             links = [] if self.stop_requests else self._new_links()
         self.event_count = clients.event_count
+
+    def _call_again(self, client: Client) -> None:
+        was_cut = not (client.peer.questions.has_terminated or client.damage)
+        may_return = (
+            len(self._addresses) > 1 or self._stays or (client.link.is_on_demand and was_cut)
+        )
+        self._ends_at = time.monotonic() + _LINGER_SECONDS * may_return
+        if may_return and not self.stop_requests:
+            self._dialer.call(client.link.address, delay=_STEP_SECONDS)
 
     def _is_over(self) -> bool:
         is_complete = len(self._served | self._refusals.keys()) == len(self._addresses)

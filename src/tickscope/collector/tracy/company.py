@@ -16,7 +16,7 @@ from tickscope.collector.tracy.guests import GuestOutlet
 from tickscope.formats.tracy_wire.addresses import Address
 from tickscope.formats.tracy_wire.destination import Destination, Program
 from tickscope.formats.tracy_wire.link import HandshakeError, Link
-from tickscope.model.channel import Channel
+from tickscope.model.channel import Channel, pid_bit
 from tickscope.store.writer import TraceWriter
 
 if TYPE_CHECKING:
@@ -76,6 +76,7 @@ class Company:
         for client in self._clients.close_done():
             if self._hosted.pop(client.peer.process_id, None):
                 self._intake.drain.hold(client.peer.process_id, 0)
+                self._publish()
         self._move_horizons()
         return has_more
 
@@ -90,12 +91,17 @@ class Company:
         if process_id:
             self._expected.pop(process_id, None)
             self._hosted[process_id] = client
+            self._publish()
             return
         self._processes.latest_by_pid[pid] = process_id = client.peer.process_id
         row = self._processes.rows[process_id]
         command = shlex.join(system.command_of(pid))
         row = row._replace(command=command, parent_pid=system.parent_of(pid))
         self._writer.define("processes", process_id, row)
+
+    def _publish(self) -> None:
+        pids = (self._processes.rows[process_id].pid for process_id in self._hosted)
+        self._channel["connected_pids"] = sum({*map(pid_bit, pids)})
 
     def _move_horizons(self) -> None:
         now_ns, hold = self._clocks.now_ns(), self._intake.drain.hold

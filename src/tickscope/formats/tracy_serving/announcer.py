@@ -2,16 +2,15 @@
 
 import contextlib
 import socket
-import struct
 import time
 
 from tickscope.formats.tracy_serving.packing import wire_text
 from tickscope.formats.tracy_serving.recording import Recording
+from tickscope.formats.tracy_wire.announcements import FORMAT, HEAD
 from tickscope.formats.tracy_wire.protocols import DEFAULT_PORT, RELEASES
 from tickscope.model.errors import OptionError
 
-_HEAD = struct.Struct("<HHIQi")  # format, port, protocol, pid, seconds since the start
-_FORMAT, _WITHDRAWN = 3, -1
+_WITHDRAWN = -1
 _REPEAT_SECONDS = 3.0
 
 
@@ -57,6 +56,6 @@ class Announcer:
         self._socket.close()
 
     def _send(self, pid: int, name: bytes, seconds: int) -> None:
-        head = _HEAD.pack(_FORMAT, self._port, self._version, pid, seconds)
+        head = HEAD.pack(FORMAT, self._port, self._version, pid, seconds)
         with contextlib.suppress(OSError):  # there may be no network now, and one later
             self._socket.sendto(head + name + b"\0", (self._everyone, DEFAULT_PORT))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from tickscope.formats import _tracy_zones
+from tickscope.formats import _tracy_encoder
 from tickscope.formats.tracy_serving.names import FIRST_SHARED_THREAD, SHARED_THREADS, Names
 from tickscope.formats.tracy_serving.packing import (
     LATEST_NS,
@@ -71,7 +71,7 @@ class Zones:
             for kind in _KINDS
             for event, size in (packer.forms(kind) * 3)[:3]
         ]
-        self._encoder = _tracy_zones.Encoder(
+        self._encoder = _tracy_encoder.Encoder(
             np.array(forms, np.int64).tobytes(),
             packer.protocol.events["ThreadContext"].id,
             FIRST_SHARED_THREAD,

@@ -8,7 +8,7 @@ from sys import intern
 from tickscope.formats.tracy_wire.destination import Destination
 from tickscope.formats.tracy_wire.dispatch import handles
 from tickscope.formats.tracy_wire.link import Link
-from tickscope.formats.tracy_wire.protocols import QUERY, decode
+from tickscope.formats.tracy_wire.protocols import QUERY
 from tickscope.formats.tracy_wire.questions import UNKNOWN, Questions
 from tickscope.model.tables import MOST_SITES, Site
 from tickscope.store.sources import Source

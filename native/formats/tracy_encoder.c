@@ -1,4 +1,4 @@
-/* `tickscope.formats._tracy_zones`: zone events of the store, as events of Tracy's protocol.
+/* `tickscope.formats._tracy_encoder`: zone events of the store, as events of Tracy's protocol.
  *
  * Tracy's zones cannot pause, so each stretch in which a zone runs is a zone of its own. Whatever
  * the input, the output nests, and time never goes back on a thread.
@@ -302,7 +302,7 @@ static void encoder_dealloc(Encoder *self) {
 
 static PyTypeObject EncoderType = {
     PyVarObject_HEAD_INIT(NULL, 0)
-    .tp_name = "tickscope.formats._tracy_zones.Encoder",
+    .tp_name = "tickscope.formats._tracy_encoder.Encoder",
     .tp_basicsize = sizeof(Encoder),
     .tp_new = encoder_new,
     .tp_dealloc = (destructor)encoder_dealloc,
@@ -319,8 +319,8 @@ static int module_exec(PyObject *module) { return PyModule_AddType(module, &Enco
 
 static struct PyModuleDef definition = {
     PyModuleDef_HEAD_INIT,
-    .m_name = "tickscope.formats._tracy_zones",
+    .m_name = "tickscope.formats._tracy_encoder",
     .m_slots = (PyModuleDef_Slot[]){{Py_mod_exec, module_exec}, NO_GIL_SLOT{0}},
 };
 
-PyMODINIT_FUNC PyInit__tracy_zones(void) { return PyModuleDef_Init(&definition); }
+PyMODINIT_FUNC PyInit__tracy_encoder(void) { return PyModuleDef_Init(&definition); }

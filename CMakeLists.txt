@@ -40,6 +40,8 @@ add_extension(_native recorder
   session.c sites.c stream.c suspension.c values.c zone.c ${tracer})
 add_extension(_drain collector guests.c module.c pairing.c records.c streams.c)
 add_extension(_kernels store call_paths.c codec.c module.c nesting.c outline.c planes.c tally.c)
+# Packing a row's fields into vector registers costs more than storing them one by one.
+target_compile_options(_kernels PRIVATE -fno-tree-slp-vectorize)
 
 # Each kernel of a foreign format is a module of its own.
 file(GLOB kernels CONFIGURE_DEPENDS native/formats/*.c)

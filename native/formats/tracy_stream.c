@@ -6,6 +6,10 @@ static PyObject *decoder_follow(Decoder *self, PyObject *rules) {
     if (!PyBytes_Check(rules) || PyBytes_GET_SIZE(rules) != sizeof self->rules)
         return PyErr_Format(PyExc_TypeError, "there must be 256 rules");
     memcpy(self->rules, PyBytes_AS_STRING(rules), sizeof self->rules);
+    for (int id = 0; id < 256; id++) {
+        if (self->rules[id].role == ROLE_PLAIN_BEGIN) self->usual_begin = (uint8_t)id;
+        if (self->rules[id].role == ROLE_END) self->usual_end = (uint8_t)id;
+    }
     Py_RETURN_NONE;
 }
 

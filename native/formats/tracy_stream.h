@@ -9,7 +9,7 @@
 /* What is done with an event, besides making a row of it. */
 enum {
     ROLE_NONE,
-    ROLE_PLAIN_BEGIN, /* takes nothing, and has its location right after its time */
+    ROLE_PLAIN_BEGIN, /* takes nothing, and has just its time and its location */
     ROLE_BEGIN,
     ROLE_END,
     ROLE_ATTRIBUTE,
@@ -102,7 +102,8 @@ typedef struct {
 typedef struct {
     PyObject_HEAD
     Rule rules[256];
-    bool is_guest; /* the drain will nest its zones, and number them anew */
+    uint8_t usual_begin, usual_end; /* the ids of the shortest, whose times have no bias */
+    bool is_guest;                  /* the drain will nest its zones, and number them anew */
 
     /* These last for one call. */
     PyObject *listener;

@@ -88,17 +88,20 @@ HOT uint64_t word_at(const uint8_t *place) {
 }
 
 /* The usual begins and ends, with all state in registers. Stops at the first of another kind. */
-static const uint8_t *read_plain_zones(Decoder *self, const uint8_t *next, const uint8_t *end) {
+static __attribute__((noinline)) const uint8_t *read_plain_zones(Decoder *self, const uint8_t *next,
+                                                                 const uint8_t *end) {
     Track *const track = present_track(self);
     if (!track->id || track->check || track->is_early || !track->stack.capacity ||
         !self->keyed_sites.count || end - next < PLAIN_BYTES ||
         !vector_reserve(&self->events, (size_t)(end - next) / 3)) {
         return next;
     }
+    /* The first knot also serves for all before it. */
     const Knot knot = *self->knot;
-    const uint64_t reach = self->knot + 1 < self->knots + self->knot_count
-                               ? self->knot[1].ticks - knot.ticks
-                               : (uint64_t)INT64_MAX;
+    const uint64_t lowest = self->knot == self->knots ? 0 : knot.ticks;
+    const uint64_t reach = (self->knot + 1 < self->knots + self->knot_count ? self->knot[1].ticks
+                                                                            : (uint64_t)INT64_MAX) -
+                           lowest;
     const Map sites = self->keyed_sites;
     const uint32_t track_id = track->id;
     OpenZone *const bottom = track->stack.items, *const ceiling = bottom + track->stack.capacity;
@@ -106,31 +109,30 @@ static const uint8_t *read_plain_zones(Decoder *self, const uint8_t *next, const
     ZoneEvent *event = self->events.items + self->events.count;
     uint64_t ticks = self->clocks[TIME_THREAD];
     int64_t last_ns = track->last_ns, zone_id = self->next_zone_id;
-    /* The first knot also serves for all before it. */
-    const bool reaches_back = self->knot == self->knots;
+    /* With its size in a register, where the next event starts need not wait for this one's rule.
+     */
+    const uint8_t begin_id = self->usual_begin, end_id = self->usual_end;
+    const size_t begin_size = self->rules[begin_id].size, end_size = self->rules[end_id].size;
+    const uint64_t mask = self->rules[end_id].time_mask;
     for (end -= PLAIN_BYTES; next <= end;) {
-        const Rule *rule = &self->rules[*next];
-        int64_t step = (int64_t)(word_at(next + 1) & rule->time_mask);
-        uint64_t later = ticks + (uint64_t)step + (uint64_t)rule->time_bias;
+        uint64_t later = ticks + (word_at(next + 1) & mask);
         int64_t time_ns = knot_ns(&knot, later);
-        if (unlikely(step < 0 || time_ns < last_ns || time_ns > LATEST_NS ||
-                     (later - knot.ticks >= reach && !(reaches_back && later < knot.ticks)))) {
-            break;
-        }
-        if (rule->role == ROLE_END && above > bottom) {
+        if (unlikely(time_ns < last_ns || time_ns > LATEST_NS || later - lowest >= reach)) break;
+        if (*next == end_id && above > bottom) {
             *event++ = (ZoneEvent){time_ns, (--above)->zone_id, track_id, ZONE_END};
-        } else if (rule->role == ROLE_PLAIN_BEGIN && above < ceiling) {
-            uint32_t site_id =
-                (uint32_t)map_probe(&sites, word_at(next + rule->location.offset))->value;
+            next += end_size;
+        } else if (*next == begin_id && above < ceiling) {
+            uint64_t key = word_at(next + begin_size - sizeof key);
+            uint32_t site_id = (uint32_t)map_probe(&sites, key)->value;
             if (unlikely(!site_id)) break;
             *above++ = (OpenZone){zone_id, 0};
             *event++ = (ZoneEvent){time_ns, zone_id++, track_id, ZONE_BEGIN + site_id};
+            next += begin_size;
         } else {
             break;
         }
         ticks = later;
         last_ns = time_ns;
-        next += rule->size;
     }
     self->events.count = (size_t)(event - self->events.items);
     self->clocks[TIME_THREAD] = ticks;

@@ -11,6 +11,7 @@
 enum { TOKENS, GAPS, TAILS, EXTRAS, CHANNEL_COUNT };
 #define PLANES 3
 #define MAX_NUMBER_BYTES 10
+#define RECENT_CHILDREN 64
 
 typedef VECTOR(uint8_t) Bytes;
 
@@ -90,6 +91,7 @@ typedef struct {
     VECTOR(ZoneEvent) entries; /* the first event of each track, and every resume */
     Map children;              /* parent << 32 | code -> its number as a parent << 32 | token */
     Map child_counts;
+    MapSlot recent_children[RECENT_CHILDREN];
     int64_t resumed_id;
 } Encoder;
 
@@ -151,7 +153,6 @@ static const ZoneEvent *encode_plain(Encoder *encoder, Tracks *tracks, const Zon
     size_t depth = track->parents.count;
     const size_t room = track->parents.capacity;
     int64_t last_ns = track->last_ns;
-    uint64_t last_key = 0, known = 0;
     for (; event < end && event->track_id == track_id; event++) {
         uint64_t delta = (uint64_t)minus(event->time_ns, last_ns);
         uint8_t low = (uint8_t)(delta < 128 ? delta : delta | 128);
@@ -162,7 +163,10 @@ static const ZoneEvent *encode_plain(Encoder *encoder, Tracks *tracks, const Zon
             *token++ = ZONE_END;
         } else {
             uint64_t key = (uint64_t)(depth ? parents[depth - 1] : 0) << 32 | event->code;
-            if (key != last_key) known = map_get(&children, last_key = key);
+            MapSlot *recent = &encoder->recent_children[event->code % RECENT_CHILDREN];
+            if (recent->key != key || !recent->value)
+                *recent = (MapSlot){key, map_get(&children, key)};
+            const uint64_t known = recent->value;
             if (!known || (uint32_t)known >= 128 || depth == room) break;
             if (delta >= 128 && !put_from(gaps, 1, delta >> 7)) break;
             parents[depth++] = (uint32_t)(known >> 32);

@@ -80,44 +80,77 @@ HOT Span *add(Outline *self, const Span *span, bool *fine) {
     return added;
 }
 
-/* What `add` does to zones of a tight loop, with the sums in registers. */
-HOT const Slice *extend(const Rules *rules, Span *into, const Slice *slice, const Slice *end) {
-    int64_t end_ns = into->end_ns, total = 0, length = 0, cell = cell_of(rules, into->start_ns);
-    const Slice *first = slice;
-    for (; slice < end && slice->lane == into->lane && slice->owner == into->owner; slice++) {
-        int64_t next = minus(slice->end_ns, slice->start_ns);
-        if (slice->flags || slice->start_ns >> rules->cell_shift != cell ||
-            slice->start_ns > rules->end_ns || (uint64_t)next >= (uint64_t)rules->step_ns ||
-            (uint64_t)minus(slice->start_ns, end_ns) >= (uint64_t)rules->step_ns ||
-            (double)next > into->high || (double)next < into->low) {
+/* The newest span of a lane, while zones of a tight loop join it and change only its sums. */
+#define RECENT_LANES 16
+
+typedef struct {
+    uint64_t key, lengths; /* how many there are from `low` on that a zone may have */
+    int64_t end_ns, low, count, total, last, cell;
+    size_t number; /* of the span, plus one; or 0 */
+} Recent;
+
+HOT uint64_t key_of(const Slice *slice) { return (uint64_t)slice->lane << 32 | slice->owner; }
+
+HOT const Slice *extend(const Rules *rules, Recent *recents, const Slice *slice, const Slice *end) {
+    for (; slice < end; slice++) {
+        Recent *lane = &recents[slice->lane % RECENT_LANES];
+        int64_t length = minus(slice->end_ns, slice->start_ns);
+        if (lane->key != key_of(slice) || (uint64_t)minus(length, lane->low) >= lane->lengths ||
+            slice->flags || slice->start_ns >> rules->cell_shift != lane->cell ||
+            slice->start_ns > rules->end_ns ||
+            (uint64_t)minus(slice->start_ns, lane->end_ns) >= (uint64_t)rules->step_ns) {
             break;
         }
-        end_ns = slice->end_ns;
-        total = plus(total, length = next);
-    }
-    if (slice > first) {
-        into->count = plus(into->count, slice - first);
-        into->total += (double)total;
-        into->last = (double)length;
-        into->end_ns = end_ns;
+        lane->end_ns = slice->end_ns;
+        lane->total = plus(lane->total, lane->last = length);
+        lane->count++;
     }
     return slice;
 }
 
+HOT void forget(Outline *self, Recent *lane) {
+    if (lane->count) {
+        Span *span = &self->spans.items[lane->number - 1];
+        span->count = plus(span->count, lane->count);
+        span->total += (double)lane->total;
+        span->last = (double)lane->last;
+        span->end_ns = lane->end_ns;
+    }
+    lane->count = 0;
+    lane->lengths = 0;
+}
+
+HOT void remember(Outline *self, Recent *lane, const Slice *slice, const Span *span) {
+    /* Spans that were merged in may hold any values. */
+    if (!(span->low >= 0 && span->low <= span->high && span->high < (double)self->rules.step_ns))
+        return;
+    *lane = (Recent){key_of(slice),
+                     (uint64_t)(span->high - span->low) + 1,
+                     span->end_ns,
+                     (int64_t)span->low,
+                     .cell = cell_of(&self->rules, span->start_ns),
+                     .number = (size_t)(span - self->spans.items) + 1};
+}
+
 static bool add_slices(Outline *self, const Slice *slices, size_t count, const double *values) {
     const Rules rules = self->rules;
+    const Slice *const end = slices + count;
+    Recent recents[RECENT_LANES] = {0};
     bool fine = true;
-    for (const Slice *next = slices, *end = slices + count; fine && next < end;) {
-        const Slice *slice = next++;
+    for (const Slice *slice = slices; fine && (slice = extend(&rules, recents, slice, end)) < end;
+         slice++) {
         double value =
             values ? values[slice - slices] : (double)minus(slice->end_ns, slice->start_ns);
         Span span = {slice->start_ns, slice->end_ns, 1,     slice->id, slice->start_ns, value,
                      value,           value,         value, value,     slice->owner,    slice->lane,
                      slice->site_id,  slice->flags};
+        Recent *lane = &recents[slice->lane % RECENT_LANES];
+        forget(self, lane);
         Span *holder = add(self, &span, &fine);
         if (holder && holder->count > 1 && !values && !rules.folds_outside)
-            next = extend(&rules, holder, next, end);
+            remember(self, lane, slice, holder);
     }
+    for (int index = 0; index < RECENT_LANES; index++) forget(self, &recents[index]);
     return fine;
 }
 

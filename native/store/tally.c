@@ -25,6 +25,7 @@ typedef struct {
     /* Rows are summed as distances from the first, which keeps a small spread exact. */
     int64_t pivot_ns, added;
     double distances, squared_distances;
+    int64_t *plain_counts; /* by duration, once there are many rows */
 } Group;
 
 typedef struct {
@@ -85,59 +86,72 @@ HOT void add_durations(Group *group, int64_t dur_ns, int64_t count) {
     if (dur_ns > group->totals.max_ns) group->totals.max_ns = dur_ns;
 }
 
-/* Only a tight loop can outrun the collector, and its zones are short, childless and alike. Such
- * a run is counted by duration first, and summed after. */
+/* Only short zones can outrun the collector. Those of a busy group are counted by duration first,
+ * and summed at the end. */
 #define PLAIN_NS 512
-#define PLAIN_RUN 32
+#define BUSY_ROWS 4096
+#define RECENT_SITES 64
 
-HOT bool is_plain(const ZoneRow *row, const ZoneRow *first) {
-    return row->site_id == first->site_id && row->track_id == first->track_id && !row->flags &&
-           (uint64_t)row->dur_ns < PLAIN_NS && row->self_ns == row->dur_ns &&
-           row->run_ns == row->dur_ns;
+typedef struct {
+    uint64_t key;
+    int64_t *counts, self_ns;
+    Py_ssize_t group;
+} Recent;
+
+HOT uint64_t key_of(const ZoneRow *row) { return (uint64_t)row->site_id << 32 | row->track_id; }
+
+HOT void forget(Tally *self, Recent *recent) {
+    Totals *totals = recent->counts ? &self->groups.items[recent->group].totals : NULL;
+    if (totals) totals->self_ns = plus(totals->self_ns, recent->self_ns);
 }
 
-HOT bool is_plain_run(const ZoneRow *row, const ZoneRow *end) {
-    if (end - row < PLAIN_RUN || row[PLAIN_RUN - 1].site_id != row->site_id) return false;
-    for (const ZoneRow *next = row; next < row + PLAIN_RUN; next++) {
-        if (!is_plain(next, row)) return false;
+/* Returns the first row that is not plain, or not of a recent group. */
+HOT const ZoneRow *count_plain(Tally *self, Recent *recents, const ZoneRow *row,
+                               const ZoneRow *end) {
+    int64_t first_ns = self->first_ns, last_ns = self->last_ns;
+    for (; row < end; row++) {
+        Recent *recent = &recents[row->site_id % RECENT_SITES];
+        if ((uint64_t)row->dur_ns >= PLAIN_NS || recent->key != key_of(row) || !recent->counts ||
+            row->flags || row->run_ns != row->dur_ns) {
+            break;
+        }
+        int64_t end_ns = plus(row->start_ns, row->dur_ns);
+        first_ns = row->start_ns < first_ns ? row->start_ns : first_ns;
+        last_ns = end_ns > last_ns ? end_ns : last_ns;
+        recent->counts[row->dur_ns]++;
+        recent->self_ns = plus(recent->self_ns, row->self_ns);
+    }
+    self->first_ns = first_ns;
+    self->last_ns = last_ns;
+    return row;
+}
+
+static bool sum_plain(Tally *self, Py_ssize_t index) {
+    Group *group = &self->groups.items[index];
+    Totals *totals = &group->totals;
+    for (int64_t dur_ns = 0; group->plain_counts && dur_ns < PLAIN_NS; dur_ns++) {
+        int64_t count = group->plain_counts[dur_ns];
+        if (!count) continue;
+        if (!count_in_bin(self, index, bucket_of(dur_ns), (uint64_t)count)) return false;
+        add_durations(group, dur_ns, count);
+        totals->run_ns = plus(totals->run_ns, dur_ns * count);
+        totals->nonrecursive_ns = plus(totals->nonrecursive_ns, dur_ns * count);
+        group->plain_counts[dur_ns] = 0;
     }
     return true;
 }
 
-static const ZoneRow *add_plain_run(Tally *self, Py_ssize_t index, const ZoneRow *row,
-                                    const ZoneRow *end) {
-    const ZoneRow first = *row;
-    uint32_t counts[PLAIN_NS] = {0};
-    int64_t first_ns = self->first_ns, last_ns = self->last_ns;
-    if (end - row > UINT32_MAX) end = row + UINT32_MAX;
-    for (; row < end && is_plain(row, &first); row++) {
-        int64_t end_ns = plus(row->start_ns, row->dur_ns);
-        first_ns = row->start_ns < first_ns ? row->start_ns : first_ns;
-        last_ns = end_ns > last_ns ? end_ns : last_ns;
-        counts[row->dur_ns]++;
-    }
-    self->first_ns = first_ns;
-    self->last_ns = last_ns;
-    Group *group = &self->groups.items[index];
-    Totals *totals = &group->totals;
-    for (int64_t dur_ns = 0; dur_ns < PLAIN_NS; dur_ns++) {
-        if (!counts[dur_ns]) continue;
-        add_durations(group, dur_ns, counts[dur_ns]);
-        totals->self_ns = plus(totals->self_ns, dur_ns * counts[dur_ns]);
-        totals->run_ns = plus(totals->run_ns, dur_ns * counts[dur_ns]);
-        totals->nonrecursive_ns = plus(totals->nonrecursive_ns, dur_ns * counts[dur_ns]);
-        if (!count_in_bin(self, index, bucket_of(dur_ns), counts[dur_ns])) return NULL;
-    }
-    return row;
-}
-
-/* Adds one row or more. Returns where it stopped, or NULL when memory is short. */
-HOT const ZoneRow *add_run(Tally *self, BinQueue *queue, const ZoneRow *row, const ZoneRow *end) {
+HOT bool add_row(Tally *self, BinQueue *queue, Recent *recents, const ZoneRow *row) {
     Py_ssize_t index = find_group(self, row->track_id, row->site_id);
-    if (unlikely(index < 0)) return NULL;
+    if (unlikely(index < 0)) return false;
     Group *group = &self->groups.items[index];
     if (unlikely(!group->added)) group->pivot_ns = row->dur_ns < 0 ? 0 : row->dur_ns;
-    if (is_plain_run(row, end)) return add_plain_run(self, index, row, end);
+    if (group->added >= BUSY_ROWS && row->dur_ns < PLAIN_NS) {
+        if (!group->plain_counts) group->plain_counts = calloc(PLAIN_NS, sizeof(int64_t));
+        Recent *recent = &recents[row->site_id % RECENT_SITES];
+        forget(self, recent);
+        *recent = (Recent){key_of(row), group->plain_counts, 0, index};
+    }
     Totals *totals = &group->totals;
     int64_t dur_ns = row->dur_ns < 0 ? 0 : row->dur_ns, end_ns = plus(row->start_ns, dur_ns);
     add_durations(group, dur_ns, 1);
@@ -148,7 +162,7 @@ HOT const ZoneRow *add_run(Tally *self, BinQueue *queue, const ZoneRow *row, con
         plus(totals->nonrecursive_ns, row->flags & FLAG_RECURSIVE ? 0 : dur_ns);
     if (row->start_ns < self->first_ns) self->first_ns = row->start_ns;
     if (end_ns > self->last_ns) self->last_ns = end_ns;
-    return queue_bin(self, queue, index, bucket_of(dur_ns)) ? row + 1 : NULL;
+    return queue_bin(self, queue, index, bucket_of(dur_ns));
 }
 
 static void merge_spread(Totals *totals, int64_t count, double mean_ns, double squares) {
@@ -186,7 +200,11 @@ static PyObject *tally_add(Tally *self, PyObject *arguments) {
     Py_ssize_t count = item_count(&buffer, sizeof(ZoneRow));
     const ZoneRow *row = buffer.buf, *end = count > 0 ? row + count : row;
     BinQueue queue = {0};
-    while (row && row < end) row = add_run(self, &queue, row, end);
+    Recent recents[RECENT_SITES] = {0};
+    while ((row = count_plain(self, recents, row, end)) < end &&
+           add_row(self, &queue, recents, row))
+        row++;
+    for (int index = 0; index < RECENT_SITES; index++) forget(self, &recents[index]);
     bool fine = row == end && count_queued(self, &queue);
     PyBuffer_Release(&buffer);
     return count < 0 ? NULL : fine ? Py_NewRef(Py_None) : PyErr_NoMemory();
@@ -231,6 +249,9 @@ static PyObject *tally_merge(Tally *self, PyObject *arguments) {
 }
 
 static PyObject *tally_export(Tally *self, PyObject *Py_UNUSED(unused)) {
+    for (size_t index = 0; index < self->groups.count; index++) {
+        if (!sum_plain(self, (Py_ssize_t)index)) return PyErr_NoMemory();
+    }
     PyObject *groups =
         PyBytes_FromStringAndSize(NULL, (Py_ssize_t)(self->groups.count * sizeof(Totals)));
     PyObject *keys =
@@ -258,6 +279,7 @@ static PyObject *tally_new(PyTypeObject *type, PyObject *Py_UNUSED(arguments),
 }
 
 static void tally_dealloc(Tally *self) {
+    while (self->groups.count) free(self->groups.items[--self->groups.count].plain_counts);
     vector_free(&self->groups);
     map_free(&self->group_numbers);
     map_free(&self->bins);

@@ -56,7 +56,8 @@ class Client:
 
     @property
     def was_stopped(self) -> bool:
-        return self._stopped_ns is not None and not self.peer.questions.has_terminated
+        has_left = self.link.is_closed or self.peer.questions.has_terminated
+        return self._stopped_ns is not None and not has_left
 
     def is_done(self) -> bool:
         """Also takes the next step towards that."""

@@ -44,12 +44,16 @@ _HARNESS_ZONES = 100  # tracypy also records the timing loop's own few calls
 _IMPORT = "import time; t = time.perf_counter_ns(); import {}; print(time.perf_counter_ns() - t)"
 
 
+def has_only_loopback() -> bool:
+    return [name for _, name in socket.if_nameindex()] == ["lo"]
+
+
 def why_not(tool: str) -> str | None:
     if tool in _MODULES and find_spec(_MODULES[tool]) is None:
         return f"{_MODULES[tool]} is not installed"
     if tool in _TRACY_CLIENTS and "TRACY_CAPTURE" not in os.environ:
         return "TRACY_CAPTURE does not name a tracy-capture 0.13"
-    if tool in _TRACY_CLIENTS and [name for _, name in socket.if_nameindex()] != ["lo"]:
+    if tool in _TRACY_CLIENTS and not has_only_loopback():
         return "Tracy clients broadcast, so they run only in a loopback-only network namespace"
     return None
 

@@ -25,8 +25,9 @@ from tickscope.store.log import StoppedError
 from tickscope.store.writer import TraceWriter
 
 _STEP_SECONDS = 0.02
+_GATHERING_PAUSE = 0.004  # waking for each frame would cost a fifth more
 _SAVE_SECONDS, _WATCHED_SAVE_SECONDS = 0.25, 0.04
-_GATHER_SECONDS = 0.3  # for the other clients that are running, since the oldest sets time zero
+_ROLL_CALL_SECONDS = 0.3  # for the other clients that are running, since the oldest sets time zero
 _LINGER_SECONDS = 3.0  # for one to come back
 _REFUSED_SECONDS = 0.5
 _SILENT_SECONDS = 5
@@ -91,7 +92,7 @@ class Capture:
             if time.monotonic() > hint_at:
                 hint_at = float("inf")
                 self._tell("no client answers yet; it must be running, and free of other profilers")
-        deadline = time.monotonic() + _GATHER_SECONDS
+        deadline = time.monotonic() + _ROLL_CALL_SECONDS
         while 0 < len(links) < len(self._addresses) and time.monotonic() < deadline:
             links += self._new_links(_STEP_SECONDS)
         return links
@@ -134,7 +135,10 @@ class Capture:
             for link in links:
                 clients.admit(link, lambda _: outlet)
                 on_link(link)
-            clients.read(_STEP_SECONDS)
+            if clients.read(_STEP_SECONDS) and not any(
+                each.link.is_behind for each in clients.open.values()
+            ):
+                time.sleep(_GATHERING_PAUSE)
             for client in clients.open.values() if self.stop_requests else ():
                 client.stop()
             for client in clients.close_done(forced=self.stop_requests > 1):

@@ -53,7 +53,7 @@ class Link:
         connection.setblocking(False)
         self._inbox, self._held = memoryview(bytearray(_INBOX_BYTES)), 0
         self._history, self._outbox = b"", bytearray()
-        self.is_closed = False
+        self.is_closed = self.is_behind = False
 
     def _take(self, length: int) -> bytes:
         data = b""
@@ -84,7 +84,7 @@ class Link:
             return
         except OSError:
             count = 0
-        self.is_closed = not count
+        self.is_closed, self.is_behind = not count, count > _INBOX_BYTES // 8
         inbox, place, end = self._inbox, 0, self._held + count
         while end - place >= 4:
             length = int.from_bytes(inbox[place : place + 4], "little")

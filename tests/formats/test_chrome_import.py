@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from support import shared
 
 import tickscope as ts
-from tickscope.formats.chrome import stream
+from tickscope.formats.chrome import sorter, stream
 from tickscope.model.tables import COLUMNS
 from tickscope.store.compression import zstd
 
@@ -282,6 +282,45 @@ def test_every_spelling_of_a_file_reads_the_same_wherever_its_pieces_break(load,
                 [(each["name"], 1250) for each in events],
                 {},
             )
+
+
+@given(st.lists(st.integers(0, 30), max_size=400), st.sampled_from([600, 9000, 70_000]))
+def test_the_sorter_merges_its_runs(keys, run_bytes):
+    rows = [(key, turn, b"x" * key) for turn, key in enumerate(keys)]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sorter, "_RUN_BYTES", run_bytes)
+        patch.setattr(sorter, "_BLOCKS_IN_RUN", 4)
+        under_test = sorter.Sorter(2)
+        for row in rows:
+            under_test.add(row, len(row[2]))
+        assert list(under_test.drain()) == sorted(rows)
+
+
+def test_batches_and_runs_change_nothing_whatever_looks_like_a_seam(load, monkeypatch):
+    generator, lookalike = random.Random(0), [{"ph": "X"}, {"ts": 1}]
+    arguments = [{}, {"list": lookalike}, {"text": json.dumps(lookalike)}, {"loc": "a.py:1"}]
+    events = [
+        event(
+            generator.choice("BEXbesfiC"),
+            generator.choice(["a", "b", 1, True]),
+            generator.randrange(40),
+            dur=generator.randrange(9),
+            tid=generator.choice([1, True, "1", 1.0]),
+            id=generator.randrange(2),
+            args=generator.choice(arguments),
+        )
+        for _ in range(300)
+    ]
+    file = {"traceEvents": events, "after": lookalike * 20}
+    whole = load(file)
+    assert {row["name"] for row in whole["zones"]} == {"a", "b", "1", "true"}
+    assert {"thread 1", "true"} <= {row["name"] for row in whole["tracks"]}
+    monkeypatch.setattr(sorter, "_RUN_BYTES", 3000)
+    for characters in (90, 400, 1500):
+        monkeypatch.setattr(stream, "_BATCH_CHARACTERS", characters)
+        found = load(file)
+        assert all(found[table] == whole[table] for table in COLUMNS)
+        assert found["info"]["app_info"] == whole["info"]["app_info"]
 
 
 def test_damage_is_named_and_what_came_before_is_kept(load):

@@ -1,7 +1,8 @@
 """Instants, counters, frames, sections and flows."""
 
 from collections import Counter
-from itertools import groupby
+from functools import cache
+from itertools import count, groupby
 from operator import itemgetter
 
 from tickscope.formats.chrome.sorter import Sorter, with_next
@@ -14,29 +15,41 @@ class Marks:
 
     def __init__(self, sink: Sink) -> None:
         self._sink = sink
-        self.messages = Sorter("time, track, site, stack, text", "time")
-        self.points = Sorter("time, track, site, value", "time")
-        self.frames = Sorter("start, process, site, length", "start")  # no length: until the next
-        self.sections = Sorter("start, process, name, length", "start")
-        self.flow_steps = Sorter("family, time, step, track, name", "family, time, step")
+        self._turns = count()  # so that equal times keep the file's order
+        self._messages, self._points, self._frames, self._sections = (Sorter(2) for _ in range(4))
+        self._flow_steps = Sorter(4)
+        self._flow_site = cache(lambda name: sink.site(Site("flow", name)))
 
     def close(self) -> None:
-        for sorter in (self.messages, self.points, self.frames, self.sections, self.flow_steps):
-            sorter.close()
+        for each in (self._messages, self._points, self._frames, self._sections, self._flow_steps):
+            each.close()
+
+    def message(self, time_ns: int, track_id: int, site_id: int, stack_id: int, text: str) -> None:
+        row = (time_ns, next(self._turns), track_id, site_id, stack_id, text)
+        self._messages.add(row, len(text))
+
+    def point(self, time_ns: int, track_id: int, site_id: int, value: float) -> None:
+        self._points.add((time_ns, next(self._turns), track_id, site_id, value))
+
+    def frame(self, start_ns: int, process_id: int, site_id: int, dur_ns: int | None) -> None:
+        """One without a length lasts until the next."""
+        self._frames.add((start_ns, next(self._turns), process_id, site_id, dur_ns))
+
+    def section(self, start_ns: int, process_id: int, name: str, dur_ns: int) -> None:
+        self._sections.add((start_ns, next(self._turns), process_id, name, dur_ns), len(name))
+
+    def flow_step(self, family: str, time_ns: int, step: int, track_id: int, name: str) -> None:
+        """Steps are 0 for a start, 1 between and 2 for an end. An id may be used again."""
+        row = (family, time_ns, step, next(self._turns), track_id, name)
+        self._flow_steps.add(row, len(family) + len(name))
 
     def write(self, first_ns: int) -> None:
         sink = self._sink
-        for time_ns, track_id, site_id, stack_id, text in self.messages.drain():
+        for time_ns, _, track_id, site_id, stack_id, text in self._messages.drain():
             sink.row("messages", site_id, track_id, time_ns - first_ns, stack_id, text)
-        for time_ns, track_id, site_id, value in self.points.drain():
-            sink.row(
-                "plots",
-                site_id,
-                track_id,
-                time_ns - first_ns,
-                float("nan") if value is None else value,
-            )
-        for number, (start_ns, process_id, name, dur_ns) in enumerate(self.sections.drain(), 1):
+        for time_ns, _, track_id, site_id, value in self._points.drain():
+            sink.row("plots", site_id, track_id, time_ns - first_ns, value)
+        for number, (start_ns, _, process_id, name, dur_ns) in enumerate(self._sections.drain(), 1):
             start_ns -= first_ns
             sink.writer.define(
                 "sections", number, Section(process_id, name, start_ns, start_ns + dur_ns, False)
@@ -46,7 +59,7 @@ class Marks:
 
     def _write_frames(self, first_ns: int) -> None:
         counts, last_marks = Counter[tuple[int, int]](), dict[tuple[int, int], int]()
-        for start_ns, process_id, site_id, dur_ns in self.frames.drain():
+        for start_ns, _, process_id, site_id, dur_ns in self._frames.drain():
             key = (site_id, process_id)
             if dur_ns is None:
                 before, last_marks[key] = last_marks.get(key), start_ns
@@ -57,21 +70,12 @@ class Marks:
             counts[key] += 1
 
     def _write_flows(self, first_ns: int) -> None:
-        """Steps are 0 for a start, 1 between and 2 for an end. An id may be used again."""
-        for _, steps in groupby(self.flow_steps.drain(), itemgetter(0)):
+        for _, steps in groupby(self._flow_steps.drain(), itemgetter(0)):
             is_linked = False
-            for (_, time_ns, step, track_id, name), after in with_next(steps):
-                goes_on = step < 2 and after is not None and after[2] > 0
-                if goes_on and after is not None:
-                    site_id = self._sink.site(Site("flow", name))
-                    self._sink.row(
-                        "flows",
-                        site_id,
-                        track_id,
-                        time_ns - first_ns,
-                        after[3],
-                        after[1] - first_ns,
-                    )
+            for (_, time_ns, step, _, track_id, name), after in with_next(steps):
+                if goes_on := step < 2 and after is not None and after[2] > 0:
+                    ends = (track_id, time_ns - first_ns, after[4], after[1] - first_ns)
+                    self._sink.row("flows", self._flow_site(name), *ends)
                 elif not is_linked:
                     self._sink.writer.report("unmatched_flows")
                 is_linked = goes_on

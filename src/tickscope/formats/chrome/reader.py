@@ -1,16 +1,17 @@
 """Reads Chrome's JSON into a trace. What has no table of its own is kept as a message or a note."""
 
 import contextlib
-import sqlite3
 from collections.abc import Callable
+from functools import cache
 from io import BufferedReader
 from typing import Any
 
 from tickscope.formats.chrome import stream, values
 from tickscope.formats.chrome.marks import Marks
 from tickscope.formats.chrome.samples import Samples
-from tickscope.formats.chrome.spans import OWN_KEYS, Spans
+from tickscope.formats.chrome.spans import NEVER, Spans
 from tickscope.formats.chrome.threads import Threads
+from tickscope.formats.chrome.zones import OWN_KEYS, Describer
 from tickscope.formats.sink import ForeignDamageError, Sink
 from tickscope.model.options import LEVELS
 from tickscope.model.tables import Site
@@ -20,7 +21,6 @@ Event = dict[str, Any]
 
 FRAME_CATEGORY, SECTION_CATEGORY = OWN_KEYS + "frame", OWN_KEYS + "section"
 _INSTANTS = ("i", "I", "R", "n", "T", "p")
-_OWN_NUMBERS = (OWN_KEYS + "stack_id", OWN_KEYS + "color")
 _MOST_NOTES, _LONGEST_NOTE = 1000, 16_000
 _SHOWN_ONLY = ("displayTimeUnit", "thread_sort_index", "process_sort_index")
 
@@ -34,12 +34,15 @@ class _Importer:
             Samples(self._sink),
             Marks(self._sink),
         )
+        self._describe = Describer(self._sink, self._samples).describe
+        self._site = cache(self._new_site)
         self._first_ns, self._last_ns = 2**63, -(2**63)
         self._note_count = 0
         self.has_array = False
         self.event_count = 0
         self._handlers: dict[str, Callable[[Event, int], None]] = {
-            **dict.fromkeys("BEbeSF", self._edge),
+            **dict.fromkeys("BE", self._edge),
+            **dict.fromkeys("beSF", self._async_edge),
             **dict.fromkeys("stf", self._flow),
             "X": self._whole,
             "C": self._counter,
@@ -51,16 +54,12 @@ class _Importer:
             part.close()
 
     def take(self, key: str, value: Any) -> None:
-        if key in (stream.EVENTS, "samples") and value is None:
+        if key in stream.STREAMED and not value:
             self.has_array = True
         elif key == stream.EVENTS:
-            self._event(values.mapping(value))
+            self._events(value)
         elif key == "samples":
-            sample = values.mapping(value)
-            if (time_ns := self._time_of(sample)) is not None:
-                self._samples.add(
-                    self._threads.track_of_sample(sample), time_ns, self._samples.stack_of(sample)
-                )
+            self._listed_samples(value)
         elif key == "stackFrames":
             self._samples.define_frames(values.mapping(value))
         elif key == "systemTraceEvents" and value:
@@ -92,35 +91,44 @@ class _Importer:
                 "not_imported", 1, f"metadata past the first {_MOST_NOTES:,} entries is not kept"
             )
         else:
-            self._sink.writer.note(
-                "app_info", self._cut(f"{values.text(key)}: {values.text(value)}", _LONGEST_NOTE)
-            )
+            text, writer = f"{values.text(key)}: {values.text(value)}", self._sink.writer
+            writer.note("app_info", values.cut(text, writer, _LONGEST_NOTE))
 
-    def _cut(self, text: str, longest: int = values.LONGEST_TEXT) -> str:
-        if len(text) > longest:
-            self._report("cut_texts", 1, f"texts were cut to {longest:,} characters")
-        return text[:longest]
+    def _new_site(self, kind: str, name: str, level: str | None = None) -> int:
+        site = Site(kind, name, level=level)
+        if kind == "plot":
+            site = site._replace(format="bytes" if name.endswith("_bytes") else "number", step=True)
+        return self._sink.site(site)
 
-    def _reach(self, time_ns: int) -> None:
-        self._first_ns, self._last_ns = min(self._first_ns, time_ns), max(self._last_ns, time_ns)
+    def _reach(self, times: list[int]) -> None:
+        if times:
+            self._first_ns = min(self._first_ns, min(times))
+            self._last_ns = max(self._last_ns, max(times))
 
-    def _time_of(self, event: Event) -> int | None:
-        if (time_ns := values.nanoseconds(event.get("ts"))) is None:
-            self._report("bad_events")
-        else:
+    def _listed_samples(self, samples: list[Any]) -> None:
+        for sample in (values.mapping(each) for each in samples if each is not None):
+            if (time_ns := values.nanoseconds(sample.get("ts"))) is None:
+                self._report("bad_events")
+                continue
             self.event_count += 1
-            self._reach(time_ns)
-        return time_ns
+            self._reach([time_ns])
+            track_id = self._threads.track_of_sample(sample)
+            self._samples.add(track_id, time_ns, self._samples.stack_of(sample))
 
-    def _event(self, event: Event) -> None:
-        if not event:
-            return  # writers end an array with {} to spare a comma
-        if not isinstance(phase := event.get("ph"), str):
-            self._report("bad_events")
-        elif phase == "M":
-            self._metadata(event)
-        elif (time_ns := self._time_of(event)) is not None:
-            self._handlers.get(phase, self._instant)(event, time_ns)
+    def _events(self, events: list[Any]) -> None:
+        handlers, instant, times = self._handlers, self._instant, []
+        for event in events:
+            if not event or type(event) is not dict:
+                continue  # writers end an array with {} to spare a comma
+            if (phase := event.get("ph")) == "M":
+                self._metadata(event)
+            elif type(phase) is not str or (time_ns := values.nanoseconds(event.get("ts"))) is None:
+                self._report("bad_events")
+            else:
+                times.append(time_ns)
+                handlers.get(phase, instant)(event, time_ns)
+        self.event_count += len(times)
+        self._reach(times)
 
     def _metadata(self, event: Event) -> None:
         self.event_count += 1
@@ -133,99 +141,60 @@ class _Importer:
         else:
             self._note(key, arguments)
 
-    def _zone(self, event: Event) -> tuple[int, list[values.Attribute]]:
-        """Its site and its attributes."""
-        arguments = dict(values.mapping(event.get("args")))
-        file, _, line = values.text(arguments.get("loc", "")).rpartition(":")
-        site = Site("zone", _name(event), values.text(event.get("cat") or "") or None)
-        if file and line.isascii() and line.isdigit() and len(line) < 10:
-            site = site._replace(file=file, line=int(line))
-            del arguments["loc"]
-        if "tdur" in event:
-            arguments["thread_time_ns"] = values.nanoseconds(event["tdur"])
-        for key in _OWN_NUMBERS:  # other code trusts their types
-            if type(arguments.get(key, 0)) is not int:
-                arguments[key.removeprefix(OWN_KEYS)] = arguments.pop(key)
-        said = [
-            values.attribute(
-                values.text(key),
-                self._cut(values.text(value)) if isinstance(value, str | list | dict) else value,
-            )
-            for key, value in arguments.items()
-        ]
-        if stack_id := self._samples.stack_of(event):
-            said.append(values.attribute(OWN_KEYS + "stack_id", stack_id))
-        return self._sink.site(site), said
+    def _edge(self, event: Event, time_ns: int, family: str = "") -> None:
+        is_end, (site_id, said) = event["ph"] in "EeF", self._describe(event)
+        owner = self._threads.process(event) if family else self._threads.track(event)
+        site_id = site_id if not is_end or event.get("name") else 0
+        self._spans.add_edge(owner, family, time_ns, is_end, site_id, said)
+        if "bind_id" in event:
+            self._bound_flow(event, time_ns)
 
-    def _edge(self, event: Event, time_ns: int) -> None:
-        is_end, is_async = event["ph"] in "EeF", event["ph"] not in "BE"
-        site_id, said = self._zone(event)
-        owner = self._threads.process(event) if is_async else self._threads.track(event)
-        # The older kind of async event does not nest, and goes by its name too.
-        family = _family(event) + (_name(event) if event["ph"] in "SF" else "") if is_async else ""
-        self._spans.add_edge(
-            owner, family, time_ns, is_end, site_id if event.get("name") or not is_end else 0, said
-        )
-        self._bound_flow(event, time_ns)
+    def _async_edge(self, event: Event, time_ns: int) -> None:
+        # The older kind does not nest, and goes by its name too.
+        self._edge(event, time_ns, _family(event) + (_name(event) if event["ph"] in "SF" else ""))
 
     def _whole(self, event: Event, time_ns: int) -> None:
         dur_ns = values.nanoseconds(event.get("dur"))
-        if dur_ns is None or dur_ns < 0 or time_ns + dur_ns >= 2**62:
-            site_id, said = self._zone(event)
-            self._spans.add_unended(self._threads.track(event), time_ns, site_id, said)
+        if dur_ns is None or dur_ns < 0 or (end_ns := time_ns + dur_ns) >= 2**62:
+            site_id, said = self._describe(event)
+            self._spans.add_whole(self._threads.track(event), time_ns, NEVER, site_id, said)
             return
-        self._reach(time_ns + dur_ns)
-        if event.get("cat") == FRAME_CATEGORY:
-            self._marks.frames.add(
-                time_ns,
-                self._threads.process(event),
-                self._sink.site(Site("frame", _name(event))),
-                dur_ns,
-            )
-        elif event.get("cat") == SECTION_CATEGORY:
-            self._marks.sections.add(time_ns, self._threads.process(event), _name(event), dur_ns)
+        if end_ns > self._last_ns:
+            self._last_ns = end_ns
+        if (category := event.get("cat")) == FRAME_CATEGORY:
+            site_id = self._site("frame", _name(event))
+            self._marks.frame(time_ns, self._threads.process(event), site_id, dur_ns)
+        elif category == SECTION_CATEGORY:
+            self._marks.section(time_ns, self._threads.process(event), _name(event), dur_ns)
         else:
-            self._spans.add_whole(
-                self._threads.track(event), time_ns, time_ns + dur_ns, *self._zone(event)
-            )
-            self._bound_flow(event, time_ns)
+            site_id, said = self._describe(event)
+            self._spans.add_whole(self._threads.track(event), time_ns, end_ns, site_id, said)
+            if "bind_id" in event:
+                self._bound_flow(event, time_ns)
 
     def _bound_flow(self, event: Event, time_ns: int) -> None:
         comes_in, goes_out = bool(event.get("flow_in")), bool(event.get("flow_out"))
-        if "bind_id" in event and (comes_in or goes_out):
-            step = comes_in + (not goes_out)
-            self._marks.flow_steps.add(
-                values.identity(event["bind_id"]),
-                time_ns,
-                step,
-                self._threads.track(event),
-                _name(event),
-            )
+        if comes_in or goes_out:
+            family, step = values.identity(event["bind_id"]), comes_in + (not goes_out)
+            self._marks.flow_step(family, time_ns, step, self._threads.track(event), _name(event))
 
     def _flow(self, event: Event, time_ns: int) -> None:
-        self._marks.flow_steps.add(
-            _family(event),
-            time_ns,
-            "stf".index(event["ph"]),
-            self._threads.track(event),
-            _name(event),
-        )
+        step, track_id = "stf".index(event["ph"]), self._threads.track(event)
+        self._marks.flow_step(_family(event), time_ns, step, track_id, _name(event))
 
     def _instant(self, event: Event, time_ns: int) -> None:
-        name, arguments = _name(event), dict(values.mapping(event.get("args")))
+        name, arguments = _name(event), values.mapping(event.get("args"))
         if event["ph"] in "iI" and name.lower() == "frame" and not arguments:
-            self._marks.frames.add(
-                time_ns, self._threads.process(event), self._sink.site(Site("frame", "main")), None
-            )
+            site_id = self._site("frame", "main")
+            self._marks.frame(time_ns, self._threads.process(event), site_id, None)
             return
         level = arguments.pop(OWN_KEYS + "level", "info" if event["ph"] in _INSTANTS else "trace")
-        site_id = self._sink.site(
-            Site("message", "", level=level if level in LEVELS[:-1] else "info")
-        )
+        site_id = self._site("message", "", level if level in LEVELS[:-1] else "info")
         text = name if event["ph"] in _INSTANTS else f"[{values.text(event['ph'])}] {name}"
-        text = self._cut(f"{text} {values.text(arguments)}" if arguments else text)
-        self._marks.messages.add(
-            time_ns, self._threads.track(event), site_id, self._samples.stack_of(event), text
+        text = f"{text} {values.text(arguments)}" if arguments else text
+        track_id, stack_id = self._threads.track(event), self._samples.stack_of(event)
+        self._marks.message(
+            time_ns, track_id, site_id, stack_id, values.cut(text, self._sink.writer)
         )
 
     def _counter(self, event: Event, time_ns: int) -> None:
@@ -241,21 +210,15 @@ class _Importer:
                 continue
             is_plain = len(arguments) == 1 and key in ("value", counter)
             name = counter if is_plain else f"{counter} {values.text(key)}".strip()
-            site = Site(
-                "plot", name, format="bytes" if name.endswith("_bytes") else "number", step=True
-            )
-            self._marks.points.add(
-                time_ns, self._threads.track(event), self._sink.site(site), float(value)
-            )
+            track_id = self._threads.track(event)
+            self._marks.point(time_ns, track_id, self._site("plot", name), float(value))
 
     def _sample(self, event: Event, time_ns: int) -> None:
         data = values.mapping(values.mapping(event.get("args")).get("data"))
         if _name(event) in ("Profile", "ProfileChunk"):
             profile = f"{self._threads.process(event)} {values.identity(event.get('id'))}"
-            for sampled_ns in self._samples.add_profile(
-                profile, self._threads.track(event), time_ns, data
-            ):
-                self._reach(sampled_ns)
+            track_id = self._threads.track(event)
+            self._reach(self._samples.add_profile(profile, track_id, time_ns, data))
         elif stack_id := self._samples.stack_of(event):
             self._samples.add(self._threads.track(event), time_ns, stack_id)
         else:
@@ -263,33 +226,30 @@ class _Importer:
 
 
 def _name(event: Event) -> str:
-    return "" if event.get("name") is None else values.text(event["name"])
+    return values.name(event.get("name"))
 
 
 def _family(event: Event) -> str:
-    scoped = values.mapping(event.get("id2"))
-    identity = scoped.get(
-        "global", [event.get("pid"), scoped["local"]] if "local" in scoped else event.get("id")
-    )
-    return "".join(
-        f"{values.identity(part)}\n" for part in (event.get("cat"), event.get("scope"), identity)
-    )
+    key = event.get("id")
+    if scoped := values.mapping(event.get("id2")):
+        key = scoped.get(
+            "global", [event.get("pid"), scoped["local"]] if "local" in scoped else key
+        )
+    category, scope = values.identity(event.get("cat")), values.identity(event.get("scope"))
+    return f"{category}\n{scope}\n{values.identity(key)}\n"
 
 
 def read(file: BufferedReader, writer: TraceWriter) -> None:
     """Raises ForeignDamageError if no event can be had. Later damage is named in the trace."""
-    try:
-        with contextlib.closing(_Importer(writer)) as importer:
-            try:
-                for key, value in stream.entries(file):
-                    importer.take(key, value)
-            except ForeignDamageError as error:
-                if not importer.event_count:
-                    raise
-                writer.report("damaged_input", 1, f"the file was read only up to where {error}")
-            problems = writer.definitions.rows["problems"].values()
-            if not importer.event_count and (problems or not importer.has_array):
-                raise ForeignDamageError("it is JSON, but holds no events of Chrome's trace format")
-            importer.finish()
-    except sqlite3.OperationalError as error:
-        raise OSError(0, f"its events cannot be sorted ({error})") from None
+    with contextlib.closing(_Importer(writer)) as importer:
+        try:
+            for key, value in stream.entries(file):
+                importer.take(key, value)
+        except ForeignDamageError as error:
+            if not importer.event_count:
+                raise
+            writer.report("damaged_input", 1, f"the file was read only up to where {error}")
+        problems = writer.definitions.rows["problems"].values()
+        if not importer.event_count and (problems or not importer.has_array):
+            raise ForeignDamageError("it is JSON, but holds no events of Chrome's trace format")
+        importer.finish()

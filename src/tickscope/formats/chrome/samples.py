@@ -1,6 +1,6 @@
 """Samples and their stacks, in the three forms that traces have them."""
 
-from itertools import groupby
+from itertools import count, groupby
 from operator import itemgetter
 from typing import Any
 
@@ -19,7 +19,8 @@ class Samples:
     """A node is a frame with a link to its parent. Each profile of V8's numbers its own."""
 
     def __init__(self, sink: Sink) -> None:
-        self._sink, self._samples = sink, Sorter("track, time, stack", "track, time")
+        self._sink, self._samples = sink, Sorter(3)  # track, time, turn; stack
+        self._turns = count()
         self._nodes: dict[tuple[str, str], tuple[StackFrame, str | None]] = {}
         self._stack_ids: dict[tuple[str, str], int] = {}
         self._profiles: dict[str, tuple[int, int]] = {}  # the track, and the last sample's time
@@ -35,6 +36,8 @@ class Samples:
     def stack_of(self, event: dict[str, Any]) -> int:
         if "sf" in event:
             return self._stack_id("", event["sf"])
+        if "stack" not in event:
+            return 0
         parent = None
         for name in map(values.text, values.sequence(event.get("stack"))[:_DEEPEST]):
             node = str(hash((parent, name)))
@@ -54,7 +57,7 @@ class Samples:
             )
 
     def add(self, track_id: int, time_ns: int, stack_id: int) -> None:
-        self._samples.add(track_id, time_ns, stack_id)
+        self._samples.add((track_id, time_ns, next(self._turns), stack_id))
 
     def add_profile(
         self, profile: str, track_id: int, time_ns: int, data: dict[str, Any]
@@ -108,6 +111,6 @@ class Samples:
         """A sample stands for the time until the next; the last, as long as the one before."""
         for track_id, rows in groupby(self._samples.drain(), itemgetter(0)):
             weight_ns = 0
-            for (_, time_ns, stack_id), after in with_next(rows):
+            for (_, time_ns, _, stack_id), after in with_next(rows):
                 weight_ns = weight_ns if after is None else after[1] - time_ns
                 self._sink.row("samples", track_id, time_ns - first_ns, weight_ns, 0, stack_id)

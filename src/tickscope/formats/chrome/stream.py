@@ -1,6 +1,7 @@
 """Reads a JSON file piece by piece, so that its large arrays are never in memory."""
 
 import codecs
+import contextlib
 import gzip
 import json
 import re
@@ -14,12 +15,16 @@ from tickscope.formats.sink import ForeignDamageError
 from tickscope.store.compression import zstd
 
 EVENTS = "traceEvents"
-_STREAMED = (EVENTS, "samples")
+STREAMED = (EVENTS, "samples")
 _GZIP, _ZSTANDARD = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
 _READ_BYTES = 1 << 20
+_BATCH_CHARACTERS = 1 << 15
 _LONGEST_VALUE = 64 << 20
 _BETWEEN = re.compile(r"[\s,]*")
+# Where one event probably ends and the next begins.
+_SEAM = re.compile(r'\}(?=\s*,\s*\{\s*"(?:ph|name|cat|pid|tid|ts|args)"\s*:)')
 _UNREADABLE = (OSError, EOFError, zlib.error, zstd.ZstdError)
+_INVALID = (ValueError, RecursionError, InvalidOperation)
 
 
 def _unpacked(file: BufferedReader) -> BufferedIOBase:
@@ -43,6 +48,7 @@ class _Text:
         self._file, self._text, self._place = _unpacked(file), "", 0
         self._characters: codecs.IncrementalDecoder | None = None
         self._lines_before = 0
+        self._singly_until = 0
         self.fault = ""
         # A double cannot hold nanoseconds since 1970.
         self._decode = json.JSONDecoder(parse_float=Decimal, strict=False).raw_decode
@@ -58,6 +64,7 @@ class _Text:
             decoder = codecs.getincrementaldecoder(json.detect_encoding(data))
             self._characters = decoder(errors="backslashreplace")
         self._lines_before += self._text.count("\n", 0, self._place)
+        self._singly_until -= self._place
         self._text, self._place = self._text[self._place :] + self._characters.decode(data), 0
         return bool(data)
 
@@ -84,7 +91,7 @@ class _Text:
                 may_go_on = len(self._text) - error.pos < 16 or "Unterminated" in error.msg
                 if not may_go_on:
                     raise self.damage("is not valid JSON", error.pos) from None
-            except (ValueError, RecursionError, InvalidOperation):
+            except _INVALID:
                 raise self.damage("has a value that is too long or too deeply nested") from None
             else:
                 # A number may have more to it.
@@ -96,10 +103,36 @@ class _Text:
             if not self._read_more():
                 raise ForeignDamageError(self.fault or "it ends too soon")
 
-    def items(self) -> Iterator[Any]:
-        """Of an array whose bracket was taken. The format allows it never to be closed."""
+    def batches(self) -> Iterator[list[Any]]:
+        """The items of an array whose bracket was taken. The format lets it stay unclosed."""
+        yield []
         while self.peek() and not self.take("]"):
-            yield self.value()
+            yield (self._place >= self._singly_until and self._many()) or [self.value()]
+
+    def _many(self) -> list[Any]:
+        """Items up to a guessed seam, in one call. A wrong guess is never valid JSON."""
+        start = self._place
+        self._singly_until = start + 2 * _BATCH_CHARACTERS
+        if seam := _SEAM.search(self._text, start + _BATCH_CHARACTERS, self._singly_until):
+            with contextlib.suppress(*_INVALID):
+                items, end = self._decode(f"[{self._text[start : seam.end()]}]")
+                # Short of the last bracket, which may also be the array's own.
+                self._place = self._singly_until = start + end - 2
+                return list(items)
+        self._singly_until = min(self._singly_until, len(self._text))
+        return []
+
+    def lone_events(self) -> list[Any]:
+        """The objects that follow at the top level, for as long as they are plainly events."""
+        events, limit = [], self._place + _BATCH_CHARACTERS
+        with contextlib.suppress(*_INVALID):
+            while self._place < limit and (gap := _BETWEEN.match(self._text, self._place)):
+                event, end = self._decode(self._text, gap.end())
+                if type(event) is not dict or "ph" not in event or event.keys() & STREAMED:
+                    break
+                events.append(event)
+                self._place = end
+        return events
 
     def damage(self, what: str, place: int | None = None) -> ForeignDamageError:
         line = self._lines_before + self._text.count("\n", 0, place or self._place) + 1
@@ -112,25 +145,30 @@ def _members(text: _Text) -> Iterator[tuple[str, Any]]:
         while not text.take("}"):
             if not isinstance(key := text.value(), str) or not text.take(":"):
                 raise text.damage("is not valid JSON")
-            if key in _STREAMED and text.take("["):
-                yield key, None
-                yield from ((key, item) for item in text.items())
+            if key in STREAMED and text.take("["):
+                yield from ((key, items) for items in text.batches())
+            elif key in STREAMED:
+                others[key] = [] if (value := text.value()) is None else [value]
             else:
                 others[key] = text.value()
     except ForeignDamageError:
         yield from others.items() if "ph" not in others else ()
         raise
+    if "ph" not in others:
+        yield from others.items()
+        return
     # One event to a line, with no array around them, is common too.
-    yield from [(EVENTS, others)] if "ph" in others else others.items()
+    yield EVENTS, [others]
+    while events := text.lone_events():
+        yield EVENTS, events
 
 
 def entries(file: BufferedReader) -> Iterator[tuple[str, Any]]:
-    """The top-level keys with their values. A streamed array gives None, and then each item."""
+    """The top-level keys with their values. A streamed one gives [], then lists of items."""
     text = _Text(file)
     while text.peek():
         if text.take("["):
-            yield EVENTS, None
-            yield from ((EVENTS, item) for item in text.items())
+            yield from ((EVENTS, items) for items in text.batches())
         elif text.take("{"):
             yield from _members(text)
         else:

@@ -6,6 +6,8 @@ from tickscope.formats.chrome import values
 from tickscope.model.tables import Process, Track
 from tickscope.store.writer import TraceWriter
 
+_PLAIN = {int, str, type(None)}  # as keys, others would fail or pass for one of these
+
 
 def _as_number(key: str) -> int | None:
     digits = key.removeprefix("-")
@@ -21,6 +23,7 @@ class Threads:
         self._writer, self._rows = writer, writer.definitions.rows
         self._processes: dict[str, int] = {}
         self._tracks: dict[tuple[int, str], int] = {}
+        self._by_spelling: dict[tuple[Any, Any], int] = {}
 
     def process(self, event: dict[str, Any]) -> int:
         if (key := _key(event.get("pid"))) not in self._processes:
@@ -30,6 +33,14 @@ class Threads:
         return self._processes[key]
 
     def track(self, event: dict[str, Any]) -> int:
+        pid, tid = spelling = event.get("pid"), event.get("tid")
+        if type(pid) not in _PLAIN or type(tid) not in _PLAIN:
+            return self._find_track(event)
+        if (track_id := self._by_spelling.get(spelling)) is None:
+            track_id = self._by_spelling[spelling] = self._find_track(event)
+        return track_id
+
+    def _find_track(self, event: dict[str, Any]) -> int:
         process_id, key = self.process(event), _key(event.get("tid"))
         if (process_id, key) not in self._tracks:
             tid = _as_number(key)

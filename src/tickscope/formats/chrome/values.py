@@ -5,15 +5,13 @@ import struct
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
-from tickscope.model.tables import VALUE_TYPES
+from tickscope.store.writer import TraceWriter
 
 LONGEST_TEXT = 256 * 1024
 _LATEST_US = 2**62 // 1000
-_encode = json.JSONEncoder(default=float, ensure_ascii=False).encode
-_NONE, _BOOL, _INT, _FLOAT, _STR = map(VALUE_TYPES.index, ("none", "bool", "int", "float", "str"))
-
-# An attribute's key, and its stored type, bits and text.
-Attribute = tuple[str, int, int, str]
+_DECIMAL_LIMITS, _THOUSAND = (Decimal(-_LATEST_US), Decimal(_LATEST_US)), Decimal(1000)
+_encode = json.JSONEncoder(default=float, ensure_ascii=False, check_circular=False).encode
+_as_bytes, _from_bytes = struct.Struct("d").pack, struct.Struct("q").unpack
 
 
 def number(value: Any) -> int | Decimal | None:
@@ -27,21 +25,41 @@ def number(value: Any) -> int | Decimal | None:
 
 
 def nanoseconds(microseconds: Any) -> int | None:
+    if type(microseconds) is Decimal:  # JSON's own numbers, which are finite
+        earliest, latest = _DECIMAL_LIMITS
+        return round(microseconds * _THOUSAND) if earliest < microseconds < latest else None
+    if type(microseconds) is int:
+        return microseconds * 1000 if -_LATEST_US < microseconds < _LATEST_US else None
     exact = number(microseconds)
-    if exact is None or (isinstance(exact, Decimal) and not exact.is_finite()):
-        return None
-    return round(exact * 1000) if -_LATEST_US < exact < _LATEST_US else None
+    return nanoseconds(exact) if isinstance(exact, Decimal) and exact.is_finite() else None
+
+
+def bits(value: Decimal | float) -> int:
+    """Of the nearest double."""
+    stored: int = _from_bytes(_as_bytes(value))[0]
+    return stored
 
 
 def text(value: Any) -> str:
     """Lone surrogates, which JSON allows, become escapes."""
-    if not isinstance(value, str):
-        value = _encode(value)
-    return str(value if value.isascii() else value.encode(errors="backslashreplace").decode())
+    string = value if type(value) is str else _encode(value)
+    return string if string.isascii() else string.encode(errors="backslashreplace").decode()
+
+
+def name(value: Any) -> str:
+    return "" if value is None else text(value)
+
+
+def cut(string: str, writer: TraceWriter, longest: int = LONGEST_TEXT) -> str:
+    if len(string) > longest:
+        writer.report("cut_texts", 1, f"texts were cut to {longest:,} characters")
+    return string[:longest]
 
 
 def identity(value: Any) -> str:
     """1, 1.0 and "1" name the same thread, stack or flow."""
+    if value is None:
+        return "null"
     if (
         type(value) is Decimal
         and value.is_finite()
@@ -50,16 +68,6 @@ def identity(value: Any) -> str:
     ):
         value = int(value)
     return str(value) if type(value) is int else text(value)
-
-
-def attribute(key: str, value: Any) -> Attribute:
-    if value is None:
-        return key, _NONE, 0, ""
-    if isinstance(value, int) and -(2**63) <= value < 2**63:
-        return key, _INT if type(value) is int else _BOOL, int(value), ""
-    if isinstance(value, Decimal | float):
-        return key, _FLOAT, struct.unpack("q", struct.pack("d", value))[0], ""
-    return key, _STR, 0, text(value)
 
 
 def mapping(value: Any) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from typing import Any, TextIO
 import numpy as np
 
 from tickscope.formats.chrome.reader import FRAME_CATEGORY, SECTION_CATEGORY
-from tickscope.formats.chrome.spans import OWN_KEYS
+from tickscope.formats.chrome.zones import OWN_KEYS
 from tickscope.query import rows as tables
 from tickscope.query.explorer import Explorer
 from tickscope.query.statistics import Row, as_rows

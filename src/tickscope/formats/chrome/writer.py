@@ -8,7 +8,9 @@ from typing import Any, TextIO
 
 import numpy as np
 
-from tickscope.formats.chrome.reader import FRAME_CATEGORY, SECTION_CATEGORY
+from tickscope.formats.chrome.overlaps import Crossings, Lanes
+from tickscope.formats.chrome.profiles import Profiles
+from tickscope.formats.chrome.reader import COPY_CATEGORY, FRAME_CATEGORY, SECTION_CATEGORY
 from tickscope.formats.chrome.zones import OWN_KEYS
 from tickscope.query import rows as tables
 from tickscope.query.explorer import Explorer
@@ -36,22 +38,14 @@ class _Export:
         self._places: dict[Any, str] = {}  # the pid and tid of each track, as JSON
         self._pids: dict[int, int] = {}
         self._names: list[str] = []
+        self._lanes = Lanes()
         taken: set[Any] = set()
         for key, process in trace.reader.definitions["processes"].items():
             self._pids[key] = (
                 process.pid if process.pid and process.pid not in taken else _FIRST_MADE_UP + key
             )
             taken.add(self._pids[key])
-            self._names.append(
-                _encode(
-                    {
-                        "ph": "M",
-                        "name": "process_name",
-                        "pid": self._pids[key],
-                        "args": {"name": process.name},
-                    }
-                )
-            )
+            self._name("process_name", {"pid": self._pids[key]}, process.name)
         for key, track in trace.reader.definitions["tracks"].items():
             is_free = (
                 track.tid
@@ -61,6 +55,10 @@ class _Export:
             taken.add((track.process_id, track.tid))
             self._place(key, track.process_id, track.name, track.tid if is_free else None)
 
+    def _name(self, what: str, place: dict[str, int], name: str) -> None:
+        if name:  # Perfetto takes an empty one for an error
+            self._names.append(_encode({"ph": "M", "name": what, **place, "args": {"name": name}}))
+
     def _place(self, key: Any, process_id: int, name: str, tid: int | None = None) -> str:
         if key not in self._places:
             place = {
@@ -68,9 +66,7 @@ class _Export:
                 "tid": tid or _FIRST_MADE_UP + len(self._places),
             }
             self._places[key] = _encode(place)[1:-1]
-            self._names.append(
-                _encode({"ph": "M", "name": "thread_name", **place, "args": {"name": name}})
-            )
+            self._name("thread_name", place, name)
         return self._places[key]
 
     def _rows(self, table: str) -> Iterator[Row]:
@@ -95,11 +91,14 @@ class _Export:
         return f'{{"ph":"{phase}",{where},"ts":{_microseconds(time_ns)}{length},{rest[1:]}'
 
     def _aside(self, row: Row, title: str, name: str, category: str) -> str:
-        """A span on a track that is made for its kind."""
-        self._place(place := (row["process_id"], title), row["process_id"], title)
+        """A span on a track that is made for its kind, or on a further one if it overlaps."""
+        place: Any = (row["process_id"], title)
+        if lane := self._lanes.take(place, row["start_ns"], row["start_ns"] + row["dur_ns"]):
+            place, title = (place, lane), f"{title} ({lane + 1})"
+        self._place(place, row["process_id"], title)
         return self._event("X", name, place, row["start_ns"], row["dur_ns"], cat=category)
 
-    def _zone(self, zone: Row, said: dict[str, Any]) -> Iterator[str]:
+    def _zone(self, zone: Row, said: dict[str, Any], crosses: bool) -> Iterator[str]:
         own = {
             OWN_KEYS + key: zone[key]
             for key in ("label", "text", "value", "color")
@@ -108,7 +107,7 @@ class _Export:
         place = {"loc": f"{zone['file']}:{zone['line']}"} if zone["file"] and zone["line"] else {}
         arguments = {key: _plain(value) for key, value in (said | own | place).items()}
         name, track_id, start_ns = zone["name"], zone["track_id"], zone["start_ns"]
-        if zone["run_ns"] != zone["dur_ns"]:  # it was suspended, so it does not nest on its thread
+        if crosses or zone["run_ns"] != zone["dur_ns"]:  # it does not nest on its thread
             family: dict[str, Any] = {"cat": zone["function"] or "zone", "id": hex(zone["zone_id"])}
             yield self._event("b", name, track_id, start_ns, **family, args=arguments)
             if not zone["open"]:
@@ -121,13 +120,15 @@ class _Export:
             )
 
     def events(self) -> Iterator[str]:
+        crossings = Crossings()
         for batch in self._trace.table("zones").batches(self._progress):
+            crossing = crossings.among(batch)
             order = np.argsort(batch["zone_id"])  # a parent before a child with the same times
             said = tables.attributes_of(self._trace.lookups, batch["zone_id"][order])
             for place, zone in enumerate(
                 as_rows({name: column[order] for name, column in batch.items()})
             ):
-                yield from self._zone(zone, said.get(place, {}))
+                yield from self._zone(zone, said.get(place, {}), zone["zone_id"] in crossing)
         for row in self._rows("frames"):
             yield self._aside(row, f"frames: {row['set']}", row["set"], FRAME_CATEGORY)
         for row in self._rows("sections"):
@@ -169,15 +170,22 @@ class _Export:
             yield self._event(
                 "f", row["kind"], row["to_track_id"], row["to_ns"], cat="flow", id=number, bp="e"
             )
-        for row in self._rows("samples"):
-            yield self._event(
-                "P",
-                row["state"],
-                row["track_id"],
-                row["time_ns"],
-                sf=row["stack_id"] and str(row["stack_id"]),
-            )
+        yield from self._samples()
         yield from self._names
+
+    def _samples(self) -> Iterator[str]:
+        profiles = Profiles(self._trace.reader.definitions["stack_frames"])
+        for batch in self._trace.table("samples").batches(self._progress):
+            for row in as_rows(batch):
+                stack = row["stack_id"] and str(row["stack_id"])
+                yield self._event("P", row["state"], row["track_id"], row["time_ns"], sf=stack)
+            for name, track_id, time_ns, data in profiles.events(batch):
+                copy: dict[str, Any] = {
+                    "cat": COPY_CATEGORY,
+                    "id": hex(track_id),
+                    "args": {"data": data},
+                }
+                yield self._event("P", name, track_id, time_ns, **copy)
 
     def stack_frames(self) -> Iterator[str]:
         for row in self._rows("stack_frames"):

@@ -18,18 +18,20 @@ HOT Zone *scoped_zone(Scoped *self) {
     return zone;
 }
 
-static int replace_zone(Scoped *self, Zone *zone) {
+static bool is_entered(Zone *zone) { return zone->newest || load_relaxed(&zone->unrecorded); }
+
+/* Only the object and the caller may hold `old`: a third holder is a thread about to enter it. */
+static int replace_idle_zone(Scoped *self, Zone *old, Zone *zone) {
     if (!zone) return -1;
-    Zone *old;
     BEGIN_EXCLUSIVE(self);
-    old = self->zone;
-    self->zone = zone;
+    if (self->zone == old && Py_REFCNT(old) == 2 && !is_entered(old)) {
+        self->zone = zone;
+        zone = old;
+    }
     END_EXCLUSIVE();
-    Py_DECREF(old);
+    Py_DECREF(zone);
     return 0;
 }
-
-static bool is_entered(Zone *zone) { return zone->newest || load_relaxed(&zone->unrecorded); }
 
 HOT PyObject *scoped_enter(Scoped *self) {
     Zone *zone = scoped_zone(self);
@@ -77,11 +79,11 @@ static int scoped_set(Scoped *self, Zone *zone, int what, PyObject *given) {
                                           : tracy_text(given);
     if (!value) return -1;
     int status = 0;
-    if (!is_entered(zone) && what != ONLY_TEXT) {
+    if (what != ONLY_TEXT && !is_entered(zone)) {
         PyObject *name = Py_NewRef(what == ONLY_NAME ? value : zone->name);
         uint64_t options =
             what == ONLY_NAME ? zone->options : site_options(SITE_ZONE, LEVEL_INFO, 0, color);
-        status = replace_zone(self, zone_alloc(name, options, zone->active));
+        status = replace_idle_zone(self, zone, zone_alloc(name, options, zone->active));
     } else if (what != ONLY_COLOR || color) {
         int key = what == ONLY_TEXT ? KEY_TEXT : what == ONLY_NAME ? KEY_LABEL : KEY_COLOR;
         status = set_attribute(zone, builtin_keys[key], SITE_BUILTIN_KEY, value,
@@ -183,7 +185,10 @@ static int scoped_initialize(Scoped *self, PyObject *arguments, PyObject *keywor
                                      &found[1], &found[2], &found[3])) {
         return -1;
     }
-    return replace_zone(self, zone_for_scoped(found));
+    Zone *old = scoped_zone(self);
+    int status = replace_idle_zone(self, old, zone_for_scoped(found));
+    Py_DECREF(old);
+    return status;
 }
 
 static int scoped_traverse(Scoped *self, visitproc visit, void *arg) {

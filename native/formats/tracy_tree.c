@@ -1,45 +1,17 @@
-/* `tickscope.formats._tracy_tree`: a thread's tree of zones in a `.tracy` file, as zone events.
- *
- *   zone = i16 location, i64 start, u32 extra, u32 child count, the children, i64 end
- *
- * Each time is a difference from the one before it in the file.
- */
-#include "../common/vector.h"
+/* `tickscope.formats._tracy_tree`: a thread's tree of zones as zone events. */
+#include "tracy_tree.h"
 #include "../common/zone_events.h"
-
-#define HEAD_BYTES 18
-#define END_BYTES 8
-#define DEEPEST (1 << 20)
-#define LATEST ((int64_t)1 << 61)
-#define FIRST_DYNAMIC_SITE 32768
 
 typedef struct {
     PyObject_HEAD
     VECTOR(uint32_t) left; /* zones still to come at each level */
-    uint64_t clock;
-    int64_t last_ns, end_ns;
+    Clock clock;
     uint32_t track_id;
-    uint64_t repaired, unfinished;
 } Tree;
 
 typedef struct {
     int64_t place, extra; /* of a zone among those that begin here */
 } Extra;
-
-HOT int64_t next_time(Tree *self, const char *field, bool is_end, uint32_t *code) {
-    uint64_t delta;
-    memcpy(&delta, field, sizeof delta);
-    int64_t time_ns = (int64_t)(self->clock += delta);
-    if (likely(time_ns >= self->last_ns && time_ns < LATEST)) return self->last_ns = time_ns;
-    if (is_end && time_ns == -1) {
-        *code = ZONE_ABANDON;
-        self->unfinished++;
-        if (self->end_ns > self->last_ns) self->last_ns = self->end_ns;
-    } else {
-        self->repaired++;
-    }
-    return self->last_ns;
-}
 
 static PyObject *tree_read(Tree *self, PyObject *arguments) {
     Py_buffer data;
@@ -52,31 +24,29 @@ static PyObject *tree_read(Tree *self, PyObject *arguments) {
     int64_t begun = 0;
     bool fine = events != NULL;
     while (fine) {
-        uint32_t *left = vector_last(&self->left), code = ZONE_END;
+        uint32_t *left = vector_last(&self->left);
         if (!*left) {
             if (self->left.count == 1 || end - next < END_BYTES) break;
-            int64_t time_ns = next_time(self, next, true, &code);
-            *event++ = (ZoneEvent){time_ns, 0, self->track_id, code};
+            uint32_t code = advance_to_end(&self->clock, next) ? ZONE_END : ZONE_ABANDON;
+            *event++ = (ZoneEvent){self->clock.last_ns, 0, self->track_id, code};
             self->left.count--;
             next += END_BYTES;
             continue;
         }
-        if (end - next < HEAD_BYTES) break;
-        int16_t location;
-        uint32_t extra, children;
-        memcpy(&location, next, sizeof location);
-        memcpy(&extra, next + 10, sizeof extra);
-        memcpy(&children, next + 14, sizeof children);
+        Head head;
+        if ((size_t)(end - next) < sizeof head) break;
+        memcpy(&head, next, sizeof head);
+        next += sizeof head;
         --*left;
-        code = ZONE_BEGIN + (uint32_t)(location < 0 ? FIRST_DYNAMIC_SITE - location : location);
-        *event++ = (ZoneEvent){next_time(self, next + 2, false, &code), 0, self->track_id, code};
-        next += HEAD_BYTES;
+        advance(&self->clock, head.step, false);
+        uint32_t code = ZONE_BEGIN + site_of(head.location), extra = head.extra;
+        *event++ = (ZoneEvent){self->clock.last_ns, 0, self->track_id, code};
         if (unlikely(self->left.count > DEEPEST)) {
-            fine = PyErr_Format(PyExc_ValueError, "zones are nested over a million deep");
+            fine = PyErr_Format(PyExc_ValueError, TOO_DEEP);
         } else if (!vector_reserve(&self->left, 1) || (extra && !vector_reserve(&extras, 1))) {
             fine = PyErr_NoMemory();
         } else {
-            self->left.items[self->left.count++] = children;
+            self->left.items[self->left.count++] = head.children;
             if (extra) extras.items[extras.count++] = (Extra){begun, extra};
             begun++;
         }
@@ -98,8 +68,7 @@ static PyObject *tree_is_done(Tree *self, PyObject *Py_UNUSED(unused)) {
 }
 
 static PyObject *tree_faults(Tree *self, PyObject *Py_UNUSED(unused)) {
-    return Py_BuildValue("KK", (unsigned long long)self->repaired,
-                         (unsigned long long)self->unfinished);
+    return faults_of(&self->clock);
 }
 
 static PyObject *tree_new(PyTypeObject *type, PyObject *arguments, PyObject *Py_UNUSED(keywords)) {
@@ -114,7 +83,7 @@ static PyObject *tree_new(PyTypeObject *type, PyObject *arguments, PyObject *Py_
     }
     self->left.items[self->left.count++] = roots;
     self->track_id = track_id;
-    self->end_ns = end_ns;
+    self->clock.end_ns = end_ns;
     return (PyObject *)self;
 }
 

@@ -11,7 +11,7 @@ import pytest
 from support import shared
 
 import tickscope as ts
-from tickscope.formats.tracy_file import payload
+from tickscope.formats.tracy_file import container
 from tickscope.model.tables import COLUMNS
 from tickscope.store.compression import zstd
 
@@ -38,7 +38,7 @@ def grouped(rows, key, value):
 
 def payload_of(path):
     with path.open("rb") as file:
-        return b"".join(payload._blocks(file))
+        return b"".join(container.blocks(file))
 
 
 def packed(data, magic=b"tr\xfdP\1\1", compress=zstd.compress):

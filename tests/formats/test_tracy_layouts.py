@@ -97,7 +97,7 @@ def payload(version):
         pack("QQ", 1, 0)
         + listed(
             pack("QBQfB3xQ", TID, 0, 1, 1.0, 2, 0)
-            + since((0, 12, 4), listed())
+            + since((0, 12, 4), listed(pack("q", 1) + index("other")))
             + listed(pack("Q", 0) + listed(gpu_zone))
             + since((0, 12, 4), counters)
         ),
@@ -162,6 +162,9 @@ def test_every_layout_is_read_to_its_end(tmp_path, version):
     assert rows("gpu_zones", "context cpu_start_ns start_ns dur_ns") == [
         ("Vulkan context 0", 20, 30, 4)
     ]
+    assert rows("plots", "name time_ns value") == [("Vulkan context 0: other", 20, 2.0)] * (
+        version >= (0, 12, 4)
+    )
     assert rows("cpu_slices", "cpu track start_ns dur_ns") == [
         (0, "other: main", 40, 960),
         (1, "main", 8, 20),
@@ -176,5 +179,4 @@ def test_every_layout_is_read_to_its_end(tmp_path, version):
     assert {kind for (kind,) in rows("problems", "kind")} == {
         "process_killed",
         "open_zones",
-        *["not_imported"] * (version >= (0, 12, 4)),
     }

@@ -9,7 +9,7 @@ from io import BufferedReader
 from tickscope.formats.chrome import reader as chrome_reader
 from tickscope.formats.chrome import stream as chrome_stream
 from tickscope.formats.sink import ForeignDamageError
-from tickscope.formats.tracy_file import payload as tracy_payload
+from tickscope.formats.tracy_file import container as tracy_container
 from tickscope.formats.tracy_file import reader as tracy_reader
 from tickscope.model.errors import TraceError
 from tickscope.query.explorer import Explorer
@@ -26,7 +26,7 @@ def importer_for(path: str) -> Importer | None:
         if not stat.S_ISREG(os.stat(path).st_mode):
             return None
         with open(path, "rb") as file:
-            if file.peek(4).startswith(tracy_payload.MAGICS):
+            if file.peek(4).startswith(tracy_container.MAGICS):
                 return tracy_reader.read
             return chrome_reader.read if chrome_stream.is_json(file) else None
     except OSError:
@@ -39,7 +39,7 @@ def import_to(importer: Importer, path: str, output: str) -> None:
         writer = TraceWriter.create(output)
         with open(path, "rb") as file, writer:
             importer(file, writer)
-    except ForeignDamageError as error:
+    except (ForeignDamageError, tracy_container.UnreadableError) as error:
         raise TraceError(f"cannot read {path}: {error}") from None
     except (StoppedError, OSError) as error:
         reason = (

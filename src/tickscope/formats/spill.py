@@ -1,14 +1,15 @@
 """Data that must wait until a later part of a file is read, kept on disk rather than in memory."""
 
+from __future__ import annotations
+
 import mmap
 import os
 import tempfile
 import weakref
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from tickscope.store.columns import Array
+if TYPE_CHECKING:
+    from tickscope.store.columns import Array
 
 
 class Spill:
@@ -17,16 +18,26 @@ class Spill:
         weakref.finalize(self, self._file.close)
         self.size = 0
 
-    def write(self, data: bytes | memoryview | Array) -> None:
-        self.size += self._file.write(data.tobytes() if isinstance(data, np.ndarray) else data)
+    def write(self, data: bytes | bytearray | memoryview | Array) -> None:
+        plain = data if isinstance(data, (bytes, bytearray, memoryview)) else data.tobytes()
+        self.size += self._file.write(plain)
+
+    def overwrite(self, offset: int, data: bytes) -> None:
+        self._file.flush()
+        os.pwrite(self._file.fileno(), data, offset)
 
     def read(self, offset: int, length: int) -> bytes:
         self._file.flush()
         return os.pread(self._file.fileno(), length, offset)
 
-    def mapped(self, layout: Any = np.uint8) -> Array:
+    def view(self) -> memoryview:
         """All that was written so far. The system reads it in and drops it as needed."""
         self._file.flush()
         if not self.size:
-            return np.empty(0, layout)
-        return np.frombuffer(mmap.mmap(self._file.fileno(), self.size, prot=mmap.PROT_READ), layout)
+            return memoryview(b"")
+        return memoryview(mmap.mmap(self._file.fileno(), self.size, prot=mmap.PROT_READ))
+
+    def mapped(self, layout: Any = "u1") -> Array:
+        import numpy as np
+
+        return np.frombuffer(self.view(), layout)

@@ -10,7 +10,7 @@ import numpy as np
 
 from tickscope.formats import csv_text, tracy_figures
 from tickscope.formats.spill import Spill
-from tickscope.formats.tracy_file.names import FIRST_DYNAMIC_SITE
+from tickscope.formats.tracy_file.strings import FIRST_DYNAMIC_SITE
 from tickscope.model.tables import STORED
 from tickscope.query import rows as tables
 from tickscope.query.lookups import Lookups

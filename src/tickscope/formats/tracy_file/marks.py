@@ -7,9 +7,11 @@ import numpy as np
 
 from tickscope.formats.contention import Contention
 from tickscope.formats.spill import Spill
+from tickscope.formats.tracy_file import versions
 from tickscope.formats.tracy_file.context import Context, stack_ids
-from tickscope.formats.tracy_file.names import PROCESS_ID, site_of
+from tickscope.formats.tracy_file.names import PROCESS_ID
 from tickscope.formats.tracy_file.payload import layout, u24
+from tickscope.formats.tracy_file.strings import site_of
 from tickscope.model.tables import LOCK_EVENTS, Section, Site
 from tickscope.store.columns import Array
 
@@ -49,8 +51,13 @@ class Timeline:
             self._sets.append((key, is_continuous, first, self._frames.size // _SPAN.itemsize))
 
     def read_sections(self) -> None:
-        payload, has_categories = self._payload, self._context.version >= (0, 13, 5)
-        for _ in payload.each() if has_categories else range(self._context.version == (0, 13, 4)):
+        payload, has_categories = (
+            self._payload,
+            self._context.version >= versions.SECTION_CATEGORIES,
+        )
+        for _ in (
+            payload.each() if has_categories else range(self._context.version == versions.SECTIONS)
+        ):
             category = payload.number("H") if has_categories else 0
             for _ in payload.each():
                 *times, text = payload.fields("6s6s3s")

@@ -5,45 +5,30 @@ import json
 from datetime import UTC, datetime
 from typing import BinaryIO
 
-from tickscope.formats.sink import ForeignDamageError, Sink
-from tickscope.formats.tracy_file import marks, system
+from tickscope.formats.sink import Sink
+from tickscope.formats.tracy_file import marks, system, versions
+from tickscope.formats.tracy_file.container import UnreadableError
 from tickscope.formats.tracy_file.context import FIRST_STACK_ID, Context
+from tickscope.formats.tracy_file.gpus import Gpus
 from tickscope.formats.tracy_file.names import FIRST_OTHER_SITE, PROCESS_ID, Names
 from tickscope.formats.tracy_file.payload import Payload
-from tickscope.formats.tracy_file.zones import Gpus, Threads
+from tickscope.formats.tracy_file.zones import Threads
 from tickscope.model.tables import Process, Site
 from tickscope.store.writer import TraceWriter
 
-_OLDEST, _NEWEST = (0, 9, 0), (0, 14, 0)
 _MOST_APP_INFO = 1000
-
-
-def _dotted(version: tuple[int, ...]) -> str:
-    return ".".join(map(str, version))
-
-
-def _read_version(payload: Payload) -> tuple[int, ...]:
-    magic, *version = payload.fields("5sBBB")
-    if magic != b"tracy":
-        raise ForeignDamageError("it begins like a Tracy capture, but is not one")
-    if not _OLDEST <= tuple(version) <= _NEWEST:
-        remedy = "upgrade tickscope" if tuple(version) > _NEWEST else "run tracy-update 0.9 on it"
-        raise ForeignDamageError(
-            f"it is of Tracy {_dotted(tuple(version))}, and {_dotted(_OLDEST)} to "
-            f"{_dotted(_NEWEST)} can be read; {remedy}"
-        )
-    return tuple(version)
 
 
 def _read_header(context: Context) -> tuple[Process, bool]:
     """The program, and whether it was connected on demand."""
     payload, writer = context.payload, context.sink.writer
-    if context.version < (0, 12, 3):
+    if context.version < versions.NO_QUEUE_DELAY:
         payload.number()  # the queue's delay
     _, _, end_ns, missed_frames, pid, period_ns = payload.fields("qdqQQq17x")
-    is_on_demand = bool(payload.number("B") if context.version >= (0, 9, 2) else missed_frames)
+    has_flag = context.version >= versions.ON_DEMAND_FLAG
+    is_on_demand = bool(payload.number("B") if has_flag else missed_frames)
     if not context.is_time(end_ns):
-        raise ForeignDamageError("its length makes no sense")
+        raise UnreadableError("its length makes no sense")
     context.sink.end_ns, context.sampling_period_ns = end_ns, period_ns * context.is_time(period_ns)
     capture, program, (started, _), host = (
         payload.text(),
@@ -52,7 +37,7 @@ def _read_header(context: Context) -> tuple[Process, bool]:
         payload.text(),
     )
     facts = dict(line.partition(": ")[::2] for line in host.splitlines())
-    writer.note("imported_from", f"Tracy {_dotted(context.version)}")
+    writer.note("imported_from", f"Tracy {versions.dotted(context.version)}")
     writer.note("host_info", host)
     writer.note("host", facts.get("User", "").partition("@")[2] or None)
     writer.note("system", " ".join(filter(None, map(facts.get, ("OS", "Arch")))) or None)
@@ -68,11 +53,11 @@ def _read_header(context: Context) -> tuple[Process, bool]:
 
 
 def _read_topology(context: Context) -> None:
-    payload, cpus = context.payload, []
+    payload, has_dies, cpus = context.payload, context.version >= versions.DIES, []
     for _ in payload.each():
         package = payload.number("I")
-        for _ in payload.each() if context.version >= (0, 11, 2) else range(1):
-            die = payload.number("I") if context.version >= (0, 11, 2) else 0
+        for _ in payload.each() if has_dies else range(1):
+            die = payload.number("I") if has_dies else 0
             for _ in payload.each():
                 core = payload.number("I")
                 cpus += [(payload.number("I"), package, die, core) for _ in payload.each()]
@@ -101,9 +86,9 @@ def _write_crash(
 
 
 def read(file: BinaryIO, writer: TraceWriter) -> None:
-    """Raises ForeignDamageError if no event can be had. Later damage is named in the trace."""
+    """Raises UnreadableError if no event can be had. Later damage is named in the trace."""
     payload, sink = Payload(file), Sink(writer, FIRST_OTHER_SITE)
-    context = Context(payload, sink, _read_version(payload))
+    context = Context(payload, sink, payload.version())
     process, is_on_demand = _read_header(context)
     _read_topology(context)
     crash = payload.fields("QqQI")
@@ -130,7 +115,7 @@ def read(file: BinaryIO, writer: TraceWriter) -> None:
         system.read_scheduler(context)
         system.read_symbols(context)
         system.read_sources(context)
-    except ForeignDamageError as error:
+    except UnreadableError as error:
         context.report("damaged_input", 1, f"the file was read only up to where {error}")
     threads.write_messages()
     sink.close()

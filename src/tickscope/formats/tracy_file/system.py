@@ -5,6 +5,7 @@ from array import array
 import numpy as np
 
 from tickscope.formats.spill import Spill
+from tickscope.formats.tracy_file import versions
 from tickscope.formats.tracy_file.context import FIRST_STACK_ID, Context
 from tickscope.formats.tracy_file.names import PROCESS_ID
 from tickscope.formats.tracy_file.payload import layout
@@ -13,8 +14,8 @@ from tickscope.store.sources import Source
 
 _SWITCH = "wake:i8 start:i8 end:i8 cpu:u1 reason:i1 state:i1 host:u8"
 _OCCUPANCY, _TIME = layout("start:i8 end:i8 thread:u2"), layout("time:i8")
-_CPUS = 256
-_FIBER_REASON = 99
+CPUS, FIBER_REASON = 256, 99
+SERIAL_FRAME = 1 << 62  # marks the id of a frame that has no address
 
 
 def _index(field: bytes) -> int:
@@ -46,7 +47,7 @@ def read_stacks(context: Context) -> None:
                 names.indexed(_index(file)),
                 line or None,
                 names.indexed(_index(image)),
-                _address_of(frame_id),
+                None if frame_id & SERIAL_FRAME else _address_of(frame_id),
             )
             for function, file, line, _ in (payload.fields("3s3sIQ") for _ in range(count))
         ]
@@ -76,11 +77,14 @@ def read_stacks(context: Context) -> None:
 def read_scheduler(context: Context) -> None:
     """The program's threads have slices of their own. Each CPU's list adds those of the others."""
     payload, names, sink = context.payload, context.names, context.sink
-    switch, with_slices = layout(_SWITCH + " wake_cpu:u1" * (context.version >= (0, 11, 3))), set()
+    switch, with_slices = (
+        layout(_SWITCH + " wake_cpu:u1" * (context.version >= versions.WAKING_CPUS)),
+        set(),
+    )
     for _ in payload.each():
         with_slices.add(tid := payload.number())
         for batch in context.in_time(payload.timed(switch, "wake", "start", "end"), "start"):
-            is_fiber = batch["reason"] == _FIBER_REASON
+            is_fiber = batch["reason"] == FIBER_REASON
             hosts = [
                 names.track(host) if host else 0 for host in (batch["host"] * is_fiber).tolist()
             ]
@@ -98,7 +102,7 @@ def read_scheduler(context: Context) -> None:
 
     payload.number()  # their total
     others: dict[int, int] = {}
-    for cpu in range(_CPUS):
+    for cpu in range(CPUS):
         for batch in context.in_time(payload.timed(_OCCUPANCY, "start", "end"), "start"):
             places, members = np.unique(batch["thread"], return_inverse=True)
             tids = [

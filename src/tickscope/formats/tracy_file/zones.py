@@ -1,17 +1,18 @@
-"""Threads with their zones, messages and samples, and the zones of GPUs."""
+"""Threads with their zones, messages and samples."""
 
 import re
 
 import numpy as np
 
 from tickscope.formats import _tracy_tree
-from tickscope.formats.sink import ForeignDamageError
 from tickscope.formats.spill import Spill
+from tickscope.formats.tracy_file import versions
+from tickscope.formats.tracy_file.container import UnreadableError
 from tickscope.formats.tracy_file.context import Context, stack_ids
-from tickscope.formats.tracy_file.names import PROCESS_ID, rgb, site_of
 from tickscope.formats.tracy_file.payload import layout, u24
+from tickscope.formats.tracy_file.strings import rgb
 from tickscope.model.options import LEVELS
-from tickscope.model.tables import VALUE_TYPES, Site, Track
+from tickscope.model.tables import VALUE_TYPES, Site
 from tickscope.store import zone_layout
 from tickscope.store.columns import Array, Texts, pick
 
@@ -20,22 +21,8 @@ _EXTRA = layout("stack:u3 text:u3 name:u3 color:u3")
 _SAMPLE, _HANDLE = layout("time:i8 stack:u3"), layout("handle:u8")
 _TREE_BYTES = 1 << 18
 _BATCH = 1 << 14
-_DEEPEST_GPU = 1 << 16
 _INT, _STR = VALUE_TYPES.index("int"), VALUE_TYPES.index("str")
-_VALUE = re.compile(r"(\d{1,20}) \[0x[0-9a-f]+\]")
-_GPU_APIS = [
-    "GPU",
-    "OpenGL",
-    "Vulkan",
-    "OpenCL",
-    "D3D12",
-    "D3D11",
-    "Metal",
-    "GPU",
-    "CUDA",
-    "rocprof",
-    "WebGPU",
-]
+_VALUE = re.compile(r"^([0-9]{1,20}) \[0x[0-9a-f]+\]$", re.MULTILINE)
 
 
 def _sample_keys(samples: Array) -> Array:
@@ -49,7 +36,7 @@ class Threads:
 
     def __init__(self, context: Context) -> None:
         self._context, self._payload, self._sink = context, context.payload, context.sink
-        has_levels = context.version >= (0, 13, 2)
+        has_levels = context.version >= versions.MESSAGE_LEVELS
         self._message_layout = layout(_MESSAGE + " source:u1 level:u1" * has_levels)
         self._messages, self._claims = Spill(), Spill()
         self._extras = np.empty(0, _EXTRA)
@@ -70,7 +57,7 @@ class Threads:
         payload.fields("QQ")  # totals
         for _ in payload.each():
             tid, _, _, is_fiber = payload.fields("QQQB")
-            if self._context.version >= (0, 11, 1):
+            if self._context.version >= versions.GROUP_HINTS:
                 payload.fields("i")  # a hint for grouping
             track_id = self._context.names.track(tid, "fiber" if is_fiber else "thread")
             self._read_zones(track_id)
@@ -87,7 +74,7 @@ class Threads:
             try:
                 used, events, begun, extras = tree.read(data)
             except ValueError as error:
-                raise ForeignDamageError(str(error)) from None
+                raise UnreadableError(str(error)) from None
             self._payload.skip(used)
             least = len(data) - used + 1
             places, numbers = np.frombuffer(extras, np.int64).reshape(-1, 2).T
@@ -123,9 +110,9 @@ class Threads:
         add("label", labels > 0, type=_STR, text=names.texts(labels[labels > 0]))
         add("text", indexes > 0, type=_STR, text=(texts := names.texts(indexes[indexes > 0])))
         if b" [0x" in texts.data:  # Tracy keeps a zone's value only as text
-            found = (_VALUE.fullmatch(text) for text in texts.strings())
+            found = (_VALUE.findall(text) for text in texts.strings())
             values = np.array(
-                [int(each[1]) if each and int(each[1]) < 2**63 else -1 for each in found]
+                [int(each[-1]) if each and int(each[-1]) < 2**63 else -1 for each in found]
             )
             add("value", np.flatnonzero(indexes)[values >= 0], type=_INT, bits=values[values >= 0])
 
@@ -187,65 +174,3 @@ class Threads:
         ]
         site_ids: Array = np.array([self._sink.site(site) for site in sites])[members]
         return site_ids
-
-
-class Gpus:
-    def __init__(self, context: Context) -> None:
-        self._context, self._payload, self._sink = context, context.payload, context.sink
-        self._has_annotations = context.version >= (0, 12, 4)
-        self._next_id = 0
-
-    def read(self) -> None:
-        payload, names = self._payload, self._context.names
-        payload.fields("QQ")  # totals
-        for number in payload.each():
-            owner, _, _, _, api, index, _ = payload.fields("QBQfB3sQ")
-            unnamed = f"{_GPU_APIS[api if api < len(_GPU_APIS) else 0]} context {number}"
-            name = names.indexed(int.from_bytes(index, "little")) or unnamed
-            track_id = names.other_track(Track(PROCESS_ID, name, "gpu"))
-            for _ in payload.each() if self._has_annotations else ():
-                payload.fields("q3s")
-            for _ in payload.each():
-                self._read_timeline(track_id, payload.number() or owner)
-            for _ in payload.each() if self._has_annotations else ():
-                payload.fields("H")
-                count = sum(map(len, payload.records(layout("id:i8 value:f8"))))
-                self._context.report("not_imported", count, "values of GPU counters are not kept")
-
-    def _read_timeline(self, track_id: int, tid: int) -> None:
-        payload, context, cpu_ns, gpu_ns = self._payload, self._context, 0, 0
-        thread_id = context.names.track(tid) if tid else 0
-        left, begun = [payload.number()], list[tuple[int, ...]]()
-        while left[-1] or begun:
-            if left[-1]:
-                left[-1] -= 1
-                cpu_step, gpu_step, location, stack, _, children = payload.fields("qqh3sHQ")
-                cpu_ns, gpu_ns = cpu_ns + cpu_step, gpu_ns + gpu_step
-                stack_id = int(stack_ids(np.array(int.from_bytes(stack, "little"))))
-                begun.append((self._next_id, site_of(location), stack_id, cpu_ns, gpu_ns))
-                left.append(children)
-                self._next_id += 1
-                if len(begun) > _DEEPEST_GPU:
-                    raise ForeignDamageError("GPU zones are nested too deeply")
-                continue
-            cpu_step, gpu_step = payload.fields("qq2x" if self._has_annotations else "qq")
-            cpu_ns, gpu_ns = cpu_ns + cpu_step, gpu_ns + gpu_step
-            left.pop()
-            zone_id, site_id, stack_id, cpu_start_ns, gpu_start_ns = begun.pop()
-            if not context.is_time(cpu_start_ns):
-                context.report("bad_times", 1)
-                continue
-            cpu_dur_ns = cpu_ns - cpu_start_ns if context.is_time(cpu_ns) else 0
-            self._sink.row(
-                "gpu_zones",
-                zone_id,
-                site_id,
-                track_id,
-                cpu_start_ns,
-                cpu_dur_ns,
-                len(begun),
-                thread_id,
-                stack_id,
-            )
-            if context.is_time(gpu_start_ns) and context.is_time(gpu_ns):
-                self._sink.row("gpu_times", zone_id, gpu_start_ns, max(gpu_ns - gpu_start_ns, 0))

@@ -1,12 +1,18 @@
 """Print zones, messages or plots as CSV, with the flags and columns of tracy-csvexport."""
 
+from __future__ import annotations
+
 import argparse
 import sys
 from itertools import chain
+from typing import TYPE_CHECKING
 
 from tickscope import __version__
-from tickscope.cli.output import is_terminal, printable, progress_bar, say, write_utf8
+from tickscope.cli.output import is_terminal, printable, progress_bar, say_problems, write_utf8
 from tickscope.model.errors import OptionError
+
+if TYPE_CHECKING:
+    from tickscope.formats.tracy_csv_layout import CsvOptions
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -40,25 +46,34 @@ def respell(words: list[str]) -> list[str]:
     ]
 
 
-def main(arguments: argparse.Namespace) -> int:
+def _print_directly(path: str, options: CsvOptions) -> bool:
+    """The figures of a sound .tracy file need no trace. False for any other."""
+    from tickscope.formats.tracy_csv_layout import CsvLayout, Figures
+    from tickscope.formats.tracy_file.container import UnreadableError, is_tracy
+    from tickscope.formats.tracy_file.passing.passage import Passage
+
+    if not is_tracy(path):
+        return False
+    try:
+        with open(path, "rb") as file:
+            passage = Passage(file, is_self=options.is_self)
+    except UnreadableError:
+        return False
+    strings = passage.context.strings
+    figures = {site_id: Figures.of_sums(*sums) for site_id, *sums in passage.totals.export()}
+    layout = CsvLayout(options, strings.sites, strings.location_count)
+    sys.stdout.writelines(layout.table_of(figures, passage.last_ns))
+    say_problems(passage.problems())
+    return True
+
+
+def _print_from_trace(arguments: argparse.Namespace, options: CsvOptions) -> None:
     from tickscope.formats.opening import explore
     from tickscope.formats.tracy_csv import CsvExport
 
-    if arguments.percent is not None and not 0 < arguments.percent < 100:
-        raise OptionError(f"--truncated_mean must be from 1 to 99, not {arguments.percent}")
-    if not arguments.sep or set(arguments.sep) & set('"\r\n'):
-        raise OptionError("the separator must not be empty, or hold a quote or a line break")
-    write_utf8()
-    on_terminal = is_terminal(sys.stdout)
     with explore(arguments.file) as trace:
         export = CsvExport(
-            trace.lookups,
-            arguments.sep,
-            arguments.filter,
-            arguments.case,
-            arguments.self,
-            printable if on_terminal else str,
-            iter if on_terminal else progress_bar,
+            trace.lookups, options, iter if is_terminal(sys.stdout) else progress_bar
         )
         if arguments.messages:
             texts = export.messages()
@@ -69,6 +84,20 @@ def main(arguments: argparse.Namespace) -> int:
         else:
             texts = export.zones(arguments.percent)
         sys.stdout.writelines(texts)
-        for problem in trace.table("problems"):
-            say(f"{problem['kind']} ({problem['count']:,}): {problem['detail']}")
+        say_problems(trace.table("problems"))
+
+
+def main(arguments: argparse.Namespace) -> int:
+    from tickscope.formats.tracy_csv_layout import CsvOptions
+
+    if arguments.percent is not None and not 0 < arguments.percent < 100:
+        raise OptionError(f"--truncated_mean must be from 1 to 99, not {arguments.percent}")
+    if not arguments.sep or set(arguments.sep) & set('"\r\n'):
+        raise OptionError("the separator must not be empty, or hold a quote or a line break")
+    write_utf8()
+    clean = printable if is_terminal(sys.stdout) else str
+    options = CsvOptions(arguments.sep, arguments.filter, arguments.case, arguments.self, clean)
+    needs_trace = arguments.messages or arguments.gpu or arguments.unwrap or arguments.percent
+    if needs_trace or not _print_directly(arguments.file, options):
+        _print_from_trace(arguments, options)
     return 0

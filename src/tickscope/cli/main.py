@@ -7,7 +7,7 @@ import sys
 from typing import NoReturn
 
 from tickscope import __version__
-from tickscope.cli import capture, convert, csvexport, demo, info, recover, run, stats, table, view
+from tickscope.cli import capture, convert, csvexport, demo, info, recover, run, stats, table, update, view
 from tickscope.cli.output import say
 from tickscope.model.errors import OptionError, TickscopeError
 
@@ -21,6 +21,7 @@ _COMMANDS = {
     "convert": convert,
     "capture": capture,
     "csvexport": csvexport,
+    "update": update,
     "recover": recover,
 }
 _TRACY_TOOLS = ("capture", "csvexport", "update")  # whose exit codes are Tracy's
@@ -38,7 +39,11 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
     for name, module in _COMMANDS.items():
         summary = (module.__doc__ or "").partition("\n")[0]
         command = commands.add_parser(
-            name, help=summary, description=module.__doc__, allow_abbrev=False
+            name,
+            help=summary,
+            description=module.__doc__,
+            allow_abbrev=False,
+            add_help=module is not update,  # whose -h is a compression
         )
         module.add_arguments(command)
     program: list[str] = []
@@ -47,6 +52,8 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
         arguments = ["run", *own]
     elif arguments[:1] == ["csvexport"]:
         arguments = csvexport.respell(arguments)
+    elif arguments[:1] == ["update"]:
+        arguments = update.respell(arguments)
     namespace = parser.parse_args(arguments or ["--help"])
     namespace.program = program
     return namespace

@@ -7,7 +7,7 @@ import math
 import re
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, TextIO
 
 # Control characters, and those that reorder or break a line.
@@ -36,6 +36,11 @@ def say(text: str) -> None:
     if sys.stderr is not None:
         with contextlib.suppress(OSError):
             print(f"tickscope: {printable(text)}", file=sys.stderr, flush=True)
+
+
+def say_problems(problems: Iterable[Mapping[str, Any]]) -> None:
+    for problem in problems:
+        say(f"{problem['kind']} ({problem['count']:,}): {problem['detail']}")
 
 
 def json_value(value: Any) -> Any:

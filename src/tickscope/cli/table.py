@@ -8,7 +8,14 @@ from collections.abc import Callable
 from typing import Any
 
 import tickscope
-from tickscope.cli.output import is_terminal, json_value, printable, progress_bar, say, write_utf8
+from tickscope.cli.output import (
+    is_terminal,
+    json_value,
+    printable,
+    progress_bar,
+    say_problems,
+    write_utf8,
+)
 from tickscope.formats.csv_text import defused
 from tickscope.model.tables import COLUMNS
 
@@ -51,6 +58,6 @@ def main(arguments: argparse.Namespace) -> int:
                 sys.stdout.writelines(
                     json.dumps(dict(zip(batch, row, strict=True))) + "\n" for row in rows
                 )
-        for problem in trace.table("problems") if arguments.name != "problems" else ():
-            say(f"{problem['kind']} ({problem['count']:,}): {problem['detail']}")
+        if arguments.name != "problems":
+            say_problems(trace.table("problems"))
     return 0

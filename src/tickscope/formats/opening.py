@@ -22,12 +22,12 @@ Importer = Callable[[BufferedReader, TraceWriter], None]
 
 def importer_for(path: str) -> Importer | None:
     """None also for what cannot be read at all, about which the store's reader has more to say."""
+    if tracy_container.is_tracy(path):
+        return tracy_reader.read
     try:
         if not stat.S_ISREG(os.stat(path).st_mode):
             return None
         with open(path, "rb") as file:
-            if file.peek(4).startswith(tracy_container.MAGICS):
-                return tracy_reader.read
             return chrome_reader.read if chrome_stream.is_json(file) else None
     except OSError:
         return None

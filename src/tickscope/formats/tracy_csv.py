@@ -1,16 +1,13 @@
 """The tables that `tracy-csvexport` prints, from any trace."""
 
-import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from tickscope.formats import csv_text, tracy_figures
+from tickscope.formats import tracy_figures
 from tickscope.formats.spill import Spill
-from tickscope.formats.tracy_file.strings import FIRST_DYNAMIC_SITE
+from tickscope.formats.tracy_csv_layout import CsvLayout, CsvOptions, Figures
 from tickscope.model.tables import STORED
 from tickscope.query import rows as tables
 from tickscope.query.lookups import Lookups
@@ -18,29 +15,9 @@ from tickscope.query.table import Progress
 from tickscope.store import framing
 from tickscope.store.columns import Array, Columns, pick
 
-_ZONES = [
-    "name",
-    "src_file",
-    "src_line",
-    "total_ns",
-    "total_perc",
-    "counts",
-    "mean_ns",
-    "min_ns",
-    "max_ns",
-    "std_ns",
-]
 _CALLS = ["name", "src_file", "src_line", "ns_since_start", "exec_time_ns", "thread", "value"]
 _GPU = ["name", "src_file", "Time from start of program", "GPU execution time"]
 _STOCK_NAME = "Frame"  # what stock calls the default pool and the CPU usage
-_MASK = 2**64 - 1
-
-
-def _murmur(number: int) -> int:
-    number &= _MASK
-    for factor in (0xFF51AFD7ED558CCD, 0xC4CEB9FE1A85EC53):
-        number = (number ^ number >> 33) * factor & _MASK
-    return number ^ number >> 33
 
 
 def _by_site(
@@ -68,97 +45,42 @@ def _by_site(
     return {site_id: read(places) for site_id, places in pieces.items()}
 
 
-@dataclass
-class CsvExport:
+class CsvExport(CsvLayout):
     """Each method yields the text of one table."""
 
-    lookups: Lookups
-    separator: str = ","
-    filter: str = ""
-    is_case_sensitive: bool = False
-    is_self: bool = False
-    clean: Callable[[str], str] = str
-    progress: Progress = iter
-
-    def __post_init__(self) -> None:
-        self._reader, self._quote = self.lookups.reader, csv_text.quoter(self.separator, self.clean)
-        self._sites = self._reader.definitions["sites"]
-        self._tracy_locations = dict(self._reader.definitions["notes"].values()).get(
-            "tracy_locations"
-        )
-
-    def _line(self, *fields: object) -> str:
-        return self.separator.join(map(str, fields)) + "\n"
-
-    def _lines(self, prefix: Iterable[object], *columns: Iterable[object]) -> str:
-        start = self._line(*prefix, "")[:-1]
-        rows = zip(*(map(str, column) for column in columns), strict=True)
-        return "".join([f"{start}{self.separator.join(row)}\n" for row in rows])
-
-    def _site(self, site_id: int) -> Any:
-        return self._sites.get(site_id, self.lookups.sites.rows[-1])
-
-    def _place(self, site_id: int) -> tuple[str, str, int]:
-        site = self._site(site_id)
-        return self._quote(site.name), self._quote(site.file), site.line or 0
-
-    def _wanted(self, site_ids: Iterable[int]) -> list[int]:
-        """In the order of stock's hash table, if the trace came from a `.tracy` file."""
-        fold: Callable[[str], str] = str if self.is_case_sensitive else str.lower
-        wanted = [
-            key for key in sorted(site_ids) if fold(self.filter) in fold(self._site(key).name)
-        ]
-        if type(self._tracy_locations) is not int:
-            return wanted
-        slots = 1 << max(math.ceil(max(self._tracy_locations, 1) / 0.8) - 1, 7).bit_length()
-        hashes = {
-            key: _murmur(FIRST_DYNAMIC_SITE - key if key > FIRST_DYNAMIC_SITE else key)
-            for key in wanted
-        }
-        return sorted(wanted, key=lambda key: ((hashes[key] >> 5) % slots, -(hashes[key] % 32)))
+    def __init__(self, lookups: Lookups, options: CsvOptions, progress: Progress = iter) -> None:
+        self._lookups, self._reader, self._progress = lookups, lookups.reader, progress
+        notes = dict(self._reader.definitions["notes"].values())
+        super().__init__(options, self._reader.definitions["sites"], notes.get("tracy_locations"))
 
     def _counted_rows(self) -> Iterator[Array]:
         chunks = self._reader.frames(framing.ZONES)
-        return tracy_figures.counted_rows(self._reader, chunks, self.is_self, self.progress)
+        return tracy_figures.counted_rows(
+            self._reader, chunks, self._options.is_self, self._progress
+        )
 
     def _stored(self, table: str) -> Iterator[Columns]:
         return (self._reader.rows(table, frame) for frame in self._reader.frames(STORED[table].tag))
 
     def zones(self, percent: int | None = None) -> Iterator[str]:
-        summary = tracy_figures.totals(self._reader, self.is_self, self.progress)
+        summary = tracy_figures.totals(self._reader, self._options.is_self, self._progress)
         groups, extras = summary.groups, list[tuple[int, ...]]([()] * len(summary.groups))
         if percent and len(groups):
             extras = [*tracy_figures.truncated_means(summary, self._counted_rows(), percent)]
-        yield self._line(*_ZONES, *(("percentile_ns", "truncated_mean_ns") if percent else ()))
         endings = self._reader.frames(framing.END)
         length_ns = (endings[-1].high if endings else 0) or self._reader.end_ns
-        figures = groups[["count", "total_ns", "min_ns", "max_ns", "squares"]].tolist()
-        places = {site_id: place for place, site_id in enumerate(groups["site_id"].tolist())}
-        for site_id in self._wanted(places):
-            count, total, least, most, squares = figures[places[site_id]]
-            share = 100 * total / max(length_ns, 1)
-            spread = (
-                math.sqrt(squares / (count - 1))
-                if count > 1 and least < most and squares > 0
-                else 0
-            )
-            yield self._line(
-                *self._place(site_id),
-                total,
-                f"{share:.6f}",
-                count,
-                total // count,
-                least,
-                most,
-                f"{spread:.6f}",
-                *extras[places[site_id]],
-            )
+        rows = groups[["site_id", "count", "total_ns", "min_ns", "max_ns", "squares"]].tolist()
+        figures = {
+            row[0]: Figures._make((*row[1:], extra))
+            for row, extra in zip(rows, extras, strict=True)
+        }
+        return self.table_of(figures, length_ns, is_truncated=bool(percent))
 
     def calls(self) -> Iterator[str]:
         names = ("zone_id", "start_ns", "dur_ns", "track_id")
         is_wanted = np.array(self._wanted([0, *self._sites]), np.int64)
         wanted = (
-            rows if not self.filter else pick(rows, np.isin(rows["site_id"], is_wanted))
+            rows if not self._options.filter else pick(rows, np.isin(rows["site_id"], is_wanted))
             for rows in self._counted_rows()
         )
         pieces = _by_site(
@@ -169,7 +91,7 @@ class CsvExport:
         yield self._line(*_CALLS)
         for site_id in self._wanted(pieces):
             for zone_ids, *numbers in pieces[site_id]:
-                said = tables.annotations(self.lookups, zone_ids, ("text",))["text"]
+                said = tables.annotations(self._lookups, zone_ids, ("text",))["text"]
                 texts = ["" if text is None else self._quote(text) for text in said.tolist()]
                 yield self._lines(self._place(site_id), *(each.tolist() for each in numbers), texts)
 
@@ -183,7 +105,7 @@ class CsvExport:
         is_tracy = self._tracy_locations is not None
 
         def changes(batch: Columns) -> Columns:
-            free_ns = self.lookups.late("frees").columns(batch["allocation_id"], "free_ns")[
+            free_ns = self._lookups.late("frees").columns(batch["allocation_id"], "free_ns")[
                 "free_ns"
             ]
             freed = np.flatnonzero(np.not_equal(free_ns, np.array(None)))
@@ -233,7 +155,7 @@ class CsvExport:
         pieces = _by_site(self._stored("gpu_zones"), ("gpu_zone_id",), "gpu_zone_id")
         for site_id in self._wanted(pieces):
             for (zone_ids,) in pieces[site_id]:
-                found = self.lookups.late("gpu_times").columns(zone_ids, "start_ns", "dur_ns")
+                found = self._lookups.late("gpu_times").columns(zone_ids, "start_ns", "dur_ns")
                 has_length = found["dur_ns"].astype(bool)
                 yield self._lines(
                     self._place(site_id)[:2],

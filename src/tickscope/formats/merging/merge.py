@@ -1,11 +1,13 @@
 """Puts traces on one clock, decides what of each is kept, and has it copied."""
 
+import contextlib
 import os
 from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
+from tickscope.formats.merging import sources
 from tickscope.formats.merging.part import Part
 from tickscope.formats.merging.rows import RowCopier
 from tickscope.formats.merging.zones import ZoneCopier
@@ -19,10 +21,22 @@ from tickscope.query.statistics import Selection, matches
 from tickscope.query.table import Progress
 from tickscope.store import framing
 from tickscope.store.framing import DamageError
+from tickscope.store.sources import Source
 from tickscope.store.writer import TraceWriter
 
 _SAME_BOOT_SECONDS = 5
-_SHARED_NOTES = ("host", "system", "cpus", "clock", "topology", "started", "imported_from")
+_SHARED_NOTES = (
+    "host",
+    "system",
+    "cpus",
+    "clock",
+    "topology",
+    "started",
+    "imported_from",
+    "host_info",
+    "exit",
+)
+_ORIGINS = ("monotonic_origin_ns", "origin_ns")
 _OF_THE_FILE = ("still_recording", "missing_segments")
 
 
@@ -34,6 +48,7 @@ class Crop(NamedTuple):
     frames: tuple[int, int] | None = None
     processes: Sequence[str] = ()
     tracks: Sequence[str] = ()
+    without: Sequence[str] = ()  # names of stored tables, and "sources"
 
 
 def _notes(trace: Explorer) -> dict[str, Any]:
@@ -111,9 +126,9 @@ def _chosen(trace: Explorer, crop: Crop) -> tuple[set[int], frozenset[int]]:
     return process_ids, track_ids
 
 
-def _copy_words(traces: Sequence[Explorer], writer: TraceWriter) -> None:
-    notes, paths = list(map(_notes, traces)), set()
-    for key in _SHARED_NOTES:
+def _copy_words(traces: Sequence[Explorer], writer: TraceWriter, is_shifted: bool) -> None:
+    notes = list(map(_notes, traces))
+    for key in _SHARED_NOTES + (() if is_shifted else _ORIGINS):
         if len(said := {each.get(key) for each in notes}) == 1 and None not in said:
             writer.note(key, said.pop())
     for trace in traces:
@@ -124,16 +139,38 @@ def _copy_words(traces: Sequence[Explorer], writer: TraceWriter) -> None:
             if problem["kind"] in PROBLEMS and problem["kind"] not in _OF_THE_FILE:
                 prefix = f"{os.path.basename(trace.path)}: " * (len(traces) > 1)
                 writer.report(problem["kind"], problem["count"], prefix + problem["detail"])
+
+
+def _copy_sources(traces: Sequence[Explorer], writer: TraceWriter) -> set[str]:
+    paths = set()
+    for trace in traces:
         for source in map(trace.reader.source_in, trace.reader.frames(framing.SOURCE)[::-1]):
             if source is not None and source.path not in paths:
                 paths.add(source.path)
                 writer.add_source(source)
+    return paths
+
+
+def _find_sources(traces: Sequence[Explorer], writer: TraceWriter, paths: set[str]) -> None:
+    for trace in traces:
+        started, tables = 0.0, trace.reader.definitions
+        with contextlib.suppress(KeyError, TypeError, ValueError, OverflowError):
+            started = datetime.fromisoformat(_notes(trace)["started"]).timestamp()
+        named = {row.file for name in ("sites", "stack_frames") for row in tables[name].values()}
+        for path, text in sources.found(named - paths, started):
+            paths.add(path)
+            writer.add_source(Source(path, text.decode(errors="replace")))
 
 
 def merge(
-    traces: Sequence[Explorer], crop: Crop, writer: TraceWriter, progress: Progress = iter
+    traces: Sequence[Explorer],
+    crop: Crop,
+    writer: TraceWriter,
+    progress: Progress = iter,
+    *,
+    more_sources: bool = False,
 ) -> None:
-    """The result starts where the crop does."""
+    """The result starts where the crop does. `more_sources` adds those that this machine has."""
     offsets = _offsets(traces) if len(traces) > 1 else [0]
     if offsets is None:
         offsets = [0] * len(traces)
@@ -172,11 +209,14 @@ def merge(
             raise TraceError(
                 f"{trace.path} has lost zones in its middle, and cannot be copied across them"
             ) from None
-        RowCopier(part, zones, serials).copy()
+        RowCopier(part, zones, serials).copy(crop.without)
         part.copy_sections(next_section)
         next_section += len(trace.reader.definitions["sections"])
         if zones.cut:
             writer.report("cropped_zones", zones.cut)
-    _copy_words(traces, writer)
+    _copy_words(traces, writer, is_shifted=start_ns > 0)
+    paths = set() if "sources" in crop.without else _copy_sources(traces, writer)
+    if more_sources:
+        _find_sources(traces, writer, paths)
     sink.end_ns = end_ns - start_ns
     sink.close()

@@ -1,6 +1,7 @@
 """Copies the rows of a part, for every table but the zones."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -25,10 +26,10 @@ class RowCopier:
         self._first_serials, self._next_serials = next_serials.copy(), next_serials
         self._serials_kept = dict.fromkeys(_SERIALS, (2**63 - 1, -1))
 
-    def copy(self) -> None:
+    def copy(self, without: Sequence[str]) -> None:
         part = self._part
         for table, stored in STORED.items():
-            for frame in part.reader.frames(stored.tag):
+            for frame in () if table in without else part.reader.frames(stored.tag):
                 if (
                     stored.key in _MOMENTS
                     and table != "allocations"
@@ -36,7 +37,13 @@ class RowCopier:
                 ):
                     continue
                 columns = part.reader.rows(table, frame)
-                columns = take(columns, np.flatnonzero(self._is_kept(table, columns)))
+                is_kept = self._is_kept(table, columns)
+                if table == "waits" and "lock_events" in without:
+                    is_kept &= (
+                        part.trace.lookups.sites.get(columns["site_id"], kind="kind")["kind"]
+                        != "lock"
+                    )
+                columns = take(columns, np.flatnonzero(is_kept))
                 part.sink.batch(table, self._renumbered(table, columns))
 
     def _is_kept(self, table: str, columns: Columns) -> Array:

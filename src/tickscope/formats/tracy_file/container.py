@@ -1,5 +1,6 @@
 """The container of a `.tracy` file: blocks of 64 KiB, dealt out to streams of compression."""
 
+import os
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import BinaryIO, NamedTuple, Self
@@ -9,12 +10,13 @@ import lz4.block
 from tickscope.store.compression import zstd
 
 _STREAMED, _LZ4, _ZSTANDARD = b"tr\xfdP", b"tlZ\x04", b"tZst"
-MAGICS = (_STREAMED, _LZ4, _ZSTANDARD)
 
 _BLOCK_BYTES = 1 << 16
 _LARGEST_BLOCK = 2 * _BLOCK_BYTES  # compressed
 _BLOCKS_AT_ONCE = 8  # for each stream
 _LAST_PLAIN_LEVEL = 19
+
+Write = Callable[[bytes | bytearray | memoryview], None]
 
 
 class UnreadableError(Exception):
@@ -27,6 +29,17 @@ class Compression(NamedTuple):
     is_zstandard: bool = True
     level: int = 3
     streams: int = 4
+
+
+def is_tracy(path: str) -> bool:
+    """A pipe is not looked into, since that would take from it."""
+    try:
+        if not os.path.isfile(path):
+            return False
+        with open(path, "rb") as file:
+            return file.read(4) in (_STREAMED, _LZ4, _ZSTANDARD)
+    except OSError:
+        return False
 
 
 def _lz4_stream() -> Callable[[bytes], bytes]:

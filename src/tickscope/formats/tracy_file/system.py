@@ -12,7 +12,7 @@ from tickscope.formats.tracy_file.payload import layout
 from tickscope.model.tables import HARDWARE_EVENTS, StackFrame, Track
 from tickscope.store.sources import Source
 
-_SWITCH = "wake:i8 start:i8 end:i8 cpu:u1 reason:i1 state:i1 host:u8"
+SWITCH = "wake:i8 start:i8 end:i8 cpu:u1 reason:i1 state:i1 host:u8"
 _OCCUPANCY, _TIME = layout("start:i8 end:i8 thread:u2"), layout("time:i8")
 CPUS, FIBER_REASON = 256, 99
 SERIAL_FRAME = 1 << 62  # marks the id of a frame that has no address
@@ -78,7 +78,7 @@ def read_scheduler(context: Context) -> None:
     """The program's threads have slices of their own. Each CPU's list adds those of the others."""
     payload, names, sink = context.payload, context.names, context.sink
     switch, with_slices = (
-        layout(_SWITCH + " wake_cpu:u1" * (context.version >= versions.WAKING_CPUS)),
+        layout(SWITCH + " wake_cpu:u1" * (context.version >= versions.WAKING_CPUS)),
         set(),
     )
     for _ in payload.each():

@@ -1,0 +1,1 @@
+"""The parts of a `.tracy` file, made from a trace. `writer.py` puts them in order."""

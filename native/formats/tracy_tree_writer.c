@@ -138,16 +138,21 @@ static PyObject *forest_take(Forest *self, PyObject *Py_UNUSED(unused)) {
     PyObject *pieces = PyList_New(0);
     for (size_t index = 0; pieces && index < self->threads.count; index++) {
         Thread *thread = &self->threads.items[index];
-        if (!thread->used) continue;
-        PyObject *piece =
-            Py_BuildValue("ny#KK", (Py_ssize_t)index,
-                          thread->bytes + thread->capacity - thread->used, (Py_ssize_t)thread->used,
-                          (unsigned long long)thread->roots, (unsigned long long)thread->zones);
-        if (!piece || PyList_Append(pieces, piece) < 0) Py_CLEAR(pieces);
-        Py_XDECREF(piece);
-        free(thread->bytes);
-        thread->bytes = NULL;
-        thread->used = thread->capacity = 0;
+        if (thread->used) {
+            PyObject *piece = Py_BuildValue(
+                "ny#KK", (Py_ssize_t)index, thread->bytes + thread->capacity - thread->used,
+                (Py_ssize_t)thread->used, (unsigned long long)thread->roots,
+                (unsigned long long)thread->zones);
+            if (!piece || PyList_Append(pieces, piece) < 0) Py_CLEAR(pieces);
+            Py_XDECREF(piece);
+        }
+        /* A busy thread keeps its room, since fresh pages are slow. */
+        if (thread->used < thread->capacity / 4) {
+            free(thread->bytes);
+            thread->bytes = NULL;
+            thread->capacity = 0;
+        }
+        thread->used = 0;
     }
     self->held = 0;
     return pieces;

@@ -1,5 +1,6 @@
 """Real captures by stock Tracy, against the program's ground truth and the stock loader's dumps."""
 
+import contextlib
 import gzip
 import json
 import random
@@ -9,9 +10,13 @@ from collections import Counter, defaultdict
 import lz4.block
 import pytest
 from support import shared
+from tracy_rules import payload_of
 
 import tickscope as ts
-from tickscope.formats.tracy_file import container
+from tickscope.formats.tracy_file.container import UnreadableError
+from tickscope.formats.tracy_file.passing.context import Changes
+from tickscope.formats.tracy_file.passing.passage import Passage
+from tickscope.formats.tracy_file.versions import PORTABLE
 from tickscope.model.tables import COLUMNS
 from tickscope.store.compression import zstd
 
@@ -36,11 +41,6 @@ def grouped(rows, key, value):
     return groups
 
 
-def payload_of(path):
-    with path.open("rb") as file:
-        return b"".join(container.blocks(file))
-
-
 def packed(data, magic=b"tr\xfdP\1\1", compress=zstd.compress):
     blocks = [compress(data[start : start + 65536]) for start in range(0, len(data), 65536)]
     return magic + b"".join(len(block).to_bytes(4, "little") + block for block in blocks)
@@ -57,6 +57,7 @@ def test_a_capture_holds_what_the_program_did(name):
         sorted(row["name"] for row in found["tracks"] if row["kind"] == "fiber")
         == expected["fibers"]
     )
+    assert [row["dur_ns"] < 10**6 for row in found["cpu_slices"]] == [True] * 4  # of the fibers
     for column, key in (("label", "zone_custom_names"), ("color", "zone_colors")):
         assert {name: grouped(zones, "name", column)[name] for name in expected[key]} == expected[
             key
@@ -211,7 +212,7 @@ def test_a_cut_file_is_read_up_to_the_cut_or_refused(tmp_path):
 
 
 def test_nonsense_never_crashes_or_allocates_much(tmp_path):
-    data, generator, opened = payload_of(capture(CAPTURES[3])), random.Random(1), 0
+    data, generator, opened, passed = payload_of(capture(CAPTURES[3])), random.Random(1), 0, 0
     for _ in range(150):
         changed = bytearray(data)
         for _ in range(generator.choice([1, 6])):
@@ -232,12 +233,14 @@ def test_nonsense_never_crashes_or_allocates_much(tmp_path):
                 ]
             )
         (tmp_path / "bad.tracy").write_bytes(packed(bytes(changed)))
+        with contextlib.suppress(UnreadableError), (tmp_path / "bad.tracy").open("rb") as file:
+            passed += bool(Passage(file, changes=Changes(PORTABLE, ["images"])).last_ns)
         try:
             with ts.open(tmp_path / "bad.tracy") as trace:
                 opened += bool(trace.stats() and [list(trace.table(name)) for name in COLUMNS])
         except ts.TickscopeError:
             continue
-    assert opened > 75
+    assert (opened > 75, passed > 50) == (True, True)
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,13 @@
 """Small `.tracy` files, written here from the format's description, with what no real capture has."""
 
+import io
 import struct
 
 import pytest
 
 import tickscope as ts
+from tickscope.formats.tracy_file.passing.context import Changes
+from tickscope.formats.tracy_file.passing.passage import Passage
 from tickscope.store.compression import zstd
 
 VERSIONS = [
@@ -180,3 +183,21 @@ def test_every_layout_is_read_to_its_end(tmp_path, version):
         "process_killed",
         "open_zones",
     }
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+@pytest.mark.parametrize("newest", [(0, 11, 1), (0, 12, 2), (0, 13, 0), (0, 14, 0)])
+def test_a_copy_has_the_older_of_two_layouts(version, newest):
+    copy = bytearray()
+    passage = Passage(io.BytesIO(payload(version)), copy.extend, Changes(newest))
+    assert copy == zstd.decompress(payload(min(version, newest))[8:])
+    assert set(+passage.context.lost) == {
+        what
+        for what, since in (
+            ("values of GPU counters", (0, 12, 4)),
+            ("levels of messages", (0, 13, 2)),
+            ("sections", (0, 13, 4)),
+        )
+        if version >= since > newest
+    }
+    assert [row["kind"] for row in passage.problems()] == ["process_killed", "open_zones"]

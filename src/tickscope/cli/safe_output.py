@@ -37,5 +37,7 @@ def whole_or_nothing(output: str) -> Iterator[str]:
         ) as folder:
             yield (draft := os.path.join(folder, "draft"))
             os.replace(draft, output)
+    except TickscopeError:  # some are an OSError too, and are about an input
+        raise
     except OSError as error:
         raise TickscopeError(f"cannot write {output}: {error.strerror}") from None

@@ -10,6 +10,7 @@ from tickscope.formats.tracy_file.context import FIRST_STACK_ID, Context
 from tickscope.formats.tracy_file.names import PROCESS_ID
 from tickscope.formats.tracy_file.payload import layout
 from tickscope.model.tables import HARDWARE_EVENTS, StackFrame, Track
+from tickscope.store.columns import Array
 from tickscope.store.sources import Source
 
 SWITCH = "wake:i8 start:i8 end:i8 cpu:u1 reason:i1 state:i1 host:u8"
@@ -74,6 +75,13 @@ def read_stacks(context: Context) -> None:
     writer.definitions.require("stack_frames", writer.definitions.rows["stack_frames"])
 
 
+def _with_fiber_starts(switches: Array) -> Array:
+    """A fiber runs as soon as it is woken. Tracy 0.12 sets only that time."""
+    is_fiber = switches["reason"] == FIBER_REASON
+    switches["start"][is_fiber] = switches["wake"][is_fiber]
+    return switches
+
+
 def read_scheduler(context: Context) -> None:
     """The program's threads have slices of their own. Each CPU's list adds those of the others."""
     payload, names, sink = context.payload, context.names, context.sink
@@ -83,7 +91,9 @@ def read_scheduler(context: Context) -> None:
     )
     for _ in payload.each():
         with_slices.add(tid := payload.number())
-        for batch in context.in_time(payload.timed(switch, "wake", "start", "end"), "start"):
+        for batch in context.in_time(
+            map(_with_fiber_starts, payload.timed(switch, "wake", "start", "end")), "start"
+        ):
             is_fiber = batch["reason"] == FIBER_REASON
             hosts = [
                 names.track(host) if host else 0 for host in (batch["host"] * is_fiber).tolist()

@@ -36,7 +36,8 @@ class Scheduler:
         self._by_thread.add(
             batch["track_id"],
             batch["start_ns"],
-            wake=batch["start_ns"] - np.clip(batch["ready_ns"], 0, batch["start_ns"]),
+            wake=batch["start_ns"]
+            - np.clip(batch["ready_ns"] * (batch["cpu"] >= 0), 0, batch["start_ns"]),
             end=batch["end"],
             cpu=batch["cpu"],
             reason=np.where(batch["cpu"] < 0, FIBER_REASON, batch["reason"]),
@@ -51,6 +52,7 @@ class Scheduler:
 
     def _slices(self, sorter: Sorter, group: int) -> Iterator[Columns]:
         for batch in with_next_times(sorter.read(group), LATEST_NS):
+            self._job.lose("ends of CPU slices that overlap the next", batch["end"] > batch["next"])
             yield {**batch, "start": batch["time"], "end": np.minimum(batch["end"], batch["next"])}
 
     def _switches(self, track_id: int) -> Iterator[Columns]:

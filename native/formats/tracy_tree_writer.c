@@ -62,7 +62,8 @@ HOT bool put(Forest *self, Thread *thread, Mark earlier) {
         if (mark->size == END_BYTES) {
             memcpy(place, &step, END_BYTES);
         } else {
-            memcpy(place, &(Head){mark->location, step, mark->extra, mark->children}, sizeof(Head));
+            Head head = {mark->location, step, mark->extra, mark->children};
+            memcpy(place, &head, sizeof head);
         }
         self->held += mark->size;
     }

@@ -253,6 +253,14 @@ def test_what_is_past_a_limit_is_counted(sink, tmp_path, monkeypatch):
     ]
 
 
+def test_texts_of_any_number_and_length_come_back(sink, tmp_path):
+    texts = [f"text {number}" * (30_000 if number == 5000 else 1) for number in range(10_000)]
+    for time, text in enumerate(texts):
+        sink.row("messages", 0, 1, time, 0, text)
+    back, _ = closed(sink, tmp_path)
+    assert rows(back, "messages", "text track") == [(text, "track 1") for text in texts]
+
+
 def test_lock_events_are_made_to_follow_each_other(sink, tmp_path):
     lock = sink.site(Site("lock", "mine", "std::mutex lock"))
     for time, event in [(5, 2), (6, 1), (8, 2)]:

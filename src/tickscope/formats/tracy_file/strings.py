@@ -1,13 +1,15 @@
 """The strings and source locations of a `.tracy` file, which all else refers to."""
 
-from array import array
+import struct
 
+from tickscope.formats import _tracy_pool
 from tickscope.formats.spill import Spill
 from tickscope.formats.tracy_file.cursor import Cursor
 from tickscope.model.tables import Site
 
 FIRST_DYNAMIC_SITE = 1 << 15  # a location keeps its number as its site's id
 UNKNOWN = "???"
+_PIECE_BYTES = 1 << 16
 _LOCATION = "QB" * 3 + "II"
 
 
@@ -19,6 +21,15 @@ def rgb(bgr: int) -> int | None:
     return int.from_bytes((bgr & 0xFFFFFF).to_bytes(3), "little") or None
 
 
+def _indexes_of(wanted: set[int], handles: Spill) -> dict[int, int]:
+    found: dict[int, int] = {}
+    for offset in range(0, handles.size, _PIECE_BYTES):
+        if not wanted.isdisjoint(some := memoryview(handles.read(offset, _PIECE_BYTES)).cast("Q")):
+            numbered = enumerate(some, offset // 8 + 1)
+            found |= {handle: index for index, handle in numbered if handle in wanted}
+    return found
+
+
 class Strings:
     """An index is a string's place in the pool plus one, or 0 for none."""
 
@@ -27,7 +38,7 @@ class Strings:
         keyed, threads = dict(cursor.items("QQ")), dict(cursor.items("QQ"))
         external = {tid: pair for tid, *pair in cursor.items("QQQ")}
         wanted = {*keyed.values(), *threads.values()}.union(*external.values())
-        indexes = {handle: index for index, handle in enumerate(handles, 1) if handle in wanted}
+        indexes = _indexes_of(wanted, handles)
         self._by_key = {key: indexes.get(handle, 0) for key, handle in keyed.items()}
         self.thread_names = {tid: self.indexed(indexes.get(h, 0)) for tid, h in threads.items()}
         self.external_names = {
@@ -37,14 +48,20 @@ class Strings:
         self.local_tids, self.external_tids = ([tid for (tid,) in cursor.items("Q")] for _ in "le")
         self._read_locations(cursor)
 
-    def _read_pool(self, cursor: Cursor) -> "array[int]":
-        spill, handles, self._ends = Spill(), array("Q"), array("q", [0])
-        for _ in cursor.each():
-            handle, length = cursor.fields("QQ")
-            spill.write(cursor.take(length))
-            handles.append(handle)
-            self._ends.append(spill.size)
-        self._pool = spill.view()
+    def _read_pool(self, cursor: Cursor) -> Spill:
+        """Returns the handles."""
+        pool, handles, ends, count = Spill(), Spill(), Spill(), cursor.number()
+        ends.write(bytes(8))
+        while left := count - handles.size // 8:
+            used, *pieces = _tracy_pool.split(cursor.available(_PIECE_BYTES, 1), left, pool.size)
+            cursor.skip(used)
+            if not used:  # one that is longer than a piece
+                handle, length = cursor.fields("8sQ")
+                text = cursor.take(length)
+                pieces = [handle, struct.pack("Q", pool.size + length), text]
+            for spill, piece in zip((handles, ends, pool), pieces, strict=True):
+                spill.write(piece)
+        self._pool, self._ends = pool.view(), ends.view().cast("q")
         return handles
 
     def _read_locations(self, cursor: Cursor) -> None:

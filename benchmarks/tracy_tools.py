@@ -51,7 +51,7 @@ def _export(tool: list[str], path: Path, zones: int) -> Run:
 
 def _build(client: Path, folder: Path) -> str:
     paths = [f"-I{client}/include/tracy", f"-L{client}/lib", f"-Wl,-rpath,{client}/lib"]
-    source, program = Path(__file__).with_name("flood.cpp"), str(folder / "flood")
+    source, program = str(Path(__file__).with_name("flood.cpp")), str(folder / "flood")
     command = ["g++", "-O2", "-DTRACY_ENABLE", *paths, source, "-lTracyClient", "-pthread"]
     subprocess.run([*command, "-o", program], check=True)
     return program

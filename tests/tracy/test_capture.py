@@ -45,6 +45,14 @@ def test_everything_that_a_program_does_is_kept(work, built, release):
     assert source.text.startswith("// Uses every major Tracy feature")
 
 
+def test_the_output_can_be_a_tracy_file(work, built):
+    work.output = work.folder / "out.tracy"
+    capture(work, [built("everything")])
+    assert [path.name for path in work.folder.iterdir()] == ["out.tracy"]
+    assert work.output.read_bytes().startswith(b"tr\xfdP")
+    check_everything(work.output, has_fibers=False)
+
+
 def test_the_iree_runtime_is_captured(work):
     script = "import iree.runtime as r; r.get_device('local-task')"
     command = [peer("iree") / "bin/python", "-c", script]

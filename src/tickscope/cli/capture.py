@@ -16,7 +16,8 @@ import tempfile
 import time
 from typing import TYPE_CHECKING
 
-from tickscope.cli.output import is_terminal, printable, say
+from tickscope.cli.output import is_terminal, printable, say, say_problems
+from tickscope.cli.safe_output import check_output, whole_or_nothing
 from tickscope.model import helpers
 from tickscope.model.errors import OptionError, OutputExistsError, TickscopeError
 from tickscope.model.units import format_duration, format_size
@@ -58,12 +59,7 @@ def _print(text: str = "", end: str = "\n") -> None:
 
 def _check_output(path: str, *, force: bool) -> None:
     """An old file stays until there is something to replace it with."""
-    from tickscope.collector.system import is_locked
-
-    if os.path.lexists(path) and not force:
-        raise OutputExistsError(f"{path} exists; choose another name, or overwrite it with -f")
-    if os.path.exists(path) and (not os.path.isfile(path) or is_locked(path)):
-        raise TickscopeError(f"{path} is not a file, or is being recorded now; choose another name")
+    check_output([], path, force=force)
     try:
         tempfile.TemporaryFile(dir=os.path.dirname(os.path.realpath(path))).close()
     except OSError as error:
@@ -134,7 +130,7 @@ def _record(capture: Capture, links: list[Link], arguments: argparse.Namespace) 
     from tickscope.collector import system
     from tickscope.collector.output import create_trace
 
-    if arguments.output.lower().endswith(".tick"):
+    if is_final := arguments.output.lower().endswith(".tick"):
         writer, path = create_trace(arguments.output, force=arguments.force)
     else:  # it is what remains if this process is killed
         writer, path = create_trace(arguments.output + ".tick", numbered=True)
@@ -146,9 +142,30 @@ def _record(capture: Capture, links: list[Link], arguments: argparse.Namespace) 
     _print(f"Time span: {format_duration(totals.duration_ns)}")
     _print(f"Zones: {totals.zones:,}")
     _print(f"Elapsed time: {format_duration(int((time.monotonic() - watch.began) * 1e9))}")
-    for problem in writer.definitions.rows["problems"].values():
-        say(f"{problem.kind} ({problem.total:,}): {problem.detail}")
+    if is_final:
+        problems = writer.definitions.rows["problems"].values()
+        say_problems({**row._asdict(), "count": row.total} for row in problems)
     return path
+
+
+def _save_as_tracy(path: str, output: str, links: list[Link]) -> None:
+    """In the layout that the viewer of the oldest client's release can load."""
+    from tickscope.cli.conversion import Conversion
+    from tickscope.formats.merging.merge import Crop
+    from tickscope.formats.tracy_file import versions
+    from tickscope.formats.tracy_file.passing.context import Changes
+    from tickscope.formats.tracy_wire.protocols import RELEASES
+
+    release = RELEASES[min(link.protocol.version for link in links)]
+    changes = Changes(versions.WRITTEN.get(release, versions.PORTABLE))
+    conversion = Conversion([path], ".tracy", Crop(), changes)
+    try:
+        with whole_or_nothing(output) as draft:
+            conversion.write(draft)
+    except TickscopeError as error:
+        raise TickscopeError(f"{error}; the capture is kept in {path}") from None
+    os.unlink(path)
+    conversion.report()
 
 
 def main(arguments: argparse.Namespace) -> int:
@@ -184,6 +201,8 @@ def main(arguments: argparse.Namespace) -> int:
     if not links:
         raise KeyboardInterrupt
     path = _record(capture, links, arguments)
-    _print("Saving trace...", end="")
-    _print(f" done!\nTrace size {format_size(os.path.getsize(path))}")
+    if not arguments.output.lower().endswith(".tick"):
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        _save_as_tracy(path, arguments.output, links)
+    _print(f"Saving trace... done!\nTrace size {format_size(os.path.getsize(arguments.output))}")
     return 0

@@ -7,7 +7,19 @@ import sys
 from typing import NoReturn
 
 from tickscope import __version__
-from tickscope.cli import capture, convert, csvexport, demo, info, recover, run, stats, table, update, view
+from tickscope.cli import (
+    capture,
+    convert,
+    csvexport,
+    demo,
+    info,
+    recover,
+    run,
+    stats,
+    table,
+    update,
+    view,
+)
 from tickscope.cli.output import say
 from tickscope.model.errors import OptionError, TickscopeError
 

@@ -154,8 +154,8 @@ class Checked:
                     waiting.add(use)
                 elif event % 3 == 1:
                     waiting.remove(use)
-                held[use] += (0, 1, -1)[event % 3]
-                assert held[use] >= 0
+                held[event // 3] += (0, 1, -1)[event % 3]
+                assert held[event // 3] >= 0
                 self.counts["locks"] += 1
 
     def _messages(self):

@@ -117,14 +117,15 @@ def test_text_stays_text_and_is_not_repeated(work):
     assert "from 1 to 99" in work.cli("csvexport", "--truncated_mean=100", work.output).stderr
 
 
-@pytest.mark.parametrize("flags", [[], ["-e", "-f", "SITE 1"]])
+@pytest.mark.parametrize("flags", [[], ["-e", "-f", "SITE 1", "--truncated_mean=35"]])
 def test_a_tracy_file_is_added_up_directly_to_the_same_figures(work, flags):
     write_zones(work.output, random_zones(3, 20_000, (0, 0, 40, 2**33), deepest=6)[0], 5000)
     assert work.cli("convert", work.output, "in.tracy").returncode == 0
     command = [sys.executable, "-X", "importtime", "-m", "tickscope", "csvexport"]
     direct = work.call([*command, *flags, "in.tracy"])
     assert ("open_zones" in direct.stderr, "numpy" in direct.stderr) == (True, False)
-    ours, slow = parsed(direct.stdout), parsed(export(work, "-t", *flags, "in.tracy"))
-    assert [row[:9] for row in ours] == [row[:9] for row in slow]
+    assert work.cli("convert", "in.tracy", "back.tick").returncode == 0
+    ours, slow = parsed(direct.stdout), parsed(export(work, *flags, "back.tick"))
+    assert [row[:9] + row[10:] for row in ours] == [row[:9] + row[10:] for row in slow]
     assert len(ours) == 1 + (4 if flags else 12)
     assert [float(row[9]) for row in ours[1:]] == pytest.approx([float(row[9]) for row in slow[1:]])

@@ -263,8 +263,8 @@ def test_texts_of_any_number_and_length_come_back(sink, tmp_path):
 
 def test_lock_events_are_made_to_follow_each_other(sink, tmp_path):
     lock = sink.site(Site("lock", "mine", "std::mutex lock"))
-    for time, event in [(5, 2), (6, 1), (8, 2)]:
-        sink.row("lock_events", lock, 1, time, event, 0)
+    for track, time, event in [(1, 5, 2), (1, 6, 1), (2, 8, 2)]:
+        sink.row("lock_events", lock, track, time, event, 0)
     for track in range(10, 75):
         sink.writer.define("tracks", track, Track(1, "same name", tid=5))
         sink.row("lock_events", lock, track, track, 3, 1)
@@ -274,7 +274,7 @@ def test_lock_events_are_made_to_follow_each_other(sink, tmp_path):
     assert len(set(rows(back, "lock_events", "track_id"))) == 64
     assert lost == {
         "releases of locks that were not obtained": 1,
-        "events of a lock's threads beyond 64": 2,
+        "events of a lock's threads beyond 64": 3,
     }
 
 

@@ -14,6 +14,7 @@ import tickscope as ts
 from tickscope.cli.main import main
 from tickscope.formats.sink import Sink
 from tickscope.formats.tracy_file.container import Compression, Packer
+from tickscope.formats.tracy_file.passing import figures
 from tickscope.model.tables import Site, StackFrame
 from tickscope.store.sources import Source
 
@@ -167,6 +168,13 @@ def test_a_cut_capture_becomes_a_whole_file(cli, tmp_path):
     assert sorted(figures.out.splitlines()) == sorted(
         cli("csvexport", "out.tracy").out.splitlines()
     )
+
+
+def test_csvexport_takes_the_long_way_with_too_many_lengths(cli, monkeypatch):
+    direct = cli("csvexport", "-t", "-s", "%", capture()).out
+    monkeypatch.setattr(figures, "MOST_LENGTHS", 5)
+    assert cli("csvexport", "-t", "-s", "%", capture()).out == direct
+    assert cli("csvexport", "-u", "-s", "%", capture()).out.splitlines()[1].count("%") == 6
 
 
 def test_chrome_json_goes_in(cli, tmp_path):

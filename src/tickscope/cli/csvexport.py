@@ -46,23 +46,27 @@ def respell(words: list[str]) -> list[str]:
     ]
 
 
-def _print_directly(path: str, options: CsvOptions) -> bool:
-    """The figures of a sound .tracy file need no trace. False for any other."""
-    from tickscope.formats.tracy_csv_layout import CsvLayout, Figures
+def _print_directly(path: str, options: CsvOptions, percent: int | None) -> bool:
+    """The figures of a sound .tracy file need no trace. False if this one does."""
+    from tickscope.formats.tracy_csv_layout import CsvLayout
     from tickscope.formats.tracy_file.container import UnreadableError, is_tracy
+    from tickscope.formats.tracy_file.passing.figures import MOST_LENGTHS, figures_of
     from tickscope.formats.tracy_file.passing.passage import Passage
 
     if not is_tracy(path):
         return False
     try:
         with open(path, "rb") as file:
-            passage = Passage(file, is_self=options.is_self)
+            passage = Passage(
+                file, is_self=options.is_self, most_lengths=MOST_LENGTHS if percent else 0
+            )
     except UnreadableError:
         return False
+    if (figures := figures_of(passage.totals, percent)) is None:
+        return False
     strings = passage.context.strings
-    figures = {site_id: Figures.of_sums(*sums) for site_id, *sums in passage.totals.export()}
     layout = CsvLayout(options, strings.sites, strings.location_count)
-    sys.stdout.writelines(layout.table_of(figures, passage.last_ns))
+    sys.stdout.writelines(layout.table_of(figures, passage.last_ns, is_truncated=bool(percent)))
     say_problems(passage.problems())
     return True
 
@@ -97,7 +101,7 @@ def main(arguments: argparse.Namespace) -> int:
     write_utf8()
     clean = printable if is_terminal(sys.stdout) else str
     options = CsvOptions(arguments.sep, arguments.filter, arguments.case, arguments.self, clean)
-    needs_trace = arguments.messages or arguments.gpu or arguments.unwrap or arguments.percent
-    if needs_trace or not _print_directly(arguments.file, options):
+    needs_trace = arguments.messages or arguments.gpu or arguments.unwrap
+    if needs_trace or not _print_directly(arguments.file, options, arguments.percent):
         _print_from_trace(arguments, options)
     return 0

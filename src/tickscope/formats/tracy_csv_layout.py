@@ -1,7 +1,9 @@
 """The lines of `tracy-csvexport`, which sites get one, and in what order."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from bisect import bisect
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import accumulate, chain
 from typing import Any, NamedTuple
 
 from tickscope.formats import csv_text
@@ -29,12 +31,24 @@ class Figures(NamedTuple):
     squares: float  # of the distances from the mean
     truncated: tuple[int, ...] = ()
 
-    @classmethod
-    def of_sums(
-        cls, calls: int, total: int, least: int, most: int, high: int, low: int
-    ) -> "Figures":
-        """From the two halves of the sum of squares."""
-        return cls(calls, total, least, most, ((high << 64 | low) * calls - total**2) / calls)
+
+def truncated_mean(
+    lengths: Sequence[tuple[int, int]], rank: float, count: int = 0, total: int = 0
+) -> tuple[int, int]:
+    """The length at `rank`, interpolated, and the mean of all that are not above it.
+
+    `lengths` are sorted, each with its count. `count` and `total` are of those below them.
+    """
+    counts = list(accumulate((each for _, each in lengths), initial=count))[1:]
+    lower, upper = (
+        lengths[min(bisect(counts, place), len(lengths) - 1)][0]
+        for place in (math.floor(rank), math.ceil(rank))
+    )
+    percentile = lower + (upper - lower) * (rank - math.floor(rank))
+    for length, each in lengths:
+        if length <= max(percentile, lower):
+            count, total = count + each, total + length * each
+    return math.floor(percentile + 0.5), total // count
 
 
 def _murmur(number: int) -> int:
@@ -57,9 +71,14 @@ class CsvLayout:
         return self._options.separator.join(map(str, fields)) + "\n"
 
     def _lines(self, prefix: Iterable[object], *columns: Iterable[object]) -> str:
-        start, separator = self._line(*prefix, "")[:-1], self._options.separator
-        rows = zip(*(map(str, column) for column in columns), strict=True)
-        return "".join([f"{start}{separator.join(row)}\n" for row in rows])
+        """All in one formatting, which is far quicker than a line at a time."""
+        fields = tuple(chain.from_iterable(zip(*columns, strict=True)))
+        start, separator = (
+            each.replace("%", "%%")
+            for each in (self._line(*prefix, "")[:-1], self._options.separator)
+        )
+        line = start + separator.join(["%s"] * len(columns)) + "\n"
+        return line * (len(fields) // len(columns)) % fields
 
     def _site(self, site_id: int) -> Any:
         return self._sites.get(site_id) or Site()

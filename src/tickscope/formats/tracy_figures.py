@@ -2,10 +2,10 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from math import ceil, floor
 
 import numpy as np
 
+from tickscope.formats.tracy_csv_layout import truncated_mean
 from tickscope.query import statistics
 from tickscope.query.table import Progress
 from tickscope.store import _kernels, framing, zone_layout
@@ -101,15 +101,7 @@ def truncated_means(
         for place, length, count in zip(*pairs.tolist(), counts.tolist(), strict=True):
             near[place][length] += count
 
-    found = []
-    for place, (rank, count, total) in enumerate(zip(ranks.tolist(), *below.tolist(), strict=True)):
-        values, counts = np.array(sorted(near[place].items()) or [(0, 1)]).T
-        at = np.searchsorted(count + np.cumsum(counts), [floor(rank), ceil(rank)], "right")
-        lower, upper = values[np.minimum(at, len(values) - 1)].tolist()
-        percentile = lower + (upper - lower) * (rank - floor(rank))
-        is_kept = values <= percentile
-        mean = (total + int(values[is_kept] @ counts[is_kept])) // (
-            count + int(counts[is_kept].sum())
-        )
-        found.append((floor(percentile + 0.5), mean))
-    return found
+    return [
+        truncated_mean(sorted(near[place].items()) or [(0, 1)], *numbers)
+        for place, numbers in enumerate(zip(ranks.tolist(), *below.tolist(), strict=True))
+    ]

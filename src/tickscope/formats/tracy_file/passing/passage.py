@@ -23,10 +23,11 @@ class Passage:
         changes: Changes = Changes(),  # noqa: B008 - a tuple
         *,
         is_self: bool = False,
+        most_lengths: int = 0,
     ) -> None:
         self.context = context = Context(file, write, changes)
         built = self._pass_header()
-        self.totals = _tracy_tree_totals.Totals(self.last_ns, is_self)
+        self.totals = _tracy_tree_totals.Totals(self.last_ns, is_self, most_lengths)
         system.pass_topology(context)
         self._crashed_tid, self._crash_key = context.fields("Q8xQ4x")
         program.pass_frames(context)

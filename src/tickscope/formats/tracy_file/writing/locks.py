@@ -14,11 +14,12 @@ from tickscope.model.tables import LOCK_EVENTS
 _MOST_THREADS = 64
 _WAIT, _OBTAIN, _RELEASE = range(3)
 _SHARED = 3  # added to each of those
+_ANYONE = -1  # may release an exclusive hold
 
 
 def _events(job: Job, sorter: Sorter, key: int, threads: dict[int, int]) -> Iterator[list[int]]:
     """A crop may have taken the wait before an obtain, or the obtain before a release."""
-    waiting, held = set(), Counter[tuple[int, int]]()
+    waiting, held = set(), Counter[int]()
     for batch in sorter.read(key):
         for time_ns, mark, place, event in zip(
             *(batch[name].tolist() for name in ("time", "mark", "place", "event")), strict=True
@@ -28,15 +29,16 @@ def _events(job: Job, sorter: Sorter, key: int, threads: dict[int, int]) -> Iter
                 continue
             step = event % _SHARED
             use = (thread, event - step)
+            hold = thread if event >= _SHARED else _ANYONE
             if step == _WAIT:
                 waiting.add(use)
             elif step == _OBTAIN:
                 if use not in waiting:
                     yield [time_ns, 0, thread, event - step + _WAIT]
                 waiting.discard(use)
-                held[use] += 1
-            elif held[use]:
-                held[use] -= 1
+                held[hold] += 1
+            elif held[hold]:
+                held[hold] -= 1
             else:
                 job.lost["releases of locks that were not obtained"] += 1
                 continue

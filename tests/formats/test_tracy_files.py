@@ -5,10 +5,11 @@ import gzip
 import json
 import random
 import struct
-from collections import Counter, defaultdict
+from collections import Counter
 
 import lz4.block
 import pytest
+from everything import check_everything, tables
 from support import shared
 from tracy_rules import payload_of
 
@@ -29,18 +30,6 @@ def capture(name, suffix=".tracy"):
     return shared(f"tracy/captures/{name}{suffix}")[0]
 
 
-def tables(path):
-    with ts.open(path) as trace:
-        return {name: list(trace.table(name)) for name in COLUMNS}
-
-
-def grouped(rows, key, value):
-    groups = defaultdict(list)
-    for row in rows:
-        groups[row[key]].append(value(row) if callable(value) else row[value])
-    return groups
-
-
 def packed(data, magic=b"tr\xfdP\1\1", compress=zstd.compress):
     blocks = [compress(data[start : start + 65536]) for start in range(0, len(data), 65536)]
     return magic + b"".join(len(block).to_bytes(4, "little") + block for block in blocks)
@@ -48,81 +37,7 @@ def packed(data, magic=b"tr\xfdP\1\1", compress=zstd.compress):
 
 @pytest.mark.parametrize("name", CAPTURES[:4])
 def test_a_capture_holds_what_the_program_did(name):
-    expected, found = json.loads(capture("expected", ".json").read_text()), tables(capture(name))
-    zones, frames = found["zones"], {row["stack_id"]: row for row in found["stack_frames"]}
-    assert {
-        track: Counter(names) for track, names in grouped(zones, "track", "name").items()
-    } == expected["zones_by_thread"]
-    assert (
-        sorted(row["name"] for row in found["tracks"] if row["kind"] == "fiber")
-        == expected["fibers"]
-    )
-    assert [row["dur_ns"] < 10**6 for row in found["cpu_slices"]] == [True] * 4  # of the fibers
-    for column, key in (("label", "zone_custom_names"), ("color", "zone_colors")):
-        assert {name: grouped(zones, "name", column)[name] for name in expected[key]} == expected[
-            key
-        ]
-    assert set(grouped(zones, "name", "color")["job"]) == {
-        expected["source_location_colors"]["job"]
-    }
-    assert grouped(zones, "name", "text")["two texts"] == expected["zone_text"]["two texts"]
-    assert name.startswith("0.11") or grouped(zones, "name", "value")["with value"][:2] == [0, 42]
-    for zone, functions in expected["call_stacks_contain"].items():
-        frame, stack = frames[grouped(zones, "name", "stack_id")[zone][0]], ""
-        while frame:
-            stack, frame = stack + frame["function"], frames.get(frame["parent_id"])
-        assert all(function in stack for function in functions)
-
-    lengths = grouped(found["frames"], "set", "dur_ns")
-    assert {name: len(each) for name, each in lengths.items()} == {
-        "main": 20,
-        "physics": 9,
-        "audio": 5,
-    }
-    assert lengths["main"][expected["slow_frame"]["index"]] >= expected["slow_frame"]["min_ns"]
-    assert [(row["width"], row["height"], row["flipped"]) for row in found["images"]] == [
-        (32, 16, False)
-    ]
-    assert {
-        name: grouped(found["plots"], "name", "value")[name] for name in expected["plots"]
-    } == expected["plots"]
-    look = next(row for row in found["plots"] if row["name"] == "int plot")
-    assert (look["format"], look["step"], look["fill"], look["color"]) == (
-        "bytes",
-        True,
-        False,
-        0xFF8800,
-    )
-    assert [row["text"] for row in found["messages"]][3:11] == expected["messages"]
-    assert {row["text"]: row["color"] for row in found["messages"] if row["color"]} == expected[
-        "message_colors"
-    ]
-    assert ts.open(capture(name)).info()["app_info"] == expected["app_info"]
-
-    for pool, memory in expected["memory"].items():
-        rows = [row for row in found["allocations"] if row["pool"] == (pool or "default")]
-        assert [row["size"] for row in rows] == memory["sizes"]
-        assert [[row["address"], row["size"]] for row in rows if row["free_ns"] is None] == memory[
-            "leaks"
-        ]
-    events = {
-        lock.get("custom_name", name): lock["events"] for name, lock in expected["locks"].items()
-    }
-    assert {
-        name: Counter(each) for name, each in grouped(found["lock_events"], "name", "event").items()
-    } == events
-    waits = sorted(
-        (row["track"], row["name"], row["holder"], row["dur_ns"] > 15_000_000)
-        for row in found["waits"]
-    )
-    assert waits == [("lock waiter", "queue mutex", "Main thread", True)] + [
-        (f"reader {number}", "shared lock", "Main thread", True) for number in (1, 2)
-    ]
-    assert (
-        grouped(found["gpu_zones"], "name", "dur_ns")
-        == expected["gpu"]["pretend gpu"]["durations_ns"]
-    )
-    assert {row["context"] for row in found["gpu_zones"]} == {"pretend gpu"}
+    check_everything(capture(name), has_values=not name.startswith("0.11"))
 
 
 @pytest.mark.parametrize("name", CAPTURES)

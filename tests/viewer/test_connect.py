@@ -10,7 +10,11 @@ from support import need, wait_until
 
 
 def test_a_program_is_found_captured_and_stopped(work, network, serve, browser):
-    need(shutil.which("nsenter"), "nsenter")
+    need(shutil.which("nsenter") and shutil.which("ip"), "nsenter and ip")
+    work.call(
+        ["ip", "route", "add", "broadcast", "255.255.255.255", "dev", "lo", "src", "127.0.0.1"],
+        check=True,
+    )
     network = f"/proc/{threading.get_native_id()}/ns/net"
     launcher = work.write("browser", f'#!/bin/sh\nexec nsenter --net={network} chromium "$@"\n')
     launcher.chmod(0o755)
@@ -30,7 +34,7 @@ def test_a_program_is_found_captured_and_stopped(work, network, serve, browser):
 
     page.get_by_role("button", name="Look for programs").click()
     page.get_by_text("None so far").wait_for()
-    program = work.spawn([probe, "serve"], {"TRACY_NO_SYS_TRACE": "1", "TRACY_ONLY_LOCALHOST": "1"})
+    program = work.spawn([probe, "serve"], {"TRACY_NO_SYS_TRACE": "1"})
     with page.expect_navigation(url=lambda url: "trace=0" in url):
         page.get_by_role("button", name="<b>game").click()
     page.get_by_role("button", name="Stop").click()

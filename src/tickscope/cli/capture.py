@@ -88,7 +88,7 @@ class _Watch:
         resolution_ns = int(welcome.resolution_ticks * welcome.ns_per_tick)
         self.say(f"Timer resolution: {format_duration(resolution_ns)}")
 
-    def on_save(self) -> None:
+    def on_step(self) -> None:
         arguments, capture, now = self._arguments, self._capture, time.monotonic()
         if self._wants_viewer:
             self._wants_viewer = False
@@ -136,7 +136,7 @@ def _record(capture: Capture, links: list[Link], arguments: argparse.Namespace) 
         writer, path = create_trace(arguments.output + ".tick", numbered=True)
     watch = _Watch(capture, arguments, path)
     with writer, system.lock_shared(path):
-        totals = capture.record(links, writer, watch.on_link, watch.on_save)
+        totals = capture.record(links, writer, watch.on_link, watch.on_step)
     watch.say("")
     _print(f"Frames: {totals.frames}")
     _print(f"Time span: {format_duration(totals.duration_ns)}")

@@ -14,9 +14,9 @@ from tickscope.collector.tracy.clients import Clients
 from tickscope.collector.tracy.clocks import Clocks
 from tickscope.collector.tracy.dialer import Dialer
 from tickscope.formats.sink import Sink
+from tickscope.formats.tracy_terms import describe_host
 from tickscope.formats.tracy_wire.addresses import Address
 from tickscope.formats.tracy_wire.destination import Destination
-from tickscope.formats.tracy_wire.facts import describe_host
 from tickscope.formats.tracy_wire.link import HandshakeError, Link
 from tickscope.formats.tracy_wire.protocols import decode
 from tickscope.model.channel import RECORDING, Channel
@@ -102,7 +102,7 @@ class Capture:
         links: list[Link],
         writer: TraceWriter,
         on_link: Callable[[Link], None],
-        on_save: Callable[[], None],
+        on_step: Callable[[], None],
     ) -> Totals:
         """Closes the trace."""
         clocks, destination = Clocks.starting_with(links), Destination(writer)
@@ -112,7 +112,7 @@ class Capture:
         with arena.create(SMALLEST_BUFFER) as channel:
             channel["origin_ns"], channel["state"] = clocks.origin_ns, RECORDING
             try:
-                self._follow(links, clients, channel, on_link, on_save)
+                self._follow(links, clients, channel, on_link, on_step)
                 destination.sink.close()
             except StoppedError as error:
                 writer.abort(error.reason, error.detail)
@@ -128,7 +128,7 @@ class Capture:
         clients: Clients,
         channel: Channel,
         on_link: Callable[[Link], None],
-        on_save: Callable[[], None],
+        on_step: Callable[[], None],
     ) -> None:
         outlet, save_at = _Direct(clients.destination.sink), 0.0
         while links or clients.open or not self._is_over():
@@ -145,7 +145,7 @@ class Capture:
                 self._call_again(client)
             if time.monotonic() >= save_at:
                 save_at = time.monotonic() + self._save(clients, channel)
-                on_save()
+            on_step()
             links = [] if self.stop_requests else self._new_links()
         self.event_count = clients.event_count
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable
 from tickscope.collector.processes import describe
 from tickscope.collector.tracy.client import Client, Outlet
 from tickscope.collector.tracy.clocks import Clocks
+from tickscope.formats.tracy_terms import crash_cause
 from tickscope.formats.tracy_wire.destination import Destination, Program
 from tickscope.formats.tracy_wire.link import Link
 from tickscope.formats.tracy_wire.peer import Peer
@@ -108,7 +109,7 @@ class Clients:
         name, report = describe(self._processes[process_id]), self._writer.report
         cause = "running when the recording stopped" if client.was_stopped else "exited"
         if (text := client.reader.facts.crash_text) is not None:
-            cause = "crashed: " + " ".join(text.split())
+            cause = crash_cause(text)
             report("process_killed", 1, f"{name} {cause}")
         elif client.damage:
             cause = "sent a damaged stream"

@@ -7,11 +7,9 @@ from typing import Any
 from tickscope.formats.chrome import values
 from tickscope.formats.chrome.sorter import Sorter, with_next
 from tickscope.formats.sink import Sink
+from tickscope.formats.stacks import FIRST_STACK_ID
 from tickscope.model.tables import StackFrame
 
-# Events name stacks before the file defines them. So each gets an innermost frame of its own,
-# numbered from here, above all the outer frames that stacks share.
-_FIRST_STACK_ID = 1 << 30
 _DEEPEST = 10_000
 
 
@@ -30,7 +28,7 @@ class Samples:
 
     def _stack_id(self, profile: str, node: Any) -> int:
         return self._stack_ids.setdefault(
-            (profile, values.identity(node)), _FIRST_STACK_ID + len(self._stack_ids)
+            (profile, values.identity(node)), FIRST_STACK_ID + len(self._stack_ids)
         )
 
     def stack_of(self, event: dict[str, Any]) -> int:

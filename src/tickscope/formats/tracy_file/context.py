@@ -5,13 +5,11 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from tickscope.formats.sink import Sink
+from tickscope.formats.stacks import FIRST_STACK_ID
 from tickscope.formats.tracy_file.names import Names
 from tickscope.formats.tracy_file.payload import Payload
 from tickscope.store.columns import Array, pick
 
-# Rows name call stacks before the file defines them. So each gets an innermost frame of its own,
-# numbered from here, above all the outer frames that stacks share.
-FIRST_STACK_ID = 1 << 30
 _LONGEST_NS = 1 << 61
 
 

@@ -1,15 +1,15 @@
 """The zones and counters of GPUs."""
 
+from tickscope.formats.stacks import FIRST_STACK_ID
 from tickscope.formats.tracy_file import versions
 from tickscope.formats.tracy_file.container import UnreadableError
-from tickscope.formats.tracy_file.context import FIRST_STACK_ID, Context
+from tickscope.formats.tracy_file.context import Context
 from tickscope.formats.tracy_file.names import PROCESS_ID
 from tickscope.formats.tracy_file.strings import site_of
+from tickscope.formats.tracy_terms import gpu_context_name
 from tickscope.model.tables import Site, Track
 
 _DEEPEST = 1 << 16
-_APIS = dict(enumerate(("OpenGL", "Vulkan", "OpenCL", "D3D12", "D3D11", "Metal"), 1))
-_APIS |= {8: "CUDA", 9: "rocprof", 10: "WebGPU"}
 
 
 class Gpus:
@@ -24,7 +24,7 @@ class Gpus:
         payload.fields("QQ")  # totals
         for number in payload.each():
             owner, _, _, _, api, index, _ = payload.fields("QBQfB3sQ")
-            unnamed = f"{_APIS.get(api, 'GPU')} context {number}"
+            unnamed = gpu_context_name(api, number)
             name = names.indexed(int.from_bytes(index, "little")) or unnamed
             track_id = names.other_track(Track(PROCESS_ID, name, "gpu"))
             counters = dict(payload.items("q3s")) if self._has_counters else {}

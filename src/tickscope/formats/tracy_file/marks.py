@@ -12,6 +12,7 @@ from tickscope.formats.tracy_file.context import Context, stack_ids
 from tickscope.formats.tracy_file.names import PROCESS_ID
 from tickscope.formats.tracy_file.payload import layout, u24
 from tickscope.formats.tracy_file.strings import site_of
+from tickscope.formats.tracy_terms import PLOT_FORMATS
 from tickscope.model.tables import LOCK_EVENTS, Section, Site
 from tickscope.store.columns import Array
 
@@ -21,7 +22,6 @@ _LOCK_EVENT = layout("time:i8 mark:i2 thread:u1 event:u1")
 _ALLOCATION = layout(
     "address:u8 size:u8 stack:u3 free_stack:u3 time:i8 life:i8 thread:u2 free_thread:u2"
 )
-_PLOT_FORMATS = {1: "bytes", 2: "percent"}
 _SYSTEM_PLOT = 2
 _BATCH = 1 << 15
 
@@ -125,7 +125,7 @@ def read_plots(context: Context) -> None:
         name = "CPU usage" if kind == _SYSTEM_PLOT else context.names.keyed(key)
         look = (
             color & 0xFFFFFF or None,
-            _PLOT_FORMATS.get(style, "number"),
+            PLOT_FORMATS.get(style, "number"),
             bool(step),
             bool(fill),
         )

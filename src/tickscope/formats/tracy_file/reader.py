@@ -6,13 +6,15 @@ from datetime import UTC, datetime
 from typing import BinaryIO
 
 from tickscope.formats.sink import Sink
+from tickscope.formats.stacks import FIRST_STACK_ID
 from tickscope.formats.tracy_file import marks, system, versions
 from tickscope.formats.tracy_file.container import UnreadableError
-from tickscope.formats.tracy_file.context import FIRST_STACK_ID, Context
+from tickscope.formats.tracy_file.context import Context
 from tickscope.formats.tracy_file.gpus import Gpus
 from tickscope.formats.tracy_file.names import FIRST_OTHER_SITE, PROCESS_ID, Names
 from tickscope.formats.tracy_file.payload import Payload
 from tickscope.formats.tracy_file.zones import Threads
+from tickscope.formats.tracy_terms import crash_cause, describe_host
 from tickscope.model.tables import Process, Site
 from tickscope.store.writer import TraceWriter
 
@@ -36,13 +38,8 @@ def _read_header(context: Context) -> tuple[Process, bool]:
         payload.fields("QQ"),
         payload.text(),
     )
-    facts = dict(line.partition(": ")[::2] for line in host.splitlines())
     writer.note("imported_from", f"Tracy {versions.dotted(context.version)}")
-    writer.note("host_info", host)
-    writer.note("host", facts.get("User", "").partition("@")[2] or None)
-    writer.note("system", " ".join(filter(None, map(facts.get, ("OS", "Arch")))) or None)
-    with contextlib.suppress(ValueError):
-        writer.note("cpus", int(facts.get("CPU cores", "")[:9]))
+    describe_host(writer, host)
     with contextlib.suppress(ValueError, OverflowError, OSError):
         writer.note(
             "started", datetime.fromtimestamp(started, UTC).isoformat() if started else None
@@ -68,7 +65,7 @@ def _write_crash(
     context: Context, process: Process, tid: int, time_ns: int, key: int, stack: int
 ) -> None:
     sink, text = context.sink, context.names.keyed(key)
-    cause = "crashed: " + " ".join(text.split())
+    cause = crash_cause(text)
     sink.writer.define("processes", PROCESS_ID, process._replace(cause=cause))
     context.report("process_killed", 1, f"{process.name} (pid {process.pid}) {cause}")
     site_id, stack_id = (

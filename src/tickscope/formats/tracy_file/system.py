@@ -5,17 +5,19 @@ from array import array
 import numpy as np
 
 from tickscope.formats.spill import Spill
+from tickscope.formats.stacks import FIRST_STACK_ID, Stacks
 from tickscope.formats.tracy_file import versions
-from tickscope.formats.tracy_file.context import FIRST_STACK_ID, Context
+from tickscope.formats.tracy_file.context import Context
 from tickscope.formats.tracy_file.names import PROCESS_ID
 from tickscope.formats.tracy_file.payload import layout
+from tickscope.formats.tracy_terms import FIBER_REASON
 from tickscope.model.tables import HARDWARE_EVENTS, StackFrame, Track
 from tickscope.store.columns import Array
 from tickscope.store.sources import Source
 
 SWITCH = "wake:i8 start:i8 end:i8 cpu:u1 reason:i1 state:i1 host:u8"
 _OCCUPANCY, _TIME = layout("start:i8 end:i8 thread:u2"), layout("time:i8")
-CPUS, FIBER_REASON = 256, 99
+CPUS = 256
 SERIAL_FRAME = 1 << 62  # marks the id of a frame that has no address
 
 
@@ -53,7 +55,7 @@ def read_stacks(context: Context) -> None:
             for function, file, line, _ in (payload.fields("3s3sIQ") for _ in range(count))
         ]
 
-    shared: dict[StackFrame, int] = {}
+    stacks = Stacks(writer)
     frame_ids = spill.mapped(np.uint64)
     for number in range(1, len(ends)):
         frames = [
@@ -62,17 +64,7 @@ def read_stacks(context: Context) -> None:
             for frame in resolved.get(frame_id)
             or [StackFrame(0, f"{_address_of(frame_id) % 2**64:#x}", address=_address_of(frame_id))]
         ]
-        parent_id = 0
-        for frame in frames[:0:-1]:
-            parent_id = shared.setdefault(frame._replace(parent_id=parent_id), len(shared) + 1)
-        for frame in frames[:1]:
-            writer.define(
-                "stack_frames", FIRST_STACK_ID + number, frame._replace(parent_id=parent_id)
-            )
-    for frame, stack_id in shared.items():
-        writer.define("stack_frames", stack_id, frame)
-    # The rows that use them are written already.
-    writer.definitions.require("stack_frames", writer.definitions.rows["stack_frames"])
+        stacks.define(FIRST_STACK_ID + number, frames)
 
 
 def _with_fiber_starts(switches: Array) -> Array:

@@ -8,12 +8,12 @@ import numpy as np
 from tickscope.formats.tracy_serving.names import Names
 from tickscope.formats.tracy_serving.packing import LATEST_NS, Packer, wire_color
 from tickscope.formats.tracy_serving.stacks import Stacks
+from tickscope.formats.tracy_terms import PLOT_FORMAT_NUMBERS
 from tickscope.model.options import LEVELS
 from tickscope.model.tables import Site
 from tickscope.store.columns import Columns
 from tickscope.store.definitions import Tables
 
-_PLOT_FORMATS = {"bytes": 1, "percent": 2}
 _POINTS_IN_PIECE = 4096
 _SEVERITIES = {level: number for number, level in enumerate(LEVELS[:-1])}
 _LEVEL_COLORS = {"warning": 0xFFCC33, "error": 0xFF5555, "fatal": 0xFF5555}
@@ -57,7 +57,7 @@ class Marks:
         if self._plot_styles.get(key) == site:
             return key, b""
         self._plot_styles[key] = site
-        kind, color = _PLOT_FORMATS.get(site.format, 0), wire_color(site.color)
+        kind, color = PLOT_FORMAT_NUMBERS.get(site.format, 0), wire_color(site.color)
         return key, self._packer.event(
             "PlotConfig", key=key, type=kind, step=site.step, fill=site.fill, rgb=color
         )

@@ -1,24 +1,13 @@
 """What a client says about its program and its machine."""
 
-import contextlib
 import json
 
 from tickscope.formats.tracy_wire.dispatch import handles
 from tickscope.formats.tracy_wire.peer import Handler, Peer
 from tickscope.formats.tracy_wire.protocols import decode
 from tickscope.model.tables import Site
-from tickscope.store.writer import TraceWriter
 
 _PARAMETER_TYPES = {1: "boolean", 2: "trigger"}
-
-
-def describe_host(writer: TraceWriter, host_info: str) -> None:
-    facts = dict(line.partition(": ")[::2] for line in host_info.splitlines())
-    writer.note("host_info", host_info)
-    writer.note("host", facts.get("User", "").partition("@")[2].partition(" ")[0] or None)
-    writer.note("system", " ".join(filter(None, map(facts.get, ("OS", "Arch")))) or None)
-    with contextlib.suppress(ValueError):
-        writer.note("cpus", int(facts.get("CPU cores", "")[:9]))
 
 
 class Facts(Handler):

@@ -4,10 +4,11 @@ import math
 from collections import defaultdict
 from dataclasses import dataclass, field
 
+from tickscope.formats.tracy_terms import gpu_context_name
 from tickscope.formats.tracy_wire.dispatch import handles
 from tickscope.formats.tracy_wire.marks import Plots
 from tickscope.formats.tracy_wire.peer import Handler, Peer
-from tickscope.formats.tracy_wire.protocols import decode, gpu_context_name
+from tickscope.formats.tracy_wire.protocols import decode
 
 _LARGEST_FALL = 1 << 31  # of the ticks, short of a wrap
 _LATEST_NS = 1 << 60

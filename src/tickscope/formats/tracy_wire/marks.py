@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from tickscope.formats.tracy_terms import PLOT_FORMATS
 from tickscope.formats.tracy_wire.dispatch import handles
 from tickscope.formats.tracy_wire.peer import Handler, Peer
 from tickscope.model.options import LEVELS
@@ -13,7 +14,6 @@ from tickscope.store.columns import Array, Columns, Texts, each_distinct
 
 _KEYS = ("text", "label", "color", "value", "stack_id")
 _INT, _FLOAT, _STR = (VALUE_TYPES.index(name) for name in ("int", "float", "str"))
-_PLOT_FORMATS = {1: "bytes", 2: "percent"}
 
 
 class Attributes(Handler):
@@ -102,7 +102,7 @@ class Plots(Handler):
     @handles()
     def plot_style(self, key: int, type: int, step: int, fill: int, rgb: int) -> None:
         def restyle() -> None:
-            name, style = self._questions.text(key), _PLOT_FORMATS.get(type, "number")
+            name, style = self._questions.text(key), PLOT_FORMATS.get(type, "number")
             look = (rgb & 0xFFFFFF or None, style, bool(step), bool(fill))
             site = Site("plot", name, None, None, None, None, *look)
             self._peer.writer.define_late("sites", self._site(name), site)

@@ -40,10 +40,6 @@ _QUERIES = {
 }
 _WELCOMES = {63: "<dqq8xQQQQqBB12sI64s1024s", 76: "<dqqQQQQqBB12sI64s1024s"}
 _SOURCES_NEED_FLAG_FROM = 82
-_GPU_APIS = {
-    1: "OpenGL", 2: "Vulkan", 3: "OpenCL", 4: "D3D12", 5: "D3D11", 6: "Metal", 8: "CUDA",
-    9: "rocprof", 10: "WebGPU",
-}  # fmt: skip
 
 
 class Welcome(NamedTuple):
@@ -132,11 +128,6 @@ def protocol(version: int) -> Protocol:
     )
     events = {event.name: event for event in _events(version)}
     return Protocol(version, events, tuple(queries.split()), struct.Struct(welcome))
-
-
-def gpu_context_name(api: int, number: int) -> str:
-    """For one that the program did not name."""
-    return f"{_GPU_APIS.get(api, 'GPU')} context {number}"
 
 
 def decode(text: bytes) -> str:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tickscope.formats.tracy_terms import FIBER_REASON
 from tickscope.formats.tracy_wire.dispatch import handles
 from tickscope.formats.tracy_wire.peer import Handler, Peer
 from tickscope.formats.tracy_wire.protocols import SPLITS_SAMPLES, decode
@@ -10,7 +11,7 @@ from tickscope.formats.tracy_wire.symbols import Symbols
 from tickscope.model.tables import HARDWARE_EVENTS
 from tickscope.store.columns import Array, each_distinct
 
-_FIBER_REASON, _NO_REASON = 99, 100
+_NO_REASON = 100
 
 
 class Samples(Handler):
@@ -80,7 +81,7 @@ class Switches(Handler):
     def change_fiber(self, kind: str, time: int, thread: int, track_id: int) -> None:
         if thread in self._fibers:
             fiber_id, start_ns, host_id = self._fibers.pop(thread)
-            row = (fiber_id, start_ns, max(time - start_ns, 0), 0, _FIBER_REASON, 0, host_id)
+            row = (fiber_id, start_ns, max(time - start_ns, 0), 0, FIBER_REASON, 0, host_id)
             self._sink.row("cpu_slices", -1, *row)
         if kind == "fiber_enter":
             self._fibers[thread] = (track_id, time, self._peer.threads.on_thread(thread))

@@ -8,9 +8,9 @@ from tickscope.formats.tracy_file import versions
 from tickscope.formats.tracy_file.cursor import packing
 from tickscope.formats.tracy_file.image_dictionary import dictionary_for
 from tickscope.formats.tracy_file.passing.context import EMPTY, Context
+from tickscope.formats.tracy_terms import FIBER_REASON
 
 _CPUS, _HARDWARE_EVENTS, _SWITCH_BYTES = 256, 6, 35
-_FIBER_REASON = 99
 _PIECE_BYTES = 1 << 20
 
 
@@ -71,7 +71,7 @@ def pass_scheduler(context: Context) -> None:
     def remove_waking_cpus(switches: bytearray) -> None:
         pairs = zip(switches[24::size], switches[size - 1 :: size], switches[25::size], strict=True)
         context.lost[versions.LOST_WAKING_CPUS] += sum(
-            own != waking and reason != _FIBER_REASON for own, waking, reason in pairs
+            own != waking and reason != FIBER_REASON for own, waking, reason in pairs
         )
         del switches[size - 1 :: size]
 

@@ -12,6 +12,7 @@ from tickscope.formats.tracy_file.writing.job import Job
 from tickscope.formats.tracy_file.writing.locations import bgr
 from tickscope.formats.tracy_file.writing.numbering import Numbering
 from tickscope.formats.tracy_file.writing.sorter import Sorter
+from tickscope.formats.tracy_terms import crash_cause
 from tickscope.model.options import LEVELS
 from tickscope.store.columns import Columns, take
 
@@ -54,7 +55,7 @@ class Messages:
         job = self._job
         for row in () if any(self.crash) else np.flatnonzero(batch["look"] >> 32 == _FATAL):
             (text,) = batch["text"][row : row + 1].strings()
-            if "crashed: " + " ".join(text.split()) in self._causes:
+            if crash_cause(text) in self._causes:
                 track_id, time_ns, stack_id = (
                     int(batch[name][row]) for name in ("track_id", "time_ns", "stack_id")
                 )

@@ -9,13 +9,13 @@ from tickscope.formats.tracy_file.writing.draft import Draft, records, stepped
 from tickscope.formats.tracy_file.writing.job import Job
 from tickscope.formats.tracy_file.writing.origin import pair, unpair
 from tickscope.formats.tracy_file.writing.sorter import Sorter
+from tickscope.formats.tracy_terms import PLOT_FORMAT_NUMBERS
 from tickscope.store.columns import Columns
 
 _POINT = layout("time:i8 bits:i8")
 _ALLOCATION = layout(
     "address:i8 size:i8 stack:u3 free_stack:u3 time:i8 life:i8 thread:u2 free_thread:u2"
 )
-_FORMATS = {"bytes": 1, "percent": 2}
 _USER_PLOT, _SYSTEM_PLOT = 0, 2
 _LARGEST_SIZE = 2**47 - 1
 
@@ -30,7 +30,7 @@ def draft_plots(job: Job) -> Draft:
     for key in sorter.groups():
         process_id, site_id = unpair(key)
         site = job.defined("sites", site_id)
-        name, style = job.titled(process_id, site.name), _FORMATS.get(site.format, 0)
+        name, style = job.titled(process_id, site.name), PLOT_FORMAT_NUMBERS.get(site.format, 0)
         is_system = (name, site.format) == ("CPU usage", "percent")
         kind, name_key = (_SYSTEM_PLOT, 0) if is_system else (_USER_PLOT, job.pool.key(name))
         color = (site.color or 0) & 0xFFFFFF

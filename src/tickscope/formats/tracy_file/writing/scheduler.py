@@ -6,12 +6,13 @@ import numpy as np
 
 from tickscope.formats.tracy_file import versions
 from tickscope.formats.tracy_file.payload import layout
-from tickscope.formats.tracy_file.system import CPUS, FIBER_REASON, SWITCH
+from tickscope.formats.tracy_file.system import CPUS, SWITCH
 from tickscope.formats.tracy_file.writing.draft import Draft, listed, pack, stepped
 from tickscope.formats.tracy_file.writing.job import Job
 from tickscope.formats.tracy_file.writing.origin import LATEST_NS
 from tickscope.formats.tracy_file.writing.sorter import Sorter, with_next_times
 from tickscope.formats.tracy_file.writing.threads import SHARED_PLACE
+from tickscope.formats.tracy_terms import FIBER_REASON
 from tickscope.store.columns import Columns, take
 
 _OCCUPANCY = layout("time:i8 end:i8 thread:u2")

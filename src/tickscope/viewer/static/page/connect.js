@@ -3,7 +3,7 @@
 import { addressOf, pause, Refusal, report, send } from "../core/api.js";
 import { openAfresh } from "../core/connection.js";
 import { button, element, fill, link, setText } from "../core/dom.js";
-import { duration } from "../core/format.js";
+import { count } from "../core/format.js";
 import { openDialog } from "./dialogs.js";
 
 /** @import {Parameters} from "../core/api.js" */
@@ -23,7 +23,7 @@ const post = async (route, parameters) =>
  */
 function clientLine({ host, port, pid, seconds, program, protocol, release }, choose) {
   const version = release ? `Tracy ${release}` : `the unknown protocol ${protocol}`;
-  const details = `${host}:${port}, pid ${pid}, ${version}, for ${duration(seconds * 1e9)}`;
+  const details = `${host}:${port}, pid ${pid}, ${version}, up for ${count(seconds)} s`;
   return element("li", {}, link(program || "unnamed", choose), element("span", "muted", details));
 }
 

@@ -1,0 +1,34 @@
+"""What means the same in Tracy's files and in its protocol."""
+
+from __future__ import annotations
+
+import contextlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from tickscope.store.writer import TraceWriter
+
+PLOT_FORMATS = {1: "bytes", 2: "percent"}
+PLOT_FORMAT_NUMBERS = {name: number for number, name in PLOT_FORMATS.items()}
+FIBER_REASON = 99  # of a context switch that is really a fiber's turn on a thread
+
+_GPU_APIS = dict(enumerate(("OpenGL", "Vulkan", "OpenCL", "D3D12", "D3D11", "Metal"), 1))
+_GPU_APIS |= {8: "CUDA", 9: "rocprof", 10: "WebGPU"}
+
+
+def gpu_context_name(api: int, number: int) -> str:
+    """For one that the program did not name."""
+    return f"{_GPU_APIS.get(api, 'GPU')} context {number}"
+
+
+def crash_cause(report: str) -> str:
+    return "crashed: " + " ".join(report.split())
+
+
+def describe_host(writer: TraceWriter, host_info: str) -> None:
+    facts = dict(line.partition(": ")[::2] for line in host_info.splitlines())
+    writer.note("host_info", host_info)
+    writer.note("host", facts.get("User", "").partition("@")[2].partition(" ")[0] or None)
+    writer.note("system", " ".join(filter(None, map(facts.get, ("OS", "Arch")))) or None)
+    with contextlib.suppress(ValueError):
+        writer.note("cpus", int(facts.get("CPU cores", "")[:9]))

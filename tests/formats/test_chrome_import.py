@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from support import shared
 
 import tickscope as ts
-from tickscope.formats.chrome import sorter, stream
+from tickscope.formats.chrome import sorter, stream, values
 from tickscope.model.tables import COLUMNS
 from tickscope.store.compression import zstd
 
@@ -145,11 +145,16 @@ def test_ties_and_missing_lengths(load):
 
 
 def test_nanoseconds_since_1970_are_exact(load):
-    data = b'[{"ph":"X","name":"a","ts":1712170298123456.789,"dur":0.003},{"ph":"X","name":"b","ts":"1712170298123456.790","dur":1e-3}'
+    data = b'[{"ph":"X","name":"a","ts":1712170298123456.789,"dur":0.003},{"ph":"X","name":"b","ts":"1712170298123456.790","dur":1.0e-3}'
     assert some(load(data)["zones"], "name", "start_ns", "dur_ns", "depth") == [
         ("a", 0, 3, 0),
         ("b", 1, 1, 1),
     ]
+
+
+@given(st.from_regex(r"-?(0|[1-9][0-9]{0,20})\.[0-9]{1,5}([eE]-?[0-9])?", fullmatch=True))
+def test_the_short_cut_for_times_agrees_with_decimals(spelling):
+    assert values.nanoseconds(spelling.encode()) == values.nanoseconds(spelling)
 
 
 def test_async_spans_nest_by_id_and_share_lanes(load):

@@ -12,7 +12,7 @@ from tickscope.store.zone_layout import ABANDON, BEGIN, END
 
 def as_zone_events(numbers: list[int], origin_ns: int) -> Array:
     """From the time, track and code of each."""
-    times, track_ids, codes = np.array(numbers, np.int64).reshape(-1, 3).T
+    times, track_ids, codes = np.fromiter(numbers, np.int64, len(numbers)).reshape(-1, 3).T
     events = np.zeros(len(times), zone_layout.EVENT)
     events["time_ns"], events["track_id"], events["code"] = times - origin_ns, track_ids, codes
     return events

@@ -63,7 +63,7 @@ class _Importer:
             self._listed_samples(value)
         elif key == "stackFrames":
             self._samples.define_frames(values.mapping(value))
-        elif key == "systemTraceEvents" and value:
+        elif key == "systemTraceEvents" and values.truth(value):
             self._report(
                 "not_imported", 1, "the system's own trace, in systemTraceEvents, is not read"
             )
@@ -145,10 +145,13 @@ class _Importer:
             self._note(key, arguments)
 
     def _edge(self, event: Event, time_ns: int, family: str = "") -> None:
-        is_end, (site_id, said) = event["ph"] in "EeF", self._describe(event)
+        is_end, (site_id, records, texts) = event["ph"] in "EeF", self._describe(event)
         owner = self._threads.process(event) if family else self._threads.track(event)
-        site_id = site_id if not is_end or event.get("name") else 0
-        self._spans.add_edge(owner, family, time_ns, is_end, site_id, said)
+        if is_end and not (
+            (name := event.get("name")) and (type(name) is str or values.truth(name))
+        ):
+            site_id = 0
+        self._spans.add_edge(owner, family, time_ns, is_end, site_id, records, texts)
         if "bind_id" in event:
             self._bound_flow(event, time_ns)
 
@@ -159,8 +162,7 @@ class _Importer:
     def _whole(self, event: Event, time_ns: int) -> None:
         dur_ns = values.nanoseconds(event.get("dur"))
         if dur_ns is None or dur_ns < 0 or (end_ns := time_ns + dur_ns) >= 2**62:
-            site_id, said = self._describe(event)
-            self._spans.add_whole(self._threads.track(event), time_ns, NEVER, site_id, said)
+            self._spans.add_whole(self._threads.track(event), time_ns, NEVER, self._describe(event))
             return
         if end_ns > self._last_ns:
             self._last_ns = end_ns
@@ -170,13 +172,14 @@ class _Importer:
         elif category == SECTION_CATEGORY:
             self._marks.section(time_ns, self._threads.process(event), _name(event), dur_ns)
         else:
-            site_id, said = self._describe(event)
-            self._spans.add_whole(self._threads.track(event), time_ns, end_ns, site_id, said)
+            self._spans.add_whole(
+                self._threads.track(event), time_ns, end_ns, self._describe(event)
+            )
             if "bind_id" in event:
                 self._bound_flow(event, time_ns)
 
     def _bound_flow(self, event: Event, time_ns: int) -> None:
-        comes_in, goes_out = bool(event.get("flow_in")), bool(event.get("flow_out"))
+        comes_in, goes_out = (bool(values.truth(event.get(key))) for key in ("flow_in", "flow_out"))
         if comes_in or goes_out:
             family, step = values.identity(event["bind_id"]), comes_in + (not goes_out)
             self._marks.flow_step(family, time_ns, step, self._threads.track(event), _name(event))

@@ -71,8 +71,8 @@ class Samples:
             line = call.get("lineNumber")
             frame = StackFrame(
                 0,
-                values.text(call.get("functionName") or "(anonymous)"),
-                values.text(call["url"]) if call.get("url") else None,
+                values.text(values.truth(call.get("functionName")) or "(anonymous)"),
+                values.text(call["url"]) if values.truth(call.get("url")) else None,
                 line + 1 if type(line) is int and 0 <= line < 2**31 else None,
             )
             parent = values.identity(node["parent"]) if "parent" in node else None

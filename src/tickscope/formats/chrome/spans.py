@@ -7,7 +7,7 @@ from operator import itemgetter
 from tickscope.formats.chrome.lanes import Lanes, as_zone_events
 from tickscope.formats.chrome.sorter import Row, Sorter, with_next
 from tickscope.formats.chrome.threads import Threads
-from tickscope.formats.chrome.zones import Attributes, Said, joined
+from tickscope.formats.chrome.zones import Attributes
 from tickscope.formats.sink import Sink
 from tickscope.model.tables import Track
 
@@ -23,9 +23,9 @@ class Spans:
     def __init__(self, sink: Sink, threads: Threads) -> None:
         self._sink, self._threads = sink, threads
         self._sites = sink.writer.definitions.rows["sites"]
-        self._edges = Sorter(4)  # owner, family, time, turn; is_end, site, said
+        self._edges = Sorter(4)  # owner, family, time, turn; is_end, site, records, texts
         # Of two spans with the same times, the one that began first in the file is the outer.
-        self._whole = Sorter(4)  # track, start, -end, turn; site, family, said
+        self._whole = Sorter(4)  # track, start, -end, turn; site, family, records, texts
         self._turns = count()
         self._async_tracks: dict[tuple[int, str], int] = {}
 
@@ -34,19 +34,27 @@ class Spans:
         self._whole.close()
 
     def add_edge(
-        self, owner: int, family: str, time_ns: int, is_end: bool, site_id: int, said: Said
+        self,
+        owner: int,
+        family: str,
+        time_ns: int,
+        is_end: bool,
+        site_id: int,
+        records: bytes,
+        texts: bytes,
     ) -> None:
         """The owner is a track, or a process for an async event. An end may have site 0."""
         owner = -owner if family else owner
-        row = (owner, family, time_ns, next(self._turns), is_end, site_id, said)
-        self._edges.add(row, len(said) + len(family))
+        row = (owner, family, time_ns, next(self._turns), is_end, site_id, records, texts)
+        self._edges.add(row, len(records) + len(texts) + len(family))
 
     def add_whole(
-        self, track_id: int, start_ns: int, end_ns: int, site_id: int, said: Said
+        self, track_id: int, start_ns: int, end_ns: int, described: tuple[int, bytes, bytes]
     ) -> None:
         """The end may be `NEVER`."""
-        row = (track_id, start_ns, -end_ns, next(self._turns), site_id, "", said)
-        self._whole.add(row, len(said))
+        site_id, records, texts = described
+        row = (track_id, start_ns, -end_ns, next(self._turns), site_id, "", records, texts)
+        self._whole.add(row, len(records) + len(texts))
 
     def write(self, first_ns: int, last_ns: int) -> None:
         for (owner, family), edges in groupby(self._edges.drain(), itemgetter(0, 1)):
@@ -54,13 +62,13 @@ class Spans:
         sink, attributes, events, zone_id = self._sink, Attributes(self._sink), list[int](), 0
         for meant, spans in groupby(self._whole.drain(), itemgetter(0)):
             lanes = Lanes(self._threads, meant, events)
-            for _, start_ns, minus_end_ns, _, site_id, family, said in spans:
+            for _, start_ns, minus_end_ns, _, site_id, family, records, texts in spans:
                 if is_open := minus_end_ns == -NEVER:
                     sink.writer.report("open_zones")
                 end_ns = last_ns if is_open else -minus_end_ns
                 track_id = lanes.place(start_ns, end_ns, site_id, is_open, family)
-                if said:
-                    attributes.add(zone_id, track_id, said)
+                if records:
+                    attributes.add(zone_id, track_id, records, texts)
                 zone_id += 1
                 if len(events) >= _BATCH_NUMBERS:
                     sink.zone_events(as_zone_events(events, first_ns))
@@ -80,10 +88,11 @@ class Spans:
         begun: list[Row] = []
         track_id, early = owner, None
 
-        def end(begin: Row, end_ns: int, more: Said) -> None:
-            _, _, start_ns, turn, _, site_id, said = begin
-            said = joined(said, more) if more else said
-            self._whole.add((track_id, start_ns, -end_ns, turn, site_id, family, said), len(said))
+        def end(begin: Row, end_ns: int, records: bytes, texts: bytes) -> None:
+            _, _, start_ns, turn, _, site_id, first_records, first_texts = begin
+            records, texts = first_records + records, first_texts + texts
+            row = (track_id, start_ns, -end_ns, turn, site_id, family, records, texts)
+            self._whole.add(row, len(records) + len(texts))
 
         for edge, after in with_next(edges):
             if not edge[_IS_END]:
@@ -96,15 +105,15 @@ class Spans:
             elif after and after[_TIME] == edge[_TIME] and self._is_early(edge, after, begun):
                 early = edge
                 continue
-            _, _, time_ns, _, _, site_id, said = edge
+            _, _, time_ns, _, _, site_id, records, texts = edge
             if not begun:
                 self._sink.writer.report("unmatched_ends")
             elif not site_id or site_id == begun[-1][_SITE]:
-                end(begun.pop(), time_ns, said)
+                end(begun.pop(), time_ns, records, texts)
             else:
-                end(begun.pop(self._match(begun, site_id)), time_ns, said)
+                end(begun.pop(self._match(begun, site_id)), time_ns, records, texts)
         for begin in begun:
-            end(begin, NEVER, b"")
+            end(begin, NEVER, b"", b"")
 
     def _is_early(self, end: Row, after: Row, begun: list[Row]) -> bool:
         """The end of a span of no length may come just before its begin."""

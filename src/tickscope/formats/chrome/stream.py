@@ -7,7 +7,6 @@ import json
 import re
 import zlib
 from collections.abc import Iterator
-from decimal import Decimal, InvalidOperation
 from io import BufferedIOBase, BufferedReader
 from typing import Any
 
@@ -24,7 +23,7 @@ _BETWEEN = re.compile(r"[\s,]*")
 # Where one event probably ends and the next begins.
 _SEAM = re.compile(r'\}(?=\s*,\s*\{\s*"(?:ph|name|cat|pid|tid|ts|args)"\s*:)')
 _UNREADABLE = (OSError, EOFError, zlib.error, zstd.ZstdError)
-_INVALID = (ValueError, RecursionError, InvalidOperation)
+_INVALID = (ValueError, RecursionError)
 
 
 def _unpacked(file: BufferedReader) -> BufferedIOBase:
@@ -50,8 +49,7 @@ class _Text:
         self._lines_before = 0
         self._singly_until = 0
         self.fault = ""
-        # A double cannot hold nanoseconds since 1970.
-        self._decode = json.JSONDecoder(parse_float=Decimal, strict=False).raw_decode
+        self._decode = json.JSONDecoder(parse_float=str.encode, strict=False).raw_decode
 
     def _read_more(self) -> bool:
         data, wanted = b"", max(_READ_BYTES, len(self._text) - self._place)

@@ -1,7 +1,10 @@
-"""The values of events, which writers give in many forms."""
+"""The values of events, which writers give in many forms.
+
+A number with a point or an exponent comes as the `bytes` that spell it, since a double cannot hold
+nanoseconds since 1970, and a `Decimal` is slow to make.
+"""
 
 import json
-import struct
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
@@ -9,35 +12,37 @@ from tickscope.store.writer import TraceWriter
 
 LONGEST_TEXT = 256 * 1024
 _LATEST_US = 2**62 // 1000
-_DECIMAL_LIMITS, _THOUSAND = (Decimal(-_LATEST_US), Decimal(_LATEST_US)), Decimal(1000)
+_LATEST_NS = _LATEST_US * 1000
+_SCALES = (1000, 100, 10, 1)  # by the number of decimals
 _encode = json.JSONEncoder(default=float, ensure_ascii=False, check_circular=False).encode
-_as_bytes, _from_bytes = struct.Struct("d").pack, struct.Struct("q").unpack
 
 
 def number(value: Any) -> int | Decimal | None:
     if type(value) is int:
         return value
+    given = value.decode() if type(value) is bytes else value
     try:
-        exact = Decimal(value) if type(value) in (str, Decimal, float) else None
+        exact = Decimal(given) if type(given) in (str, float) else None
     except InvalidOperation:
         return None
     return None if exact is None or exact.is_snan() else exact
 
 
 def nanoseconds(microseconds: Any) -> int | None:
-    if type(microseconds) is Decimal:  # JSON's own numbers, which are finite
-        earliest, latest = _DECIMAL_LIMITS
-        return round(microseconds * _THOUSAND) if earliest < microseconds < latest else None
-    if type(microseconds) is int:
-        return microseconds * 1000 if -_LATEST_US < microseconds < _LATEST_US else None
-    exact = number(microseconds)
-    return nanoseconds(exact) if isinstance(exact, Decimal) and exact.is_finite() else None
+    if type(microseconds) is bytes:
+        whole, _, decimals = microseconds.partition(b".")
+        if len(decimals) < 4 and decimals.isdigit() and len(whole) < 20:
+            ns = int(whole + decimals) * _SCALES[len(decimals)]
+            return ns if -_LATEST_NS < ns < _LATEST_NS else None
+    exact = microseconds if type(microseconds) is int else number(microseconds)
+    if exact is None or (type(exact) is Decimal and not exact.is_finite()):
+        return None
+    return round(exact * 1000) if -_LATEST_US < exact < _LATEST_US else None
 
 
-def bits(value: Decimal | float) -> int:
-    """Of the nearest double."""
-    stored: int = _from_bytes(_as_bytes(value))[0]
-    return stored
+def truth(value: Any) -> Any:
+    """The value, or None if it is empty, false or zero."""
+    return value if (number(value) if type(value) is bytes else value) else None
 
 
 def text(value: Any) -> str:
@@ -60,13 +65,9 @@ def identity(value: Any) -> str:
     """1, 1.0 and "1" name the same thread, stack or flow."""
     if value is None:
         return "null"
-    if (
-        type(value) is Decimal
-        and value.is_finite()
-        and value.adjusted() < 30
-        and value == int(value)
-    ):
-        value = int(value)
+    exact = number(value) if type(value) is bytes else None
+    if type(exact) is Decimal and exact.adjusted() < 30 and exact == int(exact):
+        value = int(exact)
     return str(value) if type(value) is int else text(value)
 
 

@@ -1,8 +1,6 @@
 """What a span's event says: its site, and its arguments as attributes."""
 
-import marshal
-from array import array
-from decimal import Decimal
+import struct
 from typing import Any
 
 import numpy as np
@@ -17,16 +15,11 @@ OWN_KEYS = "tickscope."  # before `text`, `label` and the like, in our own expor
 _STACK_KEY, _COLOR_KEY = OWN_KEYS + "stack_id", OWN_KEYS + "color"
 _NONE, _BOOL, _INT, _FLOAT, _STR = map(VALUE_TYPES.index, ("none", "bool", "int", "float", "str"))
 _MOST_REMEMBERED = 1 << 16
-_BATCH_BYTES = 1 << 18
+_BATCH_BYTES = 1 << 17
 
-# Attributes wait as one marshalled list, in which each has its key's site, type, bits and text.
-Said = bytes
-
-
-def joined(first: Said, second: Said) -> Said:
-    if first and second:
-        return marshal.dumps(marshal.loads(first) + marshal.loads(second))
-    return first or second
+# Attributes wait as records of a key's site, a type and bits; for a text, its length.
+_RECORD = np.dtype([("site_id", "=i4"), ("type", "=i4"), ("bits", "=i8")])
+_pack, _pack_float = struct.Struct("=iiq").pack, struct.Struct("=iid").pack
 
 
 class Describer:
@@ -35,8 +28,8 @@ class Describer:
         self._sites: dict[tuple[Any, Any, Any], tuple[int, bool]] = {}
         self._keys: dict[str, int] = {}
 
-    def describe(self, event: dict[str, Any]) -> tuple[int, Said]:
-        """Takes the event's `args` apart."""
+    def describe(self, event: dict[str, Any]) -> tuple[int, bytes, bytes]:
+        """The site, and the records and texts of the attributes. It takes `args` apart."""
         if type(arguments := event.get("args")) is not dict:
             arguments = {}
         key = (event.get("name"), event.get("cat"), arguments.get("loc"))
@@ -48,15 +41,15 @@ class Describer:
             del arguments["loc"]
         if "tdur" in event:
             arguments["thread_time_ns"] = values.nanoseconds(event["tdur"])
-        said = self._attributes(arguments) if arguments else []
+        records, texts = self._attributes(arguments) if arguments else (b"", b"")
         if ("sf" in event or "stack" in event) and (stack_id := self._samples.stack_of(event)):
-            said += (self._new_key(_STACK_KEY), _INT, stack_id, b"")
-        return site_id, marshal.dumps(said) if said else b""
+            records += _pack(self._new_key(_STACK_KEY), _INT, stack_id)
+        return site_id, records, texts
 
     def _new_site(self, key: tuple[Any, Any, Any]) -> tuple[int, bool]:
         """Also whether `loc` was a file and a line."""
         name, category, place = key
-        site = Site("zone", values.name(name), values.text(category or "") or None)
+        site = Site("zone", values.name(name), values.text(values.truth(category) or "") or None)
         file, _, line = values.text(place or "").rpartition(":")
         if has_place := bool(file) and line.isascii() and line.isdigit() and len(line) < 10:
             site = site._replace(file=file, line=int(line))
@@ -73,24 +66,25 @@ class Describer:
         self._keys[key] = self._sink.site(Site(kind, values.text(key).removeprefix(OWN_KEYS)))
         return self._keys[key]
 
-    def _attributes(self, arguments: dict[str, Any]) -> list[Any]:
+    def _attributes(self, arguments: dict[str, Any]) -> tuple[bytes, bytes]:
         for key in (_STACK_KEY, _COLOR_KEY):  # other code trusts their types
             if key in arguments and type(arguments[key]) is not int:
                 arguments[key.removeprefix(OWN_KEYS)] = arguments.pop(key)
-        said: list[Any] = []
+        records, texts, keys = [], [], self._keys
         for key, value in arguments.items():
-            site_id, kind = self._keys.get(key) or self._new_key(key), type(value)
+            site_id, kind = keys.get(key) or self._new_key(key), type(value)
             if kind is int and -(2**63) <= value < 2**63:
-                said += (site_id, _INT, value, b"")
-            elif kind is Decimal or kind is float:
-                said += (site_id, _FLOAT, values.bits(value), b"")
+                records.append(_pack(site_id, _INT, value))
+            elif kind is bytes or kind is float:
+                records.append(_pack_float(site_id, _FLOAT, float(value)))
             elif kind is bool or value is None:
-                said += (site_id, _BOOL if kind is bool else _NONE, int(value or 0), b"")
+                records.append(_pack(site_id, _BOOL if kind is bool else _NONE, value or 0))
             else:
                 if len(text := values.text(value)) > values.LONGEST_TEXT:
                     text = values.cut(text, self._sink.writer)
-                said += (site_id, _STR, 0, text.encode())
-        return said
+                texts.append(encoded := text.encode())
+                records.append(_pack(site_id, _STR, len(encoded)))
+        return b"".join(records), b"".join(texts)
 
 
 class Attributes:
@@ -98,26 +92,28 @@ class Attributes:
 
     def __init__(self, sink: Sink) -> None:
         self._sink, self._room = sink, _BATCH_BYTES
-        self._said: list[Any] = []
-        self._zones = array("q")  # for each its id, its track and where its attributes end
+        self._zones: list[tuple[int, int, bytes, bytes]] = []
 
-    def add(self, zone_id: int, track_id: int, said: Said) -> None:
-        self._said += marshal.loads(said)
-        self._zones.extend((zone_id, track_id, len(self._said)))
-        self._room -= len(said)
+    def add(self, zone_id: int, track_id: int, records: bytes, texts: bytes) -> None:
+        self._zones.append((zone_id, track_id, records, texts))
+        self._room -= len(records) + len(texts)
         if self._room < 0:
             self.write()
 
     def write(self) -> None:
-        said, zones = self._said, np.array(self._zones, np.int64).reshape(-1, 3)
-        self._said, self._zones, self._room = [], array("q"), _BATCH_BYTES
-        counts, texts = np.diff(zones[:, 2], prepend=0) // 4, said[3::4]
+        if not self._zones:
+            return
+        zone_ids, track_ids, records, texts = zip(*self._zones, strict=True)
+        self._zones, self._room = [], _BATCH_BYTES
+        counts = np.fromiter(map(len, records), np.int64) // _RECORD.itemsize
+        rows = np.frombuffer(b"".join(records), _RECORD)
+        lengths = np.where(rows["type"] == _STR, rows["bits"], 0)
         self._sink.columns(
             "attributes",
-            zone_id=np.repeat(zones[:, 0], counts),
-            site_id=np.array(said[0::4], np.int64),
-            track_id=np.repeat(zones[:, 1], counts),
-            type=np.array(said[1::4], np.int64),
-            bits=np.array(said[2::4], np.int64),
-            text=Texts(np.fromiter(map(len, texts), np.int64, len(texts)), b"".join(texts)),
+            zone_id=np.repeat(zone_ids, counts),
+            site_id=rows["site_id"],
+            track_id=np.repeat(track_ids, counts),
+            type=rows["type"],
+            bits=rows["bits"] - lengths,
+            text=Texts(lengths, b"".join(texts)),
         )

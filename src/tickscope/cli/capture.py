@@ -17,6 +17,7 @@ import time
 from typing import TYPE_CHECKING
 
 from tickscope.cli.output import is_terminal, printable, say, say_problems
+from tickscope.cli.recording_flags import add_viewer_arguments
 from tickscope.cli.safe_output import check_output, whole_or_nothing
 from tickscope.model import helpers
 from tickscope.model.errors import OptionError, OutputExistsError, TickscopeError
@@ -45,8 +46,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-m", "--memory", type=int, metavar="PERCENT", help="stop on using this share of memory")
     add("--stay", action="store_true", help="wait for more clients when all have gone")
     add("--view", action="store_true", help="show the programs in the browser while they run")
-    add("--view-port", type=int, default=0, metavar="N", help="the viewer's; default: any free one")
-    add("--no-browser", action="store_true", help="only print the viewer's URL")
+    add_viewer_arguments(add)
 
 
 def _print(text: str = "", end: str = "\n") -> None:

@@ -3,19 +3,19 @@
 import argparse
 import sys
 
-from tickscope.cli import run
+from tickscope.cli import recording_flags, run
 from tickscope.model.errors import OptionError
 from tickscope.model.options import make_options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    run.add_output_arguments(parser)
+    recording_flags.add_output_arguments(parser)
     parser.add_argument(
         "--frames", type=int, default=900, metavar="N", help="how many to simulate (default: 900)"
     )
     parser.add_argument("--no-view", action="store_true", help="only record it")
-    run.add_viewer_arguments(parser.add_argument)
-    run.add_tracy_arguments(parser)
+    recording_flags.add_viewer_arguments(parser.add_argument)
+    recording_flags.add_tracy_arguments(parser)
 
 
 def main(arguments: argparse.Namespace) -> int:

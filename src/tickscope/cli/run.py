@@ -8,127 +8,29 @@ from __future__ import annotations
 import argparse
 import contextlib
 import os
-import shlex
 import shutil
 import sys
-from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-import tickscope
-from tickscope.cli.output import is_terminal, progress_bar, say
+from tickscope.cli.output import is_terminal, say
+from tickscope.cli.recording_flags import add_recording_arguments
 from tickscope.cli.status_line import StatusLine
+from tickscope.cli.summary import short_path, summarise
 from tickscope.cli.supervisor import Supervisor, exit_like
 from tickscope.model.channel import SESSION_VARIABLE, STOP_AFTER_EXIT, STOP_NOW, Channel
 from tickscope.model.errors import OptionError, TickscopeError
-from tickscope.model.options import DEFAULT_OUTPUT, SOURCES, TRACY_PORT_VARIABLE, make_options
+from tickscope.model.options import TRACY_PORT_VARIABLE, make_options
 from tickscope.recorder.launcher import Collector
 
 if TYPE_CHECKING:
     from tickscope.model.options import Options
 
-_SUMMARY_ROWS = 12
 _NOT_EXECUTABLE, _NOT_FOUND = 126, 127
-
-
-def add_output_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "-o", "--output", metavar="FILE", help=f"default: {DEFAULT_OUTPUT}, numbered if that exists"
-    )
-    parser.add_argument("-f", "--force", action="store_true", help="overwrite the output")
-
-
-def add_viewer_arguments(add: Callable[..., object]) -> None:
-    add("--view-port", type=int, default=0, metavar="N", help="the viewer's; default: any free one")
-    add("--no-browser", action="store_true", help="only print the viewer's URL")
-
-
-def add_tracy_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("stock Tracy viewers").add_argument
-    add(
-        "--tracy-port",
-        type=int,
-        metavar="N",
-        help="let them connect to this port; 0 is any free one (default: TRACY_PORT)",
-    )
-    add("--tracy-address", metavar="ADDRESS", help="where to listen (default: 127.0.0.1)")
-    add(
-        "--tracy-announce",
-        metavar="RELEASE",
-        help="broadcast the program to the lists of viewers of a release, such as 0.13",
-    )
-    add(
-        "--tracy-no-exit",
-        action="store_true",
-        help="at the end, wait until one has taken the whole trace (default: TRACY_NO_EXIT)",
-    )
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [options] SCRIPT | -m MODULE | -c CODE | -- COMMAND [arguments]"
-    add_output_arguments(parser)
-
-    add = parser.add_argument_group("watching").add_argument
-    add("--view", action="store_true", help="show the program in the browser while it runs")
-    add_viewer_arguments(add)
-    add_tracy_arguments(parser)
-
-    add = parser.add_argument_group("what to record").add_argument
-    add(
-        "--zone",
-        action="append",
-        default=[],
-        metavar="NAME",
-        help="mark the function pkg.mod.func; may be repeated",
-    )
-    add(
-        "--filter",
-        metavar="RULES",
-        help="lowest levels, such as info,mypkg.io=trace (default: TICKSCOPE_FILTER)",
-    )
-    add(
-        "--disable",
-        action="append",
-        default=[],
-        metavar="LIST",
-        help=f"switch off any of {', '.join(SOURCES)}",
-    )
-
-    add = parser.add_argument_group("automatic zones (each of these implies --auto)").add_argument
-    add("--auto", action="store_true", help="a zone for every Python call and generator resume")
-    add("--c-calls", action="store_true", help="and for every call of a C function")
-    add(
-        "--include",
-        action="append",
-        default=[],
-        metavar="PATTERN",
-        help="only this package, function or path; * is a wildcard",
-    )
-    add(
-        "--exclude",
-        action="append",
-        default=[],
-        metavar="PATTERN",
-        help="not this package, function or path",
-    )
-    add("--max-depth", type=int, metavar="N", help="at most N automatic zones deep")
-    add("--min-duration", metavar="TIME", help="keep calls of at least TIME, such as 10us")
-
-    add = parser.add_argument_group("limits").add_argument
-    add(
-        "--max-size",
-        metavar="SIZE",
-        help="stop recording before the trace exceeds SIZE, such as 500MB",
-    )
-    add(
-        "--buffer-size",
-        metavar="SIZE",
-        help="shared memory for unsaved events (default: up to 64MiB)",
-    )
-    add(
-        "--wait",
-        action="store_true",
-        help="when that is full, make the program wait rather than drop events",
-    )
+    add_recording_arguments(parser)
 
 
 def split_program(parser: argparse.ArgumentParser, words: list[str]) -> tuple[list[str], list[str]]:
@@ -207,12 +109,12 @@ def record(command: list[str], options: Options) -> int:
     # Whatever happens to the report, the exit status is the program's.
     with contextlib.suppress(TickscopeError, OSError, KeyboardInterrupt):
         if is_terminal(sys.stderr):
-            _summarise(collector.output)
+            summarise(collector.output)
         else:
             for line in notice.splitlines() if notice != told else ():
                 say(line)
             if options["numbered"]:
-                say(f"wrote {_short_path(collector.output)}")
+                say(f"wrote {short_path(collector.output)}")
     with contextlib.suppress(KeyboardInterrupt):
         if collector.tracy is not None:
             # To a native program, the variable means us, and we have taken its events.
@@ -239,28 +141,3 @@ def _watch(supervisor: Supervisor, collector: Collector, channel: Channel) -> tu
                 for line in (told := notice).splitlines():
                     say(line)
     return status, told
-
-
-def _short_path(path: str) -> str:
-    relative = os.path.relpath(path)
-    return path if relative.startswith(os.pardir) else relative
-
-
-def _summarise(path: str) -> None:
-    from tickscope.cli.reports import Report
-
-    path = _short_path(path)
-    with tickscope.open(path) as trace:
-        info, stats = trace.info(), trace.stats(progress=progress_bar)
-    report = Report(sys.stderr)
-    report.line()
-    report.headline(info)
-    report.zones(stats["zones"], _SUMMARY_ROWS)
-    report.frames(stats["frames"], _SUMMARY_ROWS)
-    report.problems(stats["problems"])
-    report.line()
-    if all(zone["kind"] in ("gc", "import") for zone in stats["zones"]):
-        report.line("No function has a zone. Try --auto, or mark some with @tickscope.zone.", "dim")
-    else:
-        quoted = shlex.quote(path)
-        report.line(f"More: tickscope view {quoted}, or tickscope stats {quoted}", "dim")

@@ -43,11 +43,13 @@ add_extension(_kernels store call_paths.c codec.c module.c nesting.c outline.c p
 # Packing a row's fields into vector registers costs more than storing them one by one.
 target_compile_options(_kernels PRIVATE -fno-tree-slp-vectorize)
 
-# Each kernel of a foreign format is a module of its own.
-file(GLOB kernels CONFIGURE_DEPENDS native/formats/*.c)
-foreach(path ${kernels})
-  get_filename_component(name ${path} NAME_WE)
-  add_extension(_${name} formats ${name}.c)
+# Here each file is a module of its own.
+foreach(package formats sampler)
+  file(GLOB kernels CONFIGURE_DEPENDS native/${package}/*.c)
+  foreach(path ${kernels})
+    get_filename_component(name ${path} NAME_WE)
+    add_extension(_${name} ${package} ${name}.c)
+  endforeach()
 endforeach()
 
 install(FILES src/tickscope_follow.pth DESTINATION .)

@@ -68,6 +68,9 @@ def add_recording_arguments(parser: argparse.ArgumentParser) -> None:
         help=f"switch off any of {', '.join(SOURCES)}",
     )
 
+    add("--sample-hz", type=int, metavar="N", help="samples a second, up to 10000 (default: 1000)")
+    add("--no-sample", action="store_true", help="take no samples")
+
     add = parser.add_argument_group("automatic zones (each of these implies --auto)").add_argument
     add("--auto", action="store_true", help="a zone for every Python call and generator resume")
     add("--c-calls", action="store_true", help="and for every call of a C function")

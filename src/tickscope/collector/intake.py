@@ -14,6 +14,7 @@ from tickscope.collector.marks import Marks
 from tickscope.collector.processes import Processes, describe
 from tickscope.collector.sites import Sites
 from tickscope.collector.sources import Sources
+from tickscope.collector.stack_table import StackTable
 from tickscope.collector.timebase import Timebase
 from tickscope.collector.tracy.guests import Guests
 from tickscope.model.channel import Channel
@@ -38,6 +39,7 @@ class Intake:
         self.timebase = Timebase(self.drain, channel)
         self.sources = Sources(writer, options)
         self._sites = Sites(writer, options["journal"], self.sources)
+        self.stacks = StackTable(writer)
         self._marks = Marks(self.drain, writer)
         self._allocations = Allocations(self.drain, writer)
         self._waiting = BacklogJournal(

@@ -26,6 +26,8 @@ if TYPE_CHECKING:
         max_depth: int | None
         min_duration: int | str | None
         zone: Names
+        sample_hz: int | None
+        no_sample: bool
         filter: str | None
         disable: Names
         max_size: int | str | None
@@ -59,6 +61,7 @@ if TYPE_CHECKING:
         max_depth: int
         min_duration_ns: int
         zones: list[str]
+        sample_hz: int  # 0 for no samples
         levels: dict[str, int]  # the lowest level recorded, by module; "" is every module
         disabled: list[str]
         max_size: int
@@ -74,7 +77,11 @@ if TYPE_CHECKING:
 
 
 LEVELS = ("trace", "debug", "info", "warning", "error", "fatal", "off")
-SOURCES = ("auto", "children", "gc", "imports", "source", "thread-names", "tracy")
+SOURCES = (
+    "auto", "children", "gc", "imports", "native-stacks", "samples", "source", "thread-names",
+    "tracy", "usage",
+)  # fmt: skip
+DEFAULT_SAMPLE_HZ, MOST_SAMPLE_HZ = 1000, 10_000
 DEFAULT_OUTPUT = "trace.tick"
 TRACY_PORT_VARIABLE = "TRACY_PORT"
 SMALLEST_TRACE = 32_000
@@ -170,6 +177,8 @@ def make_options(
     max_depth: int | None = None,
     min_duration: int | str | None = None,
     zone: Names = (),
+    sample_hz: int | None = None,
+    no_sample: bool = False,
     filter: str | None = None,
     disable: Names = (),
     max_size: int | str | None = None,
@@ -187,6 +196,8 @@ def make_options(
         raise OptionError(f"the viewer's port must be from 0 to 65535, not {view_port!r}")
     if max_depth is not None and not (isinstance(max_depth, int) and 0 < max_depth < 2**31):
         raise OptionError(f"the maximum depth must be from 1 to 2,147,483,647, not {max_depth!r}")
+    if sample_hz is not None and not (type(sample_hz) is int and 0 < sample_hz <= MOST_SAMPLE_HZ):
+        raise OptionError(f"the sampling rate must be from 1 to 10,000 Hz, not {sample_hz!r}")
     clock = os.environ.get("TICKSCOPE_CLOCK", "")
     if clock and (clock not in CLOCKS or clock == "cycles"):
         raise OptionError(f"TICKSCOPE_CLOCK must be monotonic, manual or unset, not {clock!r}")
@@ -211,6 +222,7 @@ def make_options(
         "max_depth": int(max_depth or 0),
         "min_duration_ns": parse_duration(min_duration or 0, "the minimum duration"),
         "zones": zones,
+        "sample_hz": 0 if no_sample or "samples" in disabled else sample_hz or DEFAULT_SAMPLE_HZ,
         "levels": parse_filter(
             os.environ.get("TICKSCOPE_FILTER", "") if filter is None else filter
         ),

@@ -23,6 +23,10 @@ PROBLEMS = {
     "zone_not_found": "a function named by --zone or --include was never found",
     "hook_unavailable": "another tool holds an interpreter hook that tickscope needs",
     "slow_clock": "reading the clock is slow here, which inflates short zones",
+    # Samples
+    "torn_samples": "samples were dropped because the stack changed while it was read",
+    "not_sampled": "a process could not be sampled",
+    "no_native_stacks": "samples have no native frames",
     # Room
     "dropped_zones": (
         "zones were dropped because shared memory was full; raise --buffer-size or use --wait"
@@ -33,6 +37,7 @@ PROBLEMS = {
     ),
     "waited": "the program waited for room in shared memory",
     "too_many_sites": "zones beyond 2,000,000 distinct names share one name; use a label instead",
+    "too_many_stacks": "call stacks beyond 1,000,000 distinct frames were cut short",
     "max_size": "recording stopped early because the trace reached --max-size",
     "disk_full": "recording stopped early because the disk was nearly full",
     "write_failed": "recording stopped early because the trace could not be written",

@@ -25,6 +25,10 @@ class Member:
     tracks: dict[int, int] = field(default_factory=dict)  # by the system's thread id
     names: dict[int, tuple[int, str]] = field(default_factory=dict)  # the same, with their time
 
+    @property
+    def is_recording(self) -> bool:
+        return self.ended_ns is None and self.exit_ns is None
+
 
 def program_name(command: list[str], argument_count: int) -> str:
     """The script or module. `argument_count` is the length of the process's `sys.argv`."""

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from tickscope.collector import system
 from tickscope.collector.intake import Intake
 from tickscope.collector.processes import describe, describe_status
+from tickscope.collector.sampling import Sampling
 from tickscope.collector.strays import Strays
 from tickscope.collector.tracy.natives import Natives
 from tickscope.model import channel as states
@@ -39,6 +40,7 @@ class Recording:
         self._processes = self.intake.processes
         self._strays = Strays(options["owner_pid"])
         self._natives = Natives(self.intake, channel, options, writer)
+        self._sampling = Sampling(self.intake, channel, options, writer)
         self._owner = system.ExitWatch(options["owner_pid"])
         self._root: system.ExitWatch | None = None
         self._most_held = min(256, os.fstat(channel.descriptor).st_size // BLOCK_BYTES // 8)
@@ -80,6 +82,7 @@ class Recording:
         events_before = self.intake.event_count
         has_more = self._natives.step(self._root.pid if self._root else None)
         caught_up = self.intake.read() and not has_more
+        self._sampling.step()
         self._save_if_due()
         if caught_up:
             self.intake.sources.copy(_SOURCE_SECONDS)
@@ -147,11 +150,12 @@ class Recording:
         return [
             process_id
             for process_id, member in self._processes.members.items()
-            if member.ended_ns is None and member.exit_ns is None
+            if member.is_recording
         ]
 
     def _finish(self) -> None:
         self._channel["state"] = states.STOPPED
+        self._sampling.finish()
         while self._natives.wind_down():
             self._step()
         deadline = time.monotonic() + _LAST_READ_SECONDS
@@ -221,6 +225,8 @@ class Recording:
             "hook_unavailable",
             "slow_clock",
             "missed_client",
+            "not_sampled",
+            "no_native_stacks",
         )
         lines = [
             f"{row.total:,} {row.detail}" if row.kind.startswith("dropped") else row.detail

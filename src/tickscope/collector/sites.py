@@ -9,7 +9,7 @@ from typing import Any
 from tickscope.collector.sources import Sources
 from tickscope.model.channel import SITE_KINDS
 from tickscope.model.options import LEVELS
-from tickscope.model.tables import FIRST_NATIVE_ID, MOST_SITES, Site
+from tickscope.model.tables import MOST_SITES, Site
 from tickscope.store.writer import TraceWriter
 
 _FORMATS = (None, "number", "bytes", "percent")
@@ -64,7 +64,7 @@ class Sites:
                 for site, fields in entries:
                     yield site, *self._intern(*fields)
         # Without the journal, new ids must still not collide with those in the trace.
-        highest = max((key for key in self.rows if key < FIRST_NATIVE_ID), default=0)
+        highest = max((key for key in self.rows if key <= 2 * MOST_SITES), default=0)
         while len(self._ids) < highest:
             self._ids[len(self._ids)] = 0
 

@@ -5,8 +5,11 @@ import fcntl
 import os
 import select
 import struct
+import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+
+IS_LINUX = sys.platform == "linux"
 
 _PIDFD_GET_INFO, _PIDFD_INFO_EXIT = 0xC040FF0B, 1 << 3
 _PIDFD_INFO = struct.Struct("=Q52xi")  # mask, exit status
@@ -109,6 +112,27 @@ def has_thread(pid: int, name: bytes, newest: int = 0) -> bool:
         threads = os.listdir(f"/proc/{pid}/task")[-newest:]
         return any(_read(f"/proc/{pid}/task/{each}/comm").strip() == name for each in threads)
     return False
+
+
+def thread_name(pid: int | None, tid: int) -> str:
+    if tid == pid:
+        return "MainThread"
+    name, program = (_read(f"/proc/{pid}/task/{each}/comm").strip() for each in (tid, pid))
+    return f"thread {tid}" if name in (b"", program) else name.decode(errors="backslashreplace")
+
+
+def missing_right(pid: int) -> str:
+    """Why this process may not read that one's memory, and what would let it."""
+    status = dict(line.partition(b":")[::2] for line in _read(f"/proc/{pid}/status").splitlines())
+    scope = _read("/proc/sys/kernel/yama/ptrace_scope").strip().decode()
+    if set(status.get(b"Uid", b"").split()) - {b"%d" % os.geteuid()}:
+        return "it belongs to another user; run as that user, or with CAP_SYS_PTRACE"
+    if scope not in ("", "0"):
+        return f"kernel.yama.ptrace_scope is {scope}; set it to 0, or run with CAP_SYS_PTRACE"
+    return (
+        "reading its memory is denied; that needs CAP_SYS_PTRACE if it is not dumpable, "
+        "and a seccomp profile that allows process_vm_readv"
+    )
 
 
 def sockets_of(pid: int) -> set[int]:

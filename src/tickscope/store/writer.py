@@ -104,6 +104,8 @@ class TraceWriter:
     ) -> None:
         """Count a problem. Past a few distinct details, the rest of a kind share one row."""
         problems, ids = self.definitions.rows["problems"], self._problem_ids.setdefault(kind, {})
+        if not count:
+            return
         if not detail or (detail not in ids and len(ids) >= _MOST_DETAILS):
             detail = PROBLEMS[kind]
         row_id = ids.setdefault(detail, len(problems) + 1)

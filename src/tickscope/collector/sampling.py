@@ -1,0 +1,141 @@
+"""Samples each process of a recording, and puts the samples on its threads' tracks."""
+
+from __future__ import annotations
+
+import itertools
+import time
+from typing import TYPE_CHECKING
+
+from tickscope.collector import system
+from tickscope.collector.intake import Intake
+from tickscope.collector.processes import Member, describe
+from tickscope.collector.sampled_stacks import SampledStacks
+from tickscope.collector.usage_plots import UsagePlots
+from tickscope.formats.sink import Sink
+from tickscope.model.channel import CLOCKS, Channel
+from tickscope.model.tables import FIRST_NATIVE_ID, Track
+from tickscope.sampler.python_layout import UnknownInterpreterError, find_layout
+from tickscope.sampler.python_sampler import PythonSampler
+from tickscope.store.columns import each_distinct
+from tickscope.store.writer import TraceWriter
+
+if TYPE_CHECKING:
+    from tickscope.model.options import Options
+
+_FIRST_ID = FIRST_NATIVE_ID // 2  # of its own tracks and sites, above those of recorders
+_TAKE_SECONDS = 0.03
+_PERMISSION_SECONDS = 0.2  # for a process that has just announced itself to let us read it
+
+
+def _unused_from(rows: dict[int, object]) -> int:
+    return max([_FIRST_ID, *(key + 1 for key in rows if key < FIRST_NATIVE_ID)])
+
+
+class Sampling:
+    def __init__(
+        self, intake: Intake, channel: Channel, options: Options, writer: TraceWriter
+    ) -> None:
+        self._processes, self._writer, self._origin_ns = (
+            intake.processes,
+            writer,
+            channel["origin_ns"],
+        )
+        rows = writer.definitions.rows
+        self._sink = Sink(writer, _unused_from(rows["sites"]), saves=False)
+        self._track_ids = itertools.count(_unused_from(rows["tracks"]))
+        # With a clock that the program sets, no sample would have a place.
+        has_time = CLOCKS[channel["clock"]] != "manual"
+        hz = options["sample_hz"] * has_time
+        self._sampler = PythonSampler(hz) if hz else None
+        self._stacks = (
+            SampledStacks(self._sampler, intake.stacks, intake.sources) if self._sampler else None
+        )
+        has_usage = has_time and "usage" not in options["disabled"]
+        self._usage = (
+            UsagePlots(self._sink, self._origin_ns, self._new_track) if has_usage else None
+        )
+        self._members: dict[int, Member] = {}  # those that it has met, until they end
+        self._refused: dict[int, float] = {}  # since when
+        self._due, self._is_finished = 0.0, False
+
+    def step(self) -> None:
+        if self._is_finished:
+            return
+        members = self._processes.members
+        for process_id in (members.keys() - self._members.keys()) | self._refused.keys():
+            member = members.get(process_id)
+            if member and member.watch and member.is_recording:
+                self._members[process_id] = member
+                self._watch(process_id, member.watch.pid)
+            else:
+                self._refused.pop(process_id, None)
+        self._collect([key for key, member in self._members.items() if not member.is_recording])
+
+    def finish(self) -> None:
+        self._due, self._is_finished = 0, True
+        self._collect(list(self._members))
+
+    def _watch(self, process_id: int, pid: int) -> None:
+        if self._usage is not None:
+            self._usage.watch(process_id, pid)
+        if self._sampler is None:
+            return
+        first_try, reason = self._refused.pop(process_id, time.monotonic()), None
+        try:
+            self._sampler.watch(process_id, pid, find_layout(pid))
+        except PermissionError:
+            reason = system.missing_right(pid)
+            if time.monotonic() < first_try + _PERMISSION_SECONDS:
+                self._refused[process_id], reason = first_try, None
+        except (OSError, UnknownInterpreterError) as error:
+            # A brief process may be gone already, or have become another program.
+            reason = str(error) if system.python_command(pid) or not system.IS_LINUX else None
+        if reason:
+            name = describe(self._processes.rows[process_id])
+            self._writer.report("not_sampled", 1, f"{name} has no samples: {reason}")
+
+    def _collect(self, ended: list[int]) -> None:
+        if not ended and time.monotonic() < self._due:
+            return
+        self._due = time.monotonic() + _TAKE_SECONDS
+        for process_id in ended:
+            if self._sampler is not None:
+                self._sampler.forget(process_id)
+            if self._usage is not None:
+                self._usage.forget(process_id)
+        if self._usage is not None:
+            self._usage.measure()
+        self._take_samples()
+        self._sink.hand_over()
+        for process_id in ended:
+            del self._members[process_id]
+
+    def _take_samples(self) -> None:
+        if self._sampler is None or self._stacks is None:
+            return
+        samples, torn = self._sampler.take()
+        self._writer.report("torn_samples", torn)
+        if not len(samples):
+            return
+        threads = samples["process_id"].astype("int64") << 32 | samples["tid"]
+        self._sink.columns(
+            "samples",
+            track_id=each_distinct(threads, lambda key: self._track_of(*divmod(key, 1 << 32))),
+            time_ns=samples["time_ns"] - self._origin_ns,
+            weight_ns=samples["weight_ns"],
+            waiting=samples["is_waiting"],
+            stack_id=self._stacks.ids_of(samples),
+        )
+
+    def _track_of(self, process_id: int, tid: int) -> int:
+        """A thread that has recorded nothing itself has no track yet."""
+        member = self._members[process_id]
+        if tid not in member.tracks:
+            pid = self._processes.rows[process_id].pid
+            name = member.names[tid][1] if tid in member.names else system.thread_name(pid, tid)
+            member.tracks[tid] = self._new_track(Track(process_id, name, tid=tid))
+        return member.tracks[tid]
+
+    def _new_track(self, track: Track) -> int:
+        self._writer.define("tracks", track_id := next(self._track_ids), track)
+        return track_id

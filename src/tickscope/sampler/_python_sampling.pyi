@@ -1,0 +1,13 @@
+from typing import final
+
+@final
+class Sampler:
+    def __new__(cls, period_ns: int, rest_factor: int, /) -> Sampler:
+        """Rounds are at least `rest_factor` times their own cost apart."""
+
+    def add(self, process_id: int, pid: int, layout: bytes, /) -> None: ...
+    def remove(self, process_id: int, /) -> None: ...
+    def take(self) -> tuple[bytes, bytes, bytes, int]:
+        """New codes, new nodes, samples, and how many were torn."""
+
+def read_memory(pid: int, address: int, length: int, /) -> bytes: ...

@@ -1,0 +1,62 @@
+"""Samples the Python stacks of other processes."""
+
+import struct
+from typing import NamedTuple
+
+import numpy as np
+
+from tickscope.model.tables import StackFrame
+from tickscope.sampler import _python_sampling
+from tickscope.sampler.python_code import Code
+from tickscope.sampler.python_layout import Layout
+from tickscope.store.columns import Array
+
+# These mirror `native/sampler/python_stack.h`.
+_NODE, _CODE_HEAD = struct.Struct("=4I"), struct.Struct("=5I")
+SAMPLE = np.dtype(
+    [(name, np.int64) for name in ("time_ns", "weight_ns", "instruction")]
+    + [(name, np.uint32) for name in ("process_id", "tid", "node", "is_waiting")]
+)
+
+# The share of a core that it may use is one over this.
+_REST_FACTOR, _FAST_REST_FACTOR, _FAST_HZ = 6, 2, 2000
+
+
+class Node(NamedTuple):
+    parent: int
+    frame: StackFrame | None  # None for one that means nothing to a user
+    is_entry: bool  # C called it
+
+
+class PythonSampler:
+    def __init__(self, hz: int) -> None:
+        rest_factor = _FAST_REST_FACTOR if hz > _FAST_HZ else _REST_FACTOR
+        self._sampler = _python_sampling.Sampler(1_000_000_000 // hz, rest_factor)
+        self._layouts: dict[int, Layout] = {}
+        self._codes: list[Code] = []
+        self._nodes = bytearray(_NODE.size)  # there is no node 0
+        self.forget = self._sampler.remove
+
+    def watch(self, process_id: int, pid: int, layout: Layout) -> None:
+        self._layouts[process_id] = layout
+        self._sampler.add(process_id, pid, layout.packed())
+
+    def take(self) -> tuple[Array, int]:
+        """The new samples, with times on CLOCK_MONOTONIC, and how many were torn."""
+        codes, nodes, samples, torn = self._sampler.take()
+        self._nodes += nodes
+        place = 0
+        while place < len(codes):
+            process_id, first_line, *lengths = _CODE_HEAD.unpack_from(codes, place)
+            place += _CODE_HEAD.size
+            objects = [codes[place : (place := place + length)] for length in lengths]
+            self._codes.append(Code(self._layouts[process_id], first_line, *objects))
+        return np.frombuffer(samples, SAMPLE), torn
+
+    def node(self, number: int) -> Node:
+        parent, code_number, instruction, is_entry = _NODE.unpack_from(
+            self._nodes, number * _NODE.size
+        )
+        code = self._codes[code_number]
+        frame = StackFrame(0, code.function, code.file, code.line_at(instruction))
+        return Node(parent, None if code.is_trampoline else frame, bool(is_entry))

@@ -107,7 +107,12 @@ class Recorded:
         counts = Counter()
         for row in self.rows("problems"):
             counts[row["kind"]] += row["count"]
-        del counts["slow_clock"]  # which is about the machine
+        for kind in (
+            "slow_clock",
+            "torn_samples",
+            "no_native_stacks",
+        ):  # which are about the machine
+            del counts[kind]
         return dict(counts)
 
 
@@ -128,6 +133,7 @@ class Workspace:
 
     def _keywords(self, env, keywords):
         inherited = {key: value for key, value in os.environ.items() if "TICKSCOPE" not in key}
+        inherited["TICKSCOPE_DISABLE"] = "samples,usage"  # they differ from run to run
         return {"cwd": self.folder, "env": inherited | (env or {}), "encoding": "utf-8"} | keywords
 
     def call(self, command, env=None, **keywords):

@@ -87,6 +87,7 @@ typedef struct {
     size_t held_blocks, turn;
     Map spans;
     Map guests, horizons;   /* by track, and by process */
+    Map last_times;         /* of the streams that are gone */
     VECTOR(uint32_t) sites; /* recorder's id -> (store's id + 1) << 1 | is automatic */
     VECTOR(uint64_t) record;
 

@@ -12,9 +12,14 @@ static Stream *host_of(Drain *drain, const Guest *guest) {
     return host && !host->ended ? host : NULL;
 }
 
+static int64_t emitted_until(Drain *drain, uint32_t track) {
+    const Stream *stream = map_pointer(map_get(&drain->streams_by_id, track));
+    return stream ? stream->last_ns : (int64_t)map_get(&drain->last_times, track);
+}
+
 /* A zone that began before what the host has already emitted goes on a track beside it. */
-static bool choose_side(Drain *drain, Guest *guest, const Stream *host, int64_t time_ns) {
-    guest->is_aside = host && time_ns < host->last_ns - TOLERANCE_NS;
+static bool choose_side(Drain *drain, Guest *guest, int64_t time_ns) {
+    guest->is_aside = time_ns < emitted_until(drain, guest->track) - TOLERANCE_NS;
     if (guest->is_aside && !guest->side_track) {
         PyObject *answer = PyObject_CallMethod(drain->listener, "on_late_guest", "I", guest->track);
         guest->side_track = answer ? (uint32_t)PyLong_AsUnsignedLongMask(answer) : 0;
@@ -28,7 +33,7 @@ static bool apply(Drain *drain, Guest *guest, Stream *host, int64_t until_ns) {
     for (; guest->next < guest->queue.count; guest->next++) {
         const ZoneEvent *event = &guest->queue.items[guest->next];
         if (event->time_ns > until_ns) return true;
-        if (!guest->depth && !choose_side(drain, guest, host, event->time_ns)) return false;
+        if (!guest->depth && !choose_side(drain, guest, event->time_ns)) return false;
         Stream *stream = host && !guest->is_aside ? host : &guest->own;
         if (event->code == ZONE_ASK_ID) {
             PyObject *done = PyObject_CallMethod(
@@ -107,4 +112,5 @@ void guests_free(Drain *drain) {
     }
     map_free(&drain->guests);
     map_free(&drain->horizons);
+    map_free(&drain->last_times);
 }

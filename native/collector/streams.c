@@ -304,6 +304,8 @@ void streams_commit(Drain *drain) {
             set_head(drain, stream->head, false);
             give_back(drain, stream->head, 0);
             map_delete(&drain->streams_by_id, stream->id);
+            if (stream->last_ns > 0)
+                map_set(&drain->last_times, stream->id, (uint64_t)stream->last_ns);
             stream_free(stream);
             continue;
         }

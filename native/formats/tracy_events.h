@@ -28,13 +28,15 @@ static int64_t read_time(Decoder *self, const Rule *rule, const uint8_t *event) 
     if (rule->clock == TIME_GPU) return (int64_t)ticks;
     int64_t time_ns = ticks_to_ns(self, ticks);
     /* Some kernels give their samples no time, or one on another clock. */
-    bool is_untimed = time_ns < 0 && (!ticks || rule->clock == TIME_SWITCH);
+    bool is_untimed =
+        time_ns < 0 &&
+        (!ticks || (rule->clock == TIME_SWITCH && (int64_t)(ticks - self->start_ticks) < 0));
     if (unlikely(is_untimed || time_ns > LATEST_NS || time_ns < -LATEST_NS)) {
         *(is_untimed ? &self->untimed_samples : &self->repaired_times) += 1;
         return self->latest_ns;
     }
     if (time_ns > self->latest_ns) self->latest_ns = time_ns;
-    return time_ns;
+    return rule->if_early == EARLY_IMPOSSIBLE ? self->latest_ns : (self->recent_ns = time_ns);
 }
 
 static int64_t take(int64_t *slot) {

@@ -50,8 +50,8 @@ static PyObject *decoder_abandon(Decoder *self, PyObject *arguments) {
 }
 
 static PyObject *decoder_progress(Decoder *self, PyObject *Py_UNUSED(unused)) {
-    return Py_BuildValue("nLL", (Py_ssize_t)self->events.count, (long long)self->next_zone_id,
-                         (long long)self->latest_ns);
+    return Py_BuildValue("nLLL", (Py_ssize_t)self->events.count, (long long)self->next_zone_id,
+                         (long long)self->latest_ns, (long long)self->recent_ns);
 }
 
 static PyObject *decoder_take_events(Decoder *self, PyObject *Py_UNUSED(unused)) {
@@ -86,10 +86,12 @@ static PyObject *decoder_take_repairs(Decoder *self, PyObject *Py_UNUSED(unused)
 static PyObject *decoder_new(PyTypeObject *type, PyObject *arguments,
                              PyObject *Py_UNUSED(keywords)) {
     int is_guest;
-    if (!PyArg_ParseTuple(arguments, "p", &is_guest)) return NULL;
+    unsigned long long start_ticks;
+    if (!PyArg_ParseTuple(arguments, "pK", &is_guest, &start_ticks)) return NULL;
     Decoder *self = (Decoder *)type->tp_alloc(type, 0);
     if (!self) return NULL;
     self->is_guest = is_guest;
+    self->start_ticks = start_ticks;
     if (!(self->thread = find_track(self, 0, false))) Py_CLEAR(self);
     return (PyObject *)self;
 }

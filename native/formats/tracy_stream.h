@@ -30,7 +30,7 @@ enum { SLOT_TSTACK = SLOT_POOL + 1, SLOT_SSTACK };
 enum { TIME_NONE, TIME_ABSOLUTE, TIME_THREAD, TIME_SERIAL, TIME_SWITCH, TIME_GPU, TIME_KINDS };
 
 /* What becomes of a row from before the trace's start. */
-enum { EARLY_MOVED, EARLY_DROPPED, EARLY_KEPT };
+enum { EARLY_MOVED, EARLY_DROPPED, EARLY_KEPT, EARLY_IMPOSSIBLE };
 
 /* What a row's column can hold. The first three are fields of the event. */
 enum {
@@ -111,7 +111,8 @@ typedef struct {
     size_t knot_count;
 
     uint64_t clocks[TIME_KINDS];
-    int64_t latest_ns, next_zone_id;
+    uint64_t start_ticks;
+    int64_t latest_ns, recent_ns, next_zone_id; /* the stream is not in the order of time */
     size_t open_zones;
     Bytes staged[SLOT_POOL];
     int64_t staged_pool, staged_serial_stack;

@@ -4,7 +4,7 @@
 #include "tracy_names.h"
 
 #define DEEPEST (1 << 20)
-#define DEEPEST_SEARCH 64 /* for a zone that ends out of turn */
+#define DEEPEST_SEARCH 1024 /* for a zone that ends out of turn */
 
 static bool emit(Decoder *self, const Track *track, uint32_t code, int64_t zone_id) {
     ZoneEvent *event = vector_push(&self->events);
@@ -138,7 +138,7 @@ static __attribute__((noinline)) const uint8_t *read_plain_zones(Decoder *self, 
     self->clocks[TIME_THREAD] = ticks;
     self->next_zone_id = zone_id;
     track->stack.count = (size_t)(above - bottom);
-    track->last_ns = last_ns;
+    self->recent_ns = track->last_ns = last_ns;
     if (last_ns > self->latest_ns) self->latest_ns = last_ns;
     return next;
 }

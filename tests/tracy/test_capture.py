@@ -36,7 +36,10 @@ def test_everything_that_a_program_does_is_kept(work, built, release):
     assert "Zones: 835\n" in said
     assert f"Tracy {release[:4]}" in said
     found = check_everything(work.output, has_fibers=False)
-    assert grouped(found["zones"], "name", "value")["with value"] == [0, 42, 2.0**64]
+    rows = work.cli("csvexport", "-u", "-f", "with value", work.output).stdout.splitlines()[1:]
+    values = ["0 [0x0]", "42 [0x2a]", "18446744073709551615 [0xffffffffffffffff]"]
+    assert {row.rpartition(",")[2] for row in rows} <= set(values)
+    assert grouped(found["zones"], "name", "text")["with value"] == [None, None, values[2]]
     assert [(row["name"], row["cause"]) for row in found["processes"]] == [("everything", "exited")]
     assert found["problems"] == []
     assert "stack_inner()" in grouped(found["symbols"], "name", "size")
@@ -167,6 +170,7 @@ def test_exit_codes_are_those_of_tracy_capture(work):
         ([], 1, "required"),
         (["-o", "x.tick", "-p", "8090-8087"], 1, "a port must be"),
         (["-o", "x.tick", "-a", "host:8086"], 1, "give the port by itself"),
+        (["-o", "x.json"], 1, "convert"),
         (["-o", "x.tick", "-s", "nan"], 1, "seconds"),
     ]:
         process = work.cli("capture", *flags)

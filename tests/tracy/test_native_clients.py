@@ -99,6 +99,26 @@ library.solve(callback, 1)
     assert set(found.problems) == {"early_events"}
 
 
+def test_a_stop_takes_the_whole_backlog_and_python_loses_nothing_to_it(work, env):
+    source = """
+with ts.record("out.tick", buffer_size="8MiB"):
+    time.sleep(0.3)
+    thread = threading.Thread(target=library.churn, args=(150_000,))
+    thread.start()
+    for _ in range(300):
+        for _ in range(1000):
+            with ts.zone("python"): pass
+        time.sleep(0.001)
+    thread.join()
+"""
+    work.python(LOAD + source, env=env)
+    found = work.read()
+    assert found.trace.info()["counts"]["allocations"] == 150_000
+    assert found.counts == {"python": 300_000}
+    assert [(row["set"], row["open"]) for row in found.rows("frames")] == [("unended", True)]
+    assert len(found.trace._reader.definitions["sites"]) < 1000
+
+
 def test_a_killed_program_keeps_both_kinds_of_open_zone(work, env):
     source = """
 @ctypes.CFUNCTYPE(None)
@@ -126,14 +146,13 @@ def test_the_programs_own_sockets_are_left_alone(work, env, flags):
     source = (
         """
 import socket
-own = [socket.create_server(("127.0.0.1", 8086))]
+own = [socket.create_server(("127.0.0.1", 8086)), socket.create_server(("127.0.0.1", 9000), backlog=4)]
 """
         + LOAD
         + """
 library.solve(callback, 1); time.sleep(0.5)
-own[0].setblocking(False)
-try: own[0].accept(); sys.exit("somebody called")
-except BlockingIOError: pass
+import select
+assert not select.select(own, [], [], 0)[0]
 """
     )
     assert ("solve" in work.run(source, *flags, env=env).counts) == (not flags)

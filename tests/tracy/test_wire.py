@@ -230,6 +230,14 @@ def test_what_an_on_demand_client_repeats_from_before_keeps_its_time(work):
     script.zone("across", 4600)
     script("ZoneText", "early")
     script("Message", "before", time=4700)
+    script("SectionEnter", "over", time=4710, id=1)
+    script("SectionLeave", time=4720, id=1)
+    script.stack(1)
+    script("CallstackSample", time=4730, thread=701)
+    for frame, when in enumerate((4800, 5002, 5005), 1):
+        script("FrameMarkMsg", time=when)
+        script("FrameImageData", tail=bytes(8))
+        script("FrameImage", frame=frame, width=4, height=4)
     script("GpuZoneBegin", time=5010, location=("draw", "f", "g", 1))
     script("GpuZoneEnd", time=5011, query=1)
     script("GpuTime", time=4100)
@@ -238,7 +246,9 @@ def test_what_an_on_demand_client_repeats_from_before_keeps_its_time(work):
     found = record(work.output, Pretend(script, ticks_now=[5000]))
     assert picked(found.rows("gpu_zones"), "start_ns", "dur_ns") == [(100, 50)]
     assert picked(found.zones(), "name", "start_ns", "dur_ns") == [("across", 0, 20)]
-    assert found.problems == {"early_events": 2}
+    assert picked(found.rows("frames"), "start_ns", "dur_ns") == [(2, 3)]
+    assert picked(found.rows("images"), "time_ns") == [(2,), (5,)]
+    assert found.problems == {"early_events": 6}
 
 
 def test_clients_of_other_machines_say_how_exactly_they_are_placed(work):
@@ -256,6 +266,18 @@ def test_clients_of_other_machines_say_how_exactly_they_are_placed(work):
     details = sorted(row["detail"] for row in found.rows("problems"))
     assert [each.split(" is placed ")[1][:6] for each in details] == ["as if ", "within", "within"]
     assert "within 0.5 s" in details[1]
+
+
+def test_a_client_older_than_this_machine_and_problems_of_two_clients(work):
+    scripts, started = [script_of(), script_of()], int(time.time() - time.monotonic()) - 1000
+    scripts[0].stack(2**63)
+    scripts[0]("CallstackSample", time=5, thread=701)
+    scripts[1]("SectionLeave", time=5, id=1)
+    found = record(
+        work.output, Pretend(scripts[0], ending=b"", started=started), Pretend(scripts[1], pid=8)
+    )
+    assert found.problems == {"inexact_clock": 2, "connection_lost": 1, "unmatched_ends": 1}
+    assert picked(found.rows("samples"), "stack") == [(["0x8000000000000000"],)]
 
 
 def test_a_client_that_never_answers_is_let_go(work, monkeypatch):

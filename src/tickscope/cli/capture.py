@@ -125,8 +125,8 @@ def _memory_percent() -> float:
     return 100 * used / (os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
 
 
-def _record(capture: Capture, links: list[Link], arguments: argparse.Namespace) -> str:
-    """Returns the path of the .tick file."""
+def _record(capture: Capture, links: list[Link], arguments: argparse.Namespace) -> str | None:
+    """Returns the path of the .tick file, unless that could not be written to its end."""
     from tickscope.collector import system
     from tickscope.collector.output import create_trace
 
@@ -142,10 +142,12 @@ def _record(capture: Capture, links: list[Link], arguments: argparse.Namespace) 
     _print(f"Time span: {format_duration(totals.duration_ns)}")
     _print(f"Zones: {totals.zones:,}")
     _print(f"Elapsed time: {format_duration(int((time.monotonic() - watch.began) * 1e9))}")
-    if is_final:
+    if is_final or not totals.is_whole:
         problems = writer.definitions.rows["problems"].values()
         say_problems({**row._asdict(), "count": row.total} for row in problems)
-    return path
+    if not totals.is_whole:
+        say(f"what was recorded until then is in {path}")
+    return path if totals.is_whole else None
 
 
 def _save_as_tracy(path: str, output: str, links: list[Link]) -> None:
@@ -177,6 +179,10 @@ def main(arguments: argparse.Namespace) -> int:
 
     hosts, ports = arguments.address or ["127.0.0.1"], arguments.port or ["8086"]
     addresses = parse_addresses(hosts, ports)
+    if ".json" in os.path.basename(arguments.output).lower():
+        raise OptionError(
+            "capture writes .tick and .tracy; for JSON, use `tickscope convert` after"
+        )
     if arguments.seconds is not None and not arguments.seconds >= 0:
         raise OptionError(f"-s must be a number of seconds, not {arguments.seconds}")
     if arguments.memory is not None and not 0 < arguments.memory < 1000:
@@ -200,7 +206,8 @@ def main(arguments: argparse.Namespace) -> int:
         return error.reason
     if not links:
         raise KeyboardInterrupt
-    path = _record(capture, links, arguments)
+    if (path := _record(capture, links, arguments)) is None:
+        return _NOT_WRITABLE
     if not arguments.output.lower().endswith(".tick"):
         signal.signal(signal.SIGINT, signal.default_int_handler)
         _save_as_tracy(path, arguments.output, links)

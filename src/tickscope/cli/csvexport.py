@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import re
 import sys
 from itertools import chain
 from typing import TYPE_CHECKING
@@ -32,18 +33,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         dest="percent",
         action="store_const",
         const=90,
-        help="add the 90th percentile and the mean up to it; --truncated_mean=P for another",
+        help="add the 90th percentile and the mean up to it; -t P for another",
     )
     add("--percentile", dest="percent", type=int, help=argparse.SUPPRESS)
     add("-V", "--version", action="version", version=f"tickscope {__version__}")
 
 
 def respell(words: list[str]) -> list[str]:
-    """An optional value must follow `=`, or argparse would take the file for it."""
-    return [
-        word.replace("--truncated_mean=", "--percentile=", 1) if word.startswith("--t") else word
-        for word in words
-    ]
+    """argparse would take the file for an optional value, so a given one gets its own flag."""
+    spelled: list[str] = []
+    for word, following in zip(words, [*words[1:], ""], strict=True):
+        has_number = word in ("-t", "--truncated_mean") and following.isdecimal()
+        found = re.fullmatch(r"-t([0-9]+)|--truncated_mean=(.*)", word)
+        spelled.append(
+            f"--percentile={found[1] or found[2]}"
+            if found
+            else "--percentile"
+            if has_number
+            else word
+        )
+    return spelled
 
 
 def _print_directly(path: str, options: CsvOptions, percent: int | None) -> bool:

@@ -60,6 +60,9 @@ def _command(program: list[str]) -> list[str]:
             else "check the path"
         )
         raise OptionError(f"there is no script {first}; {remedy}")
+    with contextlib.suppress(OSError), open(first if os.path.isfile(first) else "", "rb") as file:
+        if file.read(4) == b"\x7fELF":
+            raise OptionError(f"{first} is no script; to record the command, put -- before it")
     return [sys.executable, *program]
 
 

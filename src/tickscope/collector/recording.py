@@ -46,6 +46,7 @@ class Recording:
         self._most_held = min(256, os.fstat(channel.descriptor).st_size // BLOCK_BYTES // 8)
         self._saved_at = self._status_due = 0.0
         self._save_seconds = _SAVE_SECONDS
+        self._is_arena_read = True
         self._grace_ends: float | None = None
         self._last_moment: float | None = None
 
@@ -80,13 +81,18 @@ class Recording:
 
     def _step(self) -> None:
         events_before = self.intake.event_count
-        has_more = self._natives.step(self._root.pid if self._root else None)
-        caught_up = self.intake.read() and not has_more
+        # Tracy's clients keep what we do not take yet, and the arena does not.
+        root_pid = self._root.pid if self._root else None
+        has_more = self._natives.step(root_pid, may_read=self._is_arena_read)
+        if has_more:
+            self._save_if_due()
+        self._is_arena_read = self.intake.read()
+        caught_up = self._is_arena_read and not has_more
         self._sampling.step()
         self._save_if_due()
         if caught_up:
             self.intake.sources.copy(_SOURCE_SECONDS)
-        busy = self.intake.event_count - events_before > 1000
+        busy = has_more or self.intake.event_count - events_before > 1000
         # Not caught up and nothing read: a stream waits for another's record.
         pause = (
             0 if busy and not caught_up else _BUSY_SLEEP if busy or not caught_up else _IDLE_SLEEP
@@ -231,7 +237,7 @@ class Recording:
         lines = [
             f"{row.total:,} {row.detail}" if row.kind.startswith("dropped") else row.detail
             for row in self._writer.definitions.rows["problems"].values()
-            if row.kind in loud
+            if row.kind in loud or " crashed: " in row.detail
         ]
         if self._channel["viewer_stop"]:
             lines.append("the recording was stopped from the viewer")

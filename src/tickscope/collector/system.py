@@ -87,6 +87,13 @@ def command_of(pid: int) -> list[str]:
     return command.split("\0") if command else []
 
 
+def variable_of(pid: int, name: str) -> str | None:
+    """As it was when the process started."""
+    pairs = (each.partition(b"=")[::2] for each in _read(f"/proc/{pid}/environ").split(b"\0"))
+    value = dict(pairs).get(name.encode())
+    return None if value is None else value.decode(errors="replace")
+
+
 def python_command(pid: int) -> list[str] | None:
     """The command line of a process, if it is a Python interpreter."""
     try:

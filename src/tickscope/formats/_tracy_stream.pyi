@@ -12,7 +12,7 @@ class _Listener(Protocol):
 
 @final
 class Decoder:
-    def __new__(cls, is_guest: bool, /) -> Decoder: ...
+    def __new__(cls, is_guest: bool, start_ticks: int, /) -> Decoder: ...
     def follow(self, rules: bytes, /) -> None: ...
     def read(
         self, frame: bytes, knots: Sequence[int], next_zone_id: int, listener: _Listener, /
@@ -22,8 +22,8 @@ class Decoder:
     def abandon(self, time_ns: int, next_zone_id: int, listener: _Listener, /) -> int:
         """End the open zones, and count them."""
 
-    def progress(self) -> tuple[int, int, int]:
-        """The zone events that are held, the next zone's id, and the latest time."""
+    def progress(self) -> tuple[int, int, int, int]:
+        """The zone events held, the next zone's id, the latest time, and the last event's."""
 
     def take_events(self) -> bytes: ...
     def take_rows(self) -> list[tuple[int, bytes, bytes]]:

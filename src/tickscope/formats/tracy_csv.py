@@ -8,6 +8,7 @@ import numpy as np
 from tickscope.formats import tracy_figures
 from tickscope.formats.spill import Spill
 from tickscope.formats.tracy_csv_layout import CsvLayout, CsvOptions, Figures
+from tickscope.formats.tracy_terms import zone_text
 from tickscope.model.tables import STORED
 from tickscope.query import rows as tables
 from tickscope.query.lookups import Lookups
@@ -91,8 +92,13 @@ class CsvExport(CsvLayout):
         yield self._line(*_CALLS)
         for site_id in self._wanted(pieces):
             for zone_ids, *numbers in pieces[site_id]:
-                said = tables.annotations(self._lookups, zone_ids, ("text",))["text"]
-                texts = ["" if text is None else self._quote(text) for text in said.tolist()]
+                said = tables.annotations(self._lookups, zone_ids, ("text", "value"))
+                texts = [
+                    "" if text is value is None else self._quote("\n".join(zone_text(text, value)))
+                    for text, value in zip(
+                        said["text"].tolist(), said["value"].tolist(), strict=True
+                    )
+                ]
                 yield self._lines(self._place(site_id), *(each.tolist() for each in numbers), texts)
 
     def _plot(self, name: str, times: Array, values: Array) -> str:

@@ -25,6 +25,16 @@ def crash_cause(report: str) -> str:
     return "crashed: " + " ".join(report.split())
 
 
+def value_text(value: object) -> str:
+    return f"{value} [{value:#x}]" if type(value) is int and value >= 0 else str(value)
+
+
+def zone_text(text: str | None, value: object) -> list[str]:
+    """Its lines. Tracy keeps a zone's value only as one of them."""
+    lines = [] if text is None else text.split("\n")
+    return lines if value is None or value_text(value) in lines else [*lines, value_text(value)]
+
+
 def describe_host(writer: TraceWriter, host_info: str) -> None:
     facts = dict(line.partition(": ")[::2] for line in host_info.splitlines())
     writer.note("host_info", host_info)

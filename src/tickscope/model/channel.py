@@ -59,10 +59,12 @@ class Channel:
         os.close(self.descriptor)
 
     def __getitem__(self, field: str) -> int:
-        return int.from_bytes(os.pread(self.descriptor, 8, _OFFSETS[field]), sys.byteorder)
+        return int.from_bytes(
+            os.pread(self.descriptor, 8, _OFFSETS[field]), sys.byteorder, signed=True
+        )
 
     def __setitem__(self, field: str, value: int) -> None:
-        os.pwrite(self.descriptor, value.to_bytes(8, sys.byteorder), _OFFSETS[field])
+        os.pwrite(self.descriptor, (value % 2**64).to_bytes(8, sys.byteorder), _OFFSETS[field])
 
     def share_in_use(self) -> float:
         blocks = os.fstat(self.descriptor).st_size // BLOCK_BYTES

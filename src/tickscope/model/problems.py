@@ -7,15 +7,15 @@ PROBLEMS = {
     "open_zones": "zones had not ended when their process or the recording did",
     "unmatched_ends": "zone ends had no known begin, and were ignored",
     "late_attributes": "attributes named no open zone, and were ignored",
-    "bad_values": "values for a plot or zone were not numbers, and were ignored",
+    "bad_values": "values for a plot, zone or allocation were not numbers, and were ignored",
     "cut_texts": "texts were cut to 256 KiB",
     "late_frames": "frame marks came out of order, and were ignored",
     "unmatched_frees": "frees named no live allocation, and were ignored",
     "double_allocations": "allocations were at a live address, which was taken as freed",
     # What was followed
     "nothing_recorded": (
-        "no Python process joined the recording; the program's Python needs tickscope installed, "
-        "and TICKSCOPE must not be off; a brief native program needs TRACY_NO_EXIT=1"
+        "no process joined the recording; a brief program with Tracy's client needs "
+        "TRACY_NO_EXIT=1, and Python needs tickscope installed and TICKSCOPE not off"
     ),
     "unfollowed_child": "a Python process ran without being recorded",
     "outlived": "a process was still running when the recording ended",

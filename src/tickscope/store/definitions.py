@@ -79,7 +79,9 @@ def _is_sound(values: object, kind: Any, count: int) -> bool:
     if not isinstance(values, list) or len(values) != count:
         return False
     types = set(map(type, values))
-    fits = int not in types or all(abs(value) < 2**63 for value in values if type(value) is int)
+    fits = int not in types or all(
+        -(2**63) <= value < 2**63 for value in values if type(value) is int
+    )
     return fits and all(issubclass(found, kind) for found in types)
 
 

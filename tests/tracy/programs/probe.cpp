@@ -4,6 +4,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <mutex>
 #include <string>
 #include <thread>
 
@@ -39,6 +40,15 @@ extern "C" void solve_on_a_thread() {
         tracy::SetThreadName("solver");
         solve([] {}, 1);
     }).join();
+}
+
+extern "C" void churn(long count) {
+    for (long number = 0; number < count; number++) {
+        TracyLockable(std::mutex, brief);
+        TracyAlloc(&number, 8);
+        TracyFree(&number);
+    }
+    FrameMarkStart("unended");
 }
 
 int main(int, char** argv) {

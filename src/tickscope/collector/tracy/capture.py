@@ -25,7 +25,7 @@ from tickscope.store.log import StoppedError
 from tickscope.store.writer import TraceWriter
 
 _STEP_SECONDS = 0.02
-_GATHERING_PAUSE = 0.004  # waking for each frame would cost a fifth more
+_PAUSE_SECONDS = 0.005  # waking for each frame would cost more
 _SAVE_SECONDS, _WATCHED_SAVE_SECONDS = 0.25, 0.04
 _ROLL_CALL_SECONDS = 0.3  # for the other clients that are running, since the oldest sets time zero
 _LINGER_SECONDS = 3.0  # for one to come back
@@ -37,6 +37,7 @@ class Totals(NamedTuple):
     frames: int
     zones: int
     duration_ns: int
+    is_whole: bool  # all of it could be written
 
 
 class _Direct:
@@ -106,7 +107,7 @@ class Capture:
     ) -> Totals:
         """Closes the trace."""
         clocks, destination = Clocks.starting_with(links), Destination(writer)
-        clients = Clients(destination, clocks)
+        clients, is_whole = Clients(destination, clocks), True
         _describe(writer, links[0], clocks)
         # No program writes to it. It is how a viewer follows and stops this capture.
         with arena.create(SMALLEST_BUFFER) as channel:
@@ -116,11 +117,14 @@ class Capture:
                 destination.sink.close()
             except StoppedError as error:
                 writer.abort(error.reason, error.detail)
+                is_whole = False
             finally:
                 self._dialer.close()
                 clients.hang_up()
                 os.unlink(channel.path)
-        return Totals(clients.frame_count, destination.next_zone_id, destination.sink.end_ns)
+        return Totals(
+            clients.frame_count, destination.next_zone_id, destination.sink.end_ns, is_whole
+        )
 
     def _follow(
         self,
@@ -135,21 +139,21 @@ class Capture:
             for link in links:
                 clients.admit(link, lambda _: outlet)
                 on_link(link)
-            if clients.read(_STEP_SECONDS) and not any(
-                each.link.is_behind for each in clients.open.values()
-            ):
-                time.sleep(_GATHERING_PAUSE)
+            if not clients.read():
+                time.sleep(_PAUSE_SECONDS)
+            if self.stop_requests:
+                self._dialer.close()
             for client in clients.open.values() if self.stop_requests else ():
                 client.stop()
             for client in clients.close_done(forced=self.stop_requests > 1):
-                self._call_again(client)
+                self._call_again(client, is_last=not clients.open)
             if time.monotonic() >= save_at:
                 save_at = time.monotonic() + self._save(clients, channel)
             on_step()
             links = [] if self.stop_requests else self._new_links()
         self.event_count = clients.event_count
 
-    def _call_again(self, client: Client) -> None:
+    def _call_again(self, client: Client, *, is_last: bool) -> None:
         was_cut = not (client.peer.questions.has_terminated or client.damage)
         may_return = (
             len(self._addresses) > 1 or self._stays or (client.link.is_on_demand and was_cut)
@@ -157,10 +161,14 @@ class Capture:
         self._ends_at = time.monotonic() + _LINGER_SECONDS * may_return
         if may_return and not self.stop_requests:
             self._dialer.call(client.link.address, delay=_STEP_SECONDS)
+            if is_last and (self._stays or not self._has_met_all()):
+                self._tell("all clients have gone; waiting for others, until Ctrl-C")
+
+    def _has_met_all(self) -> bool:
+        return len(self._served | self._refusals.keys()) == len(self._addresses)
 
     def _is_over(self) -> bool:
-        is_complete = len(self._served | self._refusals.keys()) == len(self._addresses)
-        is_left = is_complete and not self._stays and time.monotonic() >= self._ends_at
+        is_left = self._has_met_all() and not self._stays and time.monotonic() >= self._ends_at
         return is_left or self.stop_requests > 0
 
     def _save(self, clients: Clients, channel: Channel) -> float:

@@ -1,7 +1,6 @@
 """One connection, from its welcome to an end that leaves neither side waiting."""
 
 import time
-from collections.abc import Iterator
 from typing import Protocol
 
 from tickscope.collector.tracy.clocks import Placement
@@ -10,8 +9,12 @@ from tickscope.formats.tracy_wire.peer import Peer
 from tickscope.formats.tracy_wire.protocols import LARGEST_FRAME
 from tickscope.formats.tracy_wire.reader import Reader
 from tickscope.store.columns import Array, Columns
+from tickscope.store.log import StoppedError
 
-_CATCH_UP_SECONDS = 1.0  # for events from before a stop
+_CATCH_UP_SECONDS, _BACKLOG_SECONDS = (
+    1.0,
+    0.5,
+)  # for the first and the next event from before a stop
 # For the next answer. A large program takes long to load its symbols.
 _PATIENCE_AT_EXIT, _PATIENCE_AT_STOP = 20.0, 3.0
 
@@ -24,27 +27,34 @@ class Outlet(Protocol):
 
 
 class Client:
-    def __init__(self, peer: Peer, placement: Placement, outlet: Outlet) -> None:
+    def __init__(self, peer: Peer, placement: Placement, origin_ns: int, outlet: Outlet) -> None:
         self.peer, self.link, self.outlet, self._knots = peer, peer.link, outlet, placement.knots
         self.reader = Reader(peer, placement.ready_ns, outlet.take_attributes)
-        self.event_count = 0
+        self._origin_ns, self._cut_at, self.event_count = origin_ns, 0.0, 0
         self.settled_ns = 0  # on CLOCK_MONOTONIC: all its events before then have arrived
         self.damage: str | None = None
         self._stopped_ns: int | None = None
         self._patience: float | None = None  # set once only answers are awaited
         self._answers, self._answered_at = 0, 0.0
 
-    def receive(self) -> Iterator[None]:
-        """Yields after each frame."""
+    def read_frame(self) -> bool:
+        """False if there was none."""
         try:
-            for frame in self.link.frames():
-                self.reader.read(frame, self._knots)
-                # A client sends a frame that is not full only when its queues are empty.
-                if len(frame) < LARGEST_FRAME // 2:
-                    self.settled_ns = self.peer.threads.pinged_ns
-                yield
-        except ForeignDamageError as error:
-            self.damage = str(error)
+            if self.damage or (frame := self.link.next_frame()) is None:
+                return False
+            self.reader.read(frame, self._knots)
+        except StoppedError:
+            raise
+        except Exception as error:  # one client must not end the recording of all
+            is_expected = isinstance(error, ForeignDamageError)
+            self.damage = str(error) if is_expected else f"its events caused {error!r}"
+            return False
+        # A client sends a frame that is not full only when its queues are empty.
+        if len(frame) < LARGEST_FRAME // 2:
+            self.settled_ns = self.peer.threads.pinged_ns
+        if self._stopped_ns and self.reader.recent_ns < self._stopped_ns - self._origin_ns:
+            self._cut_at = max(self._cut_at, time.monotonic() + _BACKLOG_SECONDS)
+        return True
 
     def pass_on(self) -> None:
         events = self.reader.take_events()
@@ -52,7 +62,16 @@ class Client:
         self.outlet.take_events(events)
 
     def stop(self) -> None:
-        self._stopped_ns = self._stopped_ns or time.monotonic_ns()
+        """What it recorded until now is still taken, however far behind we are."""
+        if self._stopped_ns is None:
+            self._stopped_ns, self._cut_at = (
+                time.monotonic_ns(),
+                time.monotonic() + _CATCH_UP_SECONDS,
+            )
+
+    @property
+    def is_cut_short(self) -> bool:
+        return self.was_stopped and self._patience is None
 
     @property
     def was_stopped(self) -> bool:
@@ -66,8 +85,7 @@ class Client:
             self._wind_down(_PATIENCE_AT_EXIT)
         elif self._patience is None and self._stopped_ns is not None:
             self.peer.threads.ping()
-            is_late = now > self._stopped_ns / 1e9 + _CATCH_UP_SECONDS
-            if is_late or self.settled_ns >= self._stopped_ns:
+            if now > self._cut_at or self.settled_ns >= self._stopped_ns:
                 self.reader.mute()
                 self._wind_down(_PATIENCE_AT_STOP)
         if questions.answers != self._answers:

@@ -1,6 +1,6 @@
 """All the Tracy clients of a trace, and the processes that they stand for."""
 
-import select
+import time
 from collections.abc import Callable, Hashable
 
 from tickscope.collector.processes import describe
@@ -14,6 +14,7 @@ from tickscope.formats.tracy_wire.protocols import RELEASES, decode
 from tickscope.model.tables import Process
 from tickscope.store.writer import CHUNK_EVENTS
 
+_TURN_SECONDS = 0.004
 _ENOUGH_EVENTS = CHUNK_EVENTS - 8192
 
 
@@ -23,7 +24,6 @@ class Clients:
         self._processes = self._writer.definitions.rows["processes"]
         self._programs: dict[Hashable, Program] = {}
         self._doubts: dict[int, str] = {}
-        self._poller = select.poll()
         self._holder: Client | None = None  # zones are numbered as they are read, across all
         self._closed_count = 0
         self.open: dict[int, Client] = {}  # by descriptor
@@ -60,23 +60,26 @@ class Clients:
             if doubt:
                 detail = f"{describe(self._processes[process_id])} is placed {doubt}"
                 self._writer.report("inexact_clock", 1, detail, is_total=True)
-        client = self.open[link.fileno()] = Client(peer, placement, outlet_for(program))
-        self._poller.register(link, select.POLLIN)
+        client = self.open[link.fileno()] = Client(
+            peer, placement, self._clocks.origin_ns, outlet_for(program)
+        )
         return client
 
-    def read(self, seconds: float) -> bool:
-        """What has arrived, or arrives within this time. True if there was something."""
+    def read(self) -> bool:
+        """Each client gets a short turn. True if any may have more."""
         self._clocks.adjust()
-        ready = self._poller.poll(seconds * 1000)
-        for descriptor, _ in ready:
-            client = self.open[descriptor]
-            if self._holder is not client:
-                self.pass_on()
-            self._holder = client
-            for _ in client.receive():
+        has_more = False
+        for client in self.open.values():
+            if self._holder is not client and self._holder is not None:
+                self._holder.pass_on()
+            self._holder, turn_ends = client, time.monotonic() + _TURN_SECONDS
+            while client.read_frame():
                 if client.reader.held_events >= _ENOUGH_EVENTS:
                     client.pass_on()
-        return bool(ready)
+                if time.monotonic() > turn_ends:
+                    has_more = True
+                    break
+        return has_more
 
     def pass_on(self) -> None:
         if self._holder is not None:
@@ -86,7 +89,6 @@ class Clients:
     def close_done(self, *, forced: bool = False) -> list[Client]:
         done = [client for client in self.open.values() if client.is_done() or forced]
         for client in done:
-            self._poller.unregister(client.link)
             del self.open[client.link.fileno()]
             client.link.close()
         for client in done:
@@ -97,6 +99,7 @@ class Clients:
             self._closed_count += client.event_count + client.reader.row_count
             self.destination.sink.end_ns = max(self.destination.sink.end_ns, end_ns)
             self._report(client, open_zones)
+            self.destination.sink.hand_over()
         return done
 
     def hang_up(self) -> None:
@@ -117,6 +120,8 @@ class Clients:
         elif not (questions.has_terminated or client.was_stopped):
             cause = "lost its connection"
             report("connection_lost", 1, f"{name} {cause}, so its last events may be missing")
+        elif client.is_cut_short:
+            report("connection_lost", 1, f"{name} was let go before it had sent all its events")
         elif questions.unanswered:
             report("unanswered", questions.unanswered)
         report("open_zones", open_zones, f"zones were still open in {name}: {cause}")

@@ -63,7 +63,7 @@ class Company:
         is_same = member and member.ended_ns is None and system.has_mapped(pid, self._channel.path)
         return process_id if is_same else None
 
-    def step(self) -> bool:
+    def step(self, *, may_read: bool) -> bool:
         for address, outcome in self._dialer.outcomes():
             pid = self._calls.pop(address, 0)
             if isinstance(outcome, Link):
@@ -71,10 +71,11 @@ class Company:
                 self._admit(outcome, pid)
             elif isinstance(outcome, HandshakeError):
                 self._met[pid] = str(outcome)
-        has_more = self._clients.read(0)
+        has_more = self._clients.read() if may_read else True
         self._clients.pass_on()
         for client in self._clients.close_done():
-            if self._hosted.pop(client.peer.process_id, None):
+            if self._hosted.get(client.peer.process_id) is client:
+                del self._hosted[client.peer.process_id]
                 self._intake.drain.hold(client.peer.process_id, 0)
                 self._publish()
         self._move_horizons()
@@ -82,15 +83,18 @@ class Company:
 
     def _admit(self, link: Link, pid: int) -> None:
         python, process_id = None, self._python_in(pid)
-        if process_id:
-            python = Program(process_id, self._processes.members[process_id].tracks)
+        if process_id:  # a second client's zones come in no order with the first's, and stay apart
+            is_first = process_id not in self._hosted
+            python = Program(
+                process_id, self._processes.members[process_id].tracks if is_first else {}
+            )
         guests = self._intake.guests
         client = self._clients.admit(
             link, lambda each: GuestOutlet(guests, each.process_id), python
         )
         if process_id:
             self._expected.pop(process_id, None)
-            self._hosted[process_id] = client
+            self._hosted.setdefault(process_id, client)
             self._publish()
             return
         self._processes.latest_by_pid[pid] = process_id = client.peer.process_id

@@ -31,7 +31,8 @@ class Dialer:
         while not self._cancelled.wait(delay):
             delay = _RETRY_SECONDS * max(len(self._threads) // 4, 1)
             try:
-                return self._outcomes.put((address, dial(address, self._cancelled)))
+                self._outcomes.put((address, dial(address, self._cancelled)))
+                return self.close() if self._cancelled.is_set() else None
             except socket.gaierror as error:
                 if not is_told:
                     self._outcomes.put((address, error))

@@ -10,6 +10,7 @@ from tickscope.collector import system
 from tickscope.model.channel import TRACY_THREAD
 
 _BACKLOG = 4  # what every release passes to listen()
+_USUAL_PORTS = range(8086, 8106)
 _NAMING_SECONDS = 0.05  # that a new thread may take to name itself
 _LISTEN_INTERVAL, _TIME_SHARE = 0.01, 0.02
 
@@ -72,4 +73,6 @@ class Finder:
         for pid in system.family_of(roots) if new else ():
             if system.has_thread(pid, TRACY_THREAD):
                 for inode in new & system.sockets_of(pid):
-                    yield pid, *found[inode]
+                    host, port = found[inode]
+                    if port in _USUAL_PORTS or system.variable_of(pid, "TRACY_PORT") == str(port):
+                        yield pid, host, port

@@ -31,7 +31,7 @@ class Natives:
             self._company = Company(self._intake, self._channel, self._options, self._writer)
         return self._company
 
-    def step(self, root_pid: int | None) -> bool:
+    def step(self, root_pid: int | None, *, may_read: bool) -> bool:
         """Call before each read of the arena. True if there may be more to take in."""
         if self._finder is not None:
             members = self._intake.processes.members.values()
@@ -42,7 +42,7 @@ class Natives:
             for pid, host, port in self._finder.listening([first_pid, *recorded]):
                 if pid == first_pid or "children" not in self._options["disabled"]:
                     self._met().call(pid, host, port)
-        return self._company is not None and self._company.step()
+        return self._company is not None and self._company.step(may_read=may_read)
 
     def any_alone(self) -> bool:
         """Whether a process is still connected that has no Python to speak for it."""

@@ -55,6 +55,10 @@ class Frames(Handler):
             self._started[name] = time_ns
 
     def _add_boundary(self, name: str, time_ns: int) -> None:
+        if time_ns < 0:
+            self._last_marks.pop(name, None)
+            self._peer.writer.report("early_events")
+            return
         if time_ns < self._last_marks.get(name, 0):
             self._peer.writer.report("late_frames")
             return
@@ -84,7 +88,10 @@ class Frames(Handler):
         while images and (images[0][0] <= self._main_count or len(images) > most_waiting):
             frame, *picture = images.popleft()
             lag = min(max(self._main_count - frame, 0), len(marks) - 1)
-            self._sink.row("images", self._peer.process_id, marks[-1 - lag], *picture)
+            if marks[-1 - lag] >= 0:
+                self._sink.row("images", self._peer.process_id, marks[-1 - lag], *picture)
+            else:
+                self._peer.writer.report("early_events")
 
     def finish(self, end_ns: int) -> None:
         self._place_images(0)
@@ -110,9 +117,10 @@ class Sections(Handler):
         name = ": ".join(filter(None, (self._categories.get(category), decode(text))))
         section = Section(self._peer.process_id, name, time)
         self._entered[id] = (next(self._peer.destination.section_ids), section)
-        self._peer.writer.define("sections", *self._entered[id])
         if id in self._left:
             self._close(id, self._left.pop(id), is_open=False)
+        elif time:  # else it may be over before the trace starts, and is written once that is known
+            self._peer.writer.define("sections", *self._entered[id])
 
     @handles()
     def section_leave(self, id: int, time: int) -> None:
@@ -124,7 +132,10 @@ class Sections(Handler):
     def _close(self, key: int, end_ns: int, *, is_open: bool) -> None:
         section_id, section = self._entered.pop(key)
         ended = section._replace(end_ns=max(end_ns, section.start_ns), open=is_open)
-        self._peer.writer.define("sections", section_id, ended)
+        if end_ns < 0 and not section.start_ns:
+            self._peer.writer.report("early_events")
+        else:
+            self._peer.writer.define("sections", section_id, ended)
 
     def finish(self, end_ns: int) -> None:
         for key in list(self._entered):

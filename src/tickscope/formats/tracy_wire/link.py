@@ -4,7 +4,6 @@ import contextlib
 import socket
 import threading
 import time
-from collections.abc import Iterator
 
 import lz4.block
 
@@ -51,9 +50,9 @@ class Link:
         if not 1e-4 < self.welcome.ns_per_tick < 1e6:
             raise ConnectionError
         connection.setblocking(False)
-        self._inbox, self._held = memoryview(bytearray(_INBOX_BYTES)), 0
+        self._inbox, self._start, self._end = memoryview(bytearray(_INBOX_BYTES)), 0, 0
         self._history, self._outbox = b"", bytearray()
-        self.is_closed = self.is_behind = False
+        self.is_closed = False
 
     def _take(self, length: int) -> bytes:
         data = b""
@@ -76,25 +75,33 @@ class Link:
             if self._outbox:
                 del self._outbox[: self._socket.send(self._outbox)]
 
-    def frames(self) -> Iterator[bytes]:
-        """Those that have arrived. Raises ForeignDamageError at one that is not sound."""
+    def next_frame(self) -> bytes | None:
+        """None until one has arrived. Raises ForeignDamageError at one that is not sound."""
+        if self._frame_end() > self._end:
+            self._receive()
+        if (end := self._frame_end()) > self._end:
+            return None
+        start, self._start = self._start + 4, end
+        return self._decompress(self._inbox[start:end])
+
+    def _frame_end(self) -> int:
+        if self._end - self._start < 4:
+            return self._end + 1
+        length = int.from_bytes(self._inbox[self._start : self._start + 4], "little")
+        if length > protocols.LARGEST_BLOCK:
+            raise ForeignDamageError(f"it announced a frame of {length:,} bytes")
+        return self._start + 4 + length
+
+    def _receive(self) -> None:
+        rest = self._end - self._start
+        self._inbox[:rest], self._start, self._end = self._inbox[self._start : self._end], 0, rest
         try:
-            count = self._socket.recv_into(self._inbox[self._held :])
+            count = self._socket.recv_into(self._inbox[rest:])
         except BlockingIOError:
             return
         except OSError:
             count = 0
-        self.is_closed, self.is_behind = not count, count > _INBOX_BYTES // 8
-        inbox, place, end = self._inbox, 0, self._held + count
-        while end - place >= 4:
-            length = int.from_bytes(inbox[place : place + 4], "little")
-            if length > protocols.LARGEST_BLOCK:
-                raise ForeignDamageError(f"it announced a frame of {length:,} bytes")
-            if end - place < 4 + length:
-                break
-            place += 4 + length
-            yield self._decompress(inbox[place - length : place])
-        inbox[: end - place], self._held = inbox[place:end], end - place
+        self.is_closed, self._end = not count, rest + count
 
     def _decompress(self, block: memoryview) -> bytes:
         try:

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable
 from functools import partial
+from itertools import count
 from sys import intern
 
 from tickscope.formats.tracy_wire.destination import Destination
@@ -24,6 +25,7 @@ class Locations:
         self._sites = self._writer.definitions.rows["sites"]
         self._asked_locations: deque[int] = deque()  # the answers have no key, but keep their order
         self._watchers: dict[int, list[Callable[[Site], None]]] = {}  # by the site's id
+        self._requests = count(1)
         self._paths: dict[int, str] = {}  # by the number of the request
 
     def on_location(self, key: int) -> int:
@@ -80,13 +82,17 @@ class Locations:
         if destination.room_for_sources <= 0 or not link.protocol.gives_sources(link.welcome):
             return
         destination.source_paths.add(path)
-        data, number = path.encode() + b"\0", len(destination.source_paths)
+        data, number = path.encode() + b"\0", next(self._requests)
         self._questions.ask("upload", len(data))
         for start in range(0, len(data), _PART_BYTES):
             extra, key = divmod(int.from_bytes(data[start : start + _PART_BYTES], "little"), 2**64)
             self._questions.ask("upload_part", key, extra)
         self._paths[number] = path
         self._questions.ask("source", number)
+
+    def forget_unanswered(self) -> None:
+        """A later connection may give them."""
+        self._destination.source_paths -= set(self._paths.values())
 
     @handles()
     def source(self, key: int, text: bytes) -> None:

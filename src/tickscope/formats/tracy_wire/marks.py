@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from tickscope.formats.tracy_terms import PLOT_FORMATS
+from tickscope.formats.tracy_terms import PLOT_FORMATS, value_text
 from tickscope.formats.tracy_wire.dispatch import handles
 from tickscope.formats.tracy_wire.peer import Handler, Peer
 from tickscope.model.options import LEVELS
@@ -13,7 +13,7 @@ from tickscope.model.tables import VALUE_TYPES, Site
 from tickscope.store.columns import Array, Columns, Texts, each_distinct
 
 _KEYS = ("text", "label", "color", "value", "stack_id")
-_INT, _FLOAT, _STR = (VALUE_TYPES.index(name) for name in ("int", "float", "str"))
+_INT, _STR = VALUE_TYPES.index("int"), VALUE_TYPES.index("str")
 
 
 class Attributes(Handler):
@@ -32,16 +32,18 @@ class Attributes(Handler):
         stack_id: Array,
         text: Texts,
     ) -> None:
-        # A value is unsigned. From 2**63 on, only a float can hold it.
-        is_large, as_float = value < 0, value.astype(np.uint64).astype(np.float64).view(np.int64)
+        if (value < 0).any():  # it is unsigned, and from 2**63 on only text can hold it
+            pairs = zip(text.strings(), value.tolist(), strict=True)
+            text = Texts.of(value_text(each % 2**64) if each < 0 else said for said, each in pairs)
+            kind = np.where(value < 0, _KEYS.index("text"), kind)
         site_ids = each_distinct(kind, lambda key: self._sink.site(Site("builtin_key", _KEYS[key])))
         self._take(
             {
                 "zone_id": zone_id,
                 "site_id": site_ids,
                 "track_id": track_id,
-                "type": np.select([kind <= _KEYS.index("label"), is_large], [_STR, _FLOAT], _INT),
-                "bits": np.where(is_large, as_float, value | rgb | stack_id),
+                "type": np.where(kind <= _KEYS.index("label"), _STR, _INT),
+                "bits": np.maximum(value, 0) | rgb | stack_id,
                 "text": text,
             }
         )

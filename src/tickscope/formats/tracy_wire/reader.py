@@ -25,7 +25,10 @@ class Reader:
         self, peer: Peer, first_ns: int, take_attributes: Callable[[Columns], None]
     ) -> None:
         """The first frame begins at `first_ns`."""
-        self._peer, self._decoder = peer, _tracy_stream.Decoder(peer.destination.is_guest)
+        self._peer, self._decoder = (
+            peer,
+            _tracy_stream.Decoder(peer.destination.is_guest, peer.link.welcome.start_ticks),
+        )
         plots, symbols, self.facts = Plots(peer), Symbols(peer), Facts(peer)
         self._handlers = [
             Attributes(peer, take_attributes),
@@ -51,7 +54,7 @@ class Reader:
         self.on_thread, self.on_fiber = peer.threads.on_thread, peer.threads.on_fiber
         self.on_location, self.on_stack = peer.locations.on_location, symbols.on_stack
         self.on_inline_location = peer.locations.on_inline_location
-        self.held_events = self.row_count = 0
+        self.held_events = self.row_count = self.recent_ns = 0
         self.latest_ns = first_ns
 
     def read(self, frame: bytes, knots: Sequence[int]) -> None:
@@ -62,7 +65,9 @@ class Reader:
         except ValueError as error:
             raise ForeignDamageError(str(error)) from None
         finally:
-            self.held_events, destination.next_zone_id, latest_ns = self._decoder.progress()
+            self.held_events, destination.next_zone_id, latest_ns, self.recent_ns = (
+                self._decoder.progress()
+            )
             self.latest_ns = max(self.latest_ns, latest_ns)
             for group, cells, text in self._decoder.take_rows():
                 count = self._routes[group].deliver(cells, text)
@@ -82,6 +87,7 @@ class Reader:
     def finish(self, end_ns: int) -> int:
         """Returns how many zones were open. Their ends are still to be taken."""
         self._peer.questions.release(-1)
+        self._peer.locations.forget_unanswered()
         for handler in self._handlers:
             handler.finish(end_ns)
         destination = self._peer.destination

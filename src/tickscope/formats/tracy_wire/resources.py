@@ -1,5 +1,6 @@
 """Locks and memory."""
 
+from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -21,12 +22,15 @@ class _Lock:
     name: str | None = None
     contention: Contention = field(default_factory=Contention)
     holder_id: int = 0
+    location_id: int = 0  # while it has no name of its own
 
 
 class Locks(Handler):
     def __init__(self, peer: Peer) -> None:
         super().__init__(peer)
         self._locks: dict[int, _Lock] = {}
+        # A program may make a lock for each request, so a line's new locks reuse its ended ones.
+        self._spare: dict[int, list[_Lock]] = defaultdict(list)
         # A mark follows the obtain that it is about, so each thread's last one is held back.
         self._unmarked: dict[tuple[int, int], tuple[int, int, int, int]] = {}
 
@@ -45,11 +49,17 @@ class Locks(Handler):
 
     @handles()
     def lock(self, id: int, site_id: int) -> None:
-        self._peer.locations.with_site(site_id, partial(self._define, self._lock(id)))
+        if self._spare[site_id]:
+            self._locks[id] = self._spare[site_id].pop()
+        else:
+            self._lock(id).location_id = site_id
+            self._peer.locations.with_site(site_id, partial(self._define, self._lock(id)))
 
     @handles()
     def lock_name(self, id: int, text: bytes) -> None:
         lock = self._lock(id)
+        if lock.location_id:  # its site may stand for earlier locks too
+            lock.site_id, lock.location_id = next(self._sink.unused_site_ids), 0
         lock.name = decode(text)
         self._define(lock, lock.declared)
 
@@ -78,9 +88,13 @@ class Locks(Handler):
 
     @handles()
     def lock_end(self, id: int, time: int) -> None:
-        lock = self._locks.pop(id, None)
-        for wait in lock.contention.unended(time) if lock else ():
-            self._sink.row("waits", lock and lock.site_id, *wait)
+        if (lock := self._locks.pop(id, None)) is None:
+            return
+        for wait in lock.contention.unended(time):
+            self._sink.row("waits", lock.site_id, *wait)
+        if lock.location_id:
+            lock.contention, lock.holder_id = Contention(), 0
+            self._spare[lock.location_id].append(lock)
 
     def finish(self, end_ns: int) -> None:
         for key, track_id in list(self._unmarked):

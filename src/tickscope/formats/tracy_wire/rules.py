@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from tickscope.formats.tracy_wire.protocols import Event, Protocol
+from tickscope.model.tables import HARDWARE_EVENTS
 
 _RULE = struct.Struct("=QqHH4B8s4B48sI")
 _SLOTS = ("str", "str2", "image", "loc", "stack", "named_stack", "pool", "tstack", "sstack")
@@ -15,11 +16,18 @@ _ROLES = (
     *(f"stage_{slot}" for slot in _SLOTS[:6]),
 )  # fmt: skip
 _ATTRIBUTES = ("zone_text", "zone_label", "zone_color", "zone_value")
-# From before the trace's start, these are dropped (1) or keep their time (2). Others move to it.
+# What becomes of a row from before the trace's start. Others move to it. A crash is held at the
+# latest time instead, since clients with fibers garble its own.
+_DROPPED, _KEPT, _IMPOSSIBLE = 1, 2, 3
 _IF_EARLY = {
-    **dict.fromkeys(("message", "plot", "frame", "frame_start", "frame_end", "vsync"), 1),
-    **dict.fromkeys(("cpu_usage", "power"), 1),
-    **dict.fromkeys(("gpu_context", "gpu_calibration", "gpu_sync"), 2),
+    **dict.fromkeys(
+        ("message", "plot", "frame_start", "frame_end", "vsync", "cpu_usage"), _DROPPED
+    ),
+    **dict.fromkeys(("power", "sample", "wait_sample", *HARDWARE_EVENTS), _DROPPED),
+    **dict.fromkeys(
+        ("gpu_context", "gpu_calibration", "gpu_sync", "frame", "section_leave"), _KEPT
+    ),
+    "crash": _IMPOSSIBLE,
 }
 _SIGNED, _FLOAT32 = 1, 2
 # Columns that the decoder works out. Any other is the field of its name, or 0.

@@ -9,6 +9,7 @@ from tickscope.formats.tracy_file.writing.draft import Draft, pack, u24
 from tickscope.formats.tracy_file.writing.job import Job
 from tickscope.formats.tracy_file.writing.locations import bgr
 from tickscope.formats.tracy_file.writing.numbering import Numbering
+from tickscope.formats.tracy_terms import zone_text
 from tickscope.model.tables import Site
 from tickscope.query import rows as tables
 from tickscope.store.columns import Array
@@ -17,13 +18,7 @@ _KEYS = ("label", "text", "value", "color", "stack_id")
 
 
 def _text(text: str | None, value: Any, attributes: dict[str, Any]) -> str | None:
-    """Tracy has only text, and its own form for a value."""
-    lines = [] if text is None else [text]
-    if value is not None:
-        line = f"{value} [{value:#x}]" if type(value) is int and value >= 0 else str(value)
-        if text is None or line not in text.split("\n"):
-            lines.append(line)
-    lines += [f"{key}: {each}" for key, each in attributes.items()]
+    lines = zone_text(text, value) + [f"{key}: {each}" for key, each in attributes.items()]
     return "\n".join(lines) if lines else None
 
 

@@ -1,0 +1,14 @@
+from collections.abc import Callable
+
+class Unwinder:
+    def unwind(
+        self, registers: bytes, stack: bytes, locate: Callable[[int], tuple[int, int, int] | None]
+    ) -> tuple[bytes, bool]:
+        """The addresses, innermost first, and whether they reach the bottom of the stack.
+
+        `locate` is asked once about each address in code. It gives a file's descriptor, the offset
+        of its .eh_frame_hdr, and the address counted from that section.
+        """
+
+def function_around(descriptor: int, offset: int, address: int) -> tuple[int, int] | None:
+    """How far into its function the address is, and that function's size."""

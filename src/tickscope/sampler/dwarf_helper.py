@@ -90,6 +90,7 @@ def _start() -> subprocess.Popen[bytes]:
 
 
 def _serve() -> None:
+    os.nice(5)
     with contextlib.ExitStack() as files:
         opened = functools.cache(lambda path: Dwarf(files.enter_context(open(path, "rb"))))
         for path, address in map(json.loads, sys.stdin):

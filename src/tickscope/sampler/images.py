@@ -9,6 +9,7 @@ from tickscope.sampler import _unwind
 from tickscope.sampler.demangling import demangle
 from tickscope.sampler.dwarf import Place
 from tickscope.sampler.elf import Elf, Symbol
+from tickscope.sampler.plumbing import is_interpreter
 
 DEBUG_FOLDER = "/usr/lib/debug"
 NO_FRAME_TABLE = (-1, 0, 0)
@@ -28,7 +29,7 @@ class Image:
     def __init__(self, path: str, readable: str = "") -> None:
         self.path, self._readable = path, readable or path
         self.elf = Elf(self._readable)
-        self.is_interpreter = os.path.basename(path).startswith(("python", "libpython"))
+        self.is_interpreter = is_interpreter(path)
 
     def _debug_paths(self) -> Iterator[str]:
         if build_id := self.elf.build_id:

@@ -13,6 +13,7 @@ from tickscope.sampler.plumbing import EVALUATOR, is_plumbing
 from tickscope.sampler.symbol_rows import LONGEST_CODE, Loaded, SymbolRows
 
 _MOST_CACHED = 100_000
+_JIT = "[jit]"
 
 
 class Runs(tuple[tuple[StackFrame, ...], ...]):
@@ -84,19 +85,17 @@ class NativeNames:
     def _name_in_file(
         self, mapping: Mapping, address: int, image: Image, own_address: int, may_wait: bool
     ) -> _Named | None:
+        symbol, bias = image.symbol_at(own_address), address - own_address
+        # In a stripped interpreter, plumbing cannot be told from the rest.
+        if is_plumbing(symbol.name, image.path) or (
+            image.is_interpreter and not image.is_named(symbol)
+        ):
+            return _Named(is_evaluator=symbol.name == EVALUATOR)
         descriptor = image.dwarf_descriptor
         places = [] if descriptor is None else self._dwarf.places(descriptor, own_address)
         if places is None and may_wait:
             return None
-        symbol, bias = image.symbol_at(own_address), address - own_address
         frames = image.frames(symbol, places or [], address)
-        if symbol.name == EVALUATOR:
-            return _Named(is_evaluator=True)
-        # In a stripped interpreter, plumbing cannot be told from the rest.
-        if is_plumbing(frames[0], in_interpreter=image.is_interpreter) or (
-            image.is_interpreter and not image.is_named(symbol)
-        ):
-            return _Named()
         loaded = Loaded(image.path, mapping.start, mapping.end, bias, image.elf.build_id)
         self._rows.add_image(loaded)
         moved = symbol._replace(start=symbol.start + bias)
@@ -106,11 +105,9 @@ class NativeNames:
 
     def _name_generated(self, address: int) -> _Named:
         if (symbol := self._space.perf_map.symbol_at(address)) is None:
-            return _Named(
-                (StackFrame(0, "<generated code>", None, None, "[jit]", signed(address)),)
-            )
-        frame = StackFrame(0, symbol.name, None, None, "[jit]", signed(address))
-        if is_plumbing(frame, in_interpreter=False):
+            return _Named((StackFrame(0, "<generated code>", None, None, _JIT, signed(address)),))
+        frame = StackFrame(0, symbol.name, None, None, _JIT, signed(address))
+        if is_plumbing(symbol.name, _JIT):
             return _Named()
         self._store_symbol(symbol, frame, None)
         read_code = partial(self._space.read_memory, symbol.start, symbol.size)

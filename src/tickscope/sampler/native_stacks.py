@@ -5,7 +5,7 @@ from collections import deque
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from tickscope.sampler._unwind import Unwinder
+from tickscope.sampler import _unwind
 from tickscope.sampler.address_space import AddressSpace, Mapping
 from tickscope.sampler.dwarf_helper import DwarfHelper
 from tickscope.sampler.images import Image
@@ -35,10 +35,10 @@ class _Process:
     process_id: int
     space: AddressSpace
     names: NativeNames
-    unwinder: Unwinder = field(default_factory=Unwinder)
+    unwinder: _unwind.Unwinder = field(default_factory=_unwind.Unwinder)
 
     def forget_addresses(self) -> None:
-        self.unwinder = Unwinder()
+        self.unwinder = _unwind.Unwinder()
         self.names.forget_addresses()
 
 
@@ -124,7 +124,7 @@ class NativeStacks:
                 process.space.is_stale = True
 
     def _advance(self, overdue_ns: int) -> list[NativeSample]:
-        self._unwind(time.monotonic() + _TURN_SECONDS)
+        self._unwind_some(time.monotonic() + _TURN_SECONDS)
         self._dwarf.exchange()
         samples, deadline = [], time.monotonic() + _TURN_SECONDS
         while self._unnamed:
@@ -138,7 +138,7 @@ class NativeStacks:
         self._rows.hand_over()
         return samples
 
-    def _unwind(self, deadline: float) -> None:
+    def _unwind_some(self, deadline: float) -> None:
         while self._raw:
             record, process = self._raw.popleft()
             space = process.space

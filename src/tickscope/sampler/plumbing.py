@@ -1,15 +1,14 @@
 """Tells the native frames that only carry a call from those that say what was done."""
 
+import os
 import re
-
-from tickscope.model.tables import StackFrame
 
 EVALUATOR = "_PyEval_EvalFrameDefault"
 
 _OWN_IMAGE = re.compile(r"/tickscope/recorder/_native\.[^/]*$")
 _ANYWHERE = re.compile(
     r"_start|__libc_start_\w+|start_thread|_*(GI_+)?clone3?|py::.*|__Pyx_\w*Call\w*"
-    r"|__Pyx_CyFunction_\w+|ffi_call_\w+"
+    r"|__Pyx_CyFunction_\w+|ffi_call_\w+|dispatcher_vectorcall"
 )
 _IN_THE_INTERPRETER = re.compile(
     r"""
@@ -37,9 +36,13 @@ _IN_THE_INTERPRETER = re.compile(
 )
 
 
-def is_plumbing(frame: StackFrame, *, in_interpreter: bool) -> bool:
-    return bool(
-        _OWN_IMAGE.search(frame.image or "")
-        or _ANYWHERE.fullmatch(frame.function)
-        or (in_interpreter and _IN_THE_INTERPRETER.fullmatch(frame.function))
+def is_interpreter(image: str) -> bool:
+    return os.path.basename(image).startswith(("python", "libpython"))
+
+
+def is_plumbing(function: str, image: str) -> bool:
+    return function == EVALUATOR or bool(
+        _OWN_IMAGE.search(image)
+        or _ANYWHERE.fullmatch(function)
+        or (is_interpreter(image) and _IN_THE_INTERPRETER.fullmatch(function))
     )

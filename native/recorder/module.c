@@ -3,6 +3,10 @@
 #include "recorder.h"
 #include "values.h"
 
+#ifdef __linux__
+#include <sys/prctl.h>
+#endif
+
 #define MAX_FIELDS 16
 
 Callbacks callbacks;
@@ -42,6 +46,15 @@ static PyObject *pause_recording(PyObject *Py_UNUSED(module), PyObject *Py_UNUSE
 
 static PyObject *is_live(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
     return PyBool_FromLong(session_is_live());
+}
+
+static PyObject *admit_collector(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
+#ifdef PR_SET_PTRACER
+    /* It fails without Yama, where nothing is needed. */
+    uint64_t pid = recording() ? load_relaxed(&session.arena->collector_pid) : 0;
+    if (pid && pid <= INT_MAX) prctl(PR_SET_PTRACER, (unsigned long)pid, 0, 0, 0);
+#endif
+    Py_RETURN_NONE;
 }
 
 /* Returns the new site's id for RECORD_SITE, else 1; or -1 if the record was not written. */
@@ -143,6 +156,7 @@ static struct PyModuleDef definition = {
             {"resume", resume, METH_NOARGS, NULL},
             {"pause", pause_recording, METH_NOARGS, NULL},
             {"is_live", is_live, METH_NOARGS, NULL},
+            {"admit_collector", admit_collector, METH_NOARGS, NULL},
             {"define_site", METHOD(define_site), METH_FASTCALL, NULL},
             {"write_fact", METHOD(write_fact), METH_FASTCALL, NULL},
             {"forget_sites", forget_sites, METH_NOARGS, NULL},

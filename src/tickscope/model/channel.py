@@ -24,7 +24,7 @@ HEADER_FIELDS = (
     "heartbeat_ns", "stop_request", "root_pid", "root_status", "event_count", "file_bytes",
     "process_count", "options_length", "notice_length", "full", "next_process", "next_stream",
     "next_site", "dropped_zones", "dropped_events", "bad_values", "cut_texts", "waited_ns",
-    "watched_until_ns", "viewer_stop", "connected_pids",
+    "watched_until_ns", "viewer_stop", "connected_pids", "collector_pid",
 )  # fmt: skip
 
 SITE_KINDS = (

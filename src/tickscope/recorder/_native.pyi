@@ -119,6 +119,9 @@ def resume() -> None:
 
 def pause() -> None: ...
 def is_live() -> bool: ...
+def admit_collector() -> None:
+    """Let the collector read this process's memory, where Yama would forbid it."""
+
 def define_site(*fields: _Field) -> int:
     """The new site's id, or -1 if there was no room for it."""
 

@@ -101,6 +101,8 @@ class Session:
     def announce(self) -> None:
         """Begin recording as a new process, which is also what the child of a fork is."""
         _native.resume()
+        if self.options["sample_hz"]:
+            _native.admit_collector()
         version = sys.version.split()[0] + getattr(sys, "abiflags", "")
         command = "\0".join(sys.orig_argv)[:8000]
         _native.write_fact(

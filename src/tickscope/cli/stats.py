@@ -1,4 +1,4 @@
-"""Show where the time went, zone by zone."""
+"""Show where the time went, by zone or by sampled function and line."""
 
 import argparse
 import sys
@@ -19,7 +19,15 @@ _ORDERS = {
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE")
     parser.add_argument(
-        "--name", metavar="TEXT", help="zones whose name has TEXT in it; * is a wildcard"
+        "--samples", action="store_true", help="the hot functions and lines, from samples"
+    )
+    parser.add_argument(
+        "--layer", choices=("python", "native"), help="with --samples: only frames of this kind"
+    )
+    parser.add_argument(
+        "--name",
+        metavar="TEXT",
+        help="zones or functions whose name has TEXT in it; * is a wildcard",
     )
     parser.add_argument(
         "--track", metavar="TEXT", help="threads with this name, or else with TEXT in it"
@@ -36,14 +44,51 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--limit",
         type=int,
         metavar="N",
-        help="rows to show; 0 is all (default: 40, or all in JSON)",
+        help="rows to show; 0 is all (default: 40, 15 with --samples, or all in JSON)",
     )
     parser.add_argument("--json", action="store_true", help="print JSON")
+
+
+def _show_samples(arguments: argparse.Namespace) -> int:
+    if arguments.exact or arguments.sort not in ("self", "total"):
+        raise OptionError("--samples takes --sort self or --sort total, and no --exact")
+    with tickscope.open(arguments.file) as trace:
+        samples = trace.sample_stats(
+            name=arguments.name,
+            track=arguments.track,
+            start=arguments.start,
+            end=arguments.end,
+            layer=arguments.layer or "all",
+            progress=progress_bar,
+        )
+        info = trace.info()
+    if arguments.json:
+        for key in ("functions", "lines"):
+            rows = sorted(samples[key], key=lambda row: -row[_ORDERS[arguments.sort]])
+            samples[key] = rows[: arguments.limit or None]
+        print_json(samples)
+        return 0
+
+    from tickscope.cli.reports import Report
+    from tickscope.cli.sample_reports import report_samples
+
+    report, limit = Report(sys.stdout), 15 if arguments.limit is None else arguments.limit
+    report.headline(info)
+    if samples["functions"]:
+        report_samples(report, samples, limit, order=arguments.sort, waiting_limit=limit)
+    else:
+        report.line("No samples match." if info["counts"]["samples"] else "It has no samples.")
+    report.problems(samples["problems"])
+    return 0
 
 
 def main(arguments: argparse.Namespace) -> int:
     if (arguments.limit or 0) < 0:
         raise OptionError("--limit must be 0 or more")
+    if arguments.samples:
+        return _show_samples(arguments)
+    if arguments.layer:
+        raise OptionError("--layer is for samples; add --samples")
     with tickscope.open(arguments.file) as trace:
         stats = trace.stats(
             name=arguments.name,

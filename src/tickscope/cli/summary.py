@@ -8,6 +8,7 @@ import tickscope
 from tickscope.cli.output import progress_bar
 
 _SUMMARY_ROWS = 12
+_HOT_ROWS, _MINOR_ROWS = 5, 3
 
 
 def short_path(path: str) -> str:
@@ -17,19 +18,27 @@ def short_path(path: str) -> str:
 
 def summarise(path: str) -> None:
     from tickscope.cli.reports import Report
+    from tickscope.cli.sample_reports import report_samples
 
     path = short_path(path)
     with tickscope.open(path) as trace:
         info, stats = trace.info(), trace.stats(progress=progress_bar)
+        samples = trace.sample_stats(progress=progress_bar)
+    is_unmarked = all(zone["kind"] in ("gc", "import") for zone in stats["zones"])
+    is_sampled, quoted = bool(samples["functions"]), shlex.quote(path)
     report = Report(sys.stderr)
     report.line()
     report.headline(info)
-    report.zones(stats["zones"], _SUMMARY_ROWS)
+    report.zones(stats["zones"], _MINOR_ROWS if is_unmarked and is_sampled else _SUMMARY_ROWS)
     report.frames(stats["frames"], _SUMMARY_ROWS)
+    if is_sampled:
+        report_samples(report, samples, _HOT_ROWS, waiting_limit=_MINOR_ROWS)
     report.problems(stats["problems"])
     report.line()
-    if all(zone["kind"] in ("gc", "import") for zone in stats["zones"]):
+    if is_unmarked and is_sampled:
+        report.line("To count and time each call, try --auto or @tickscope.zone.", "dim")
+        report.line(f"More: tickscope view {quoted}, or tickscope stats --samples {quoted}", "dim")
+    elif is_unmarked:
         report.line("No function has a zone. Try --auto, or mark some with @tickscope.zone.", "dim")
     else:
-        quoted = shlex.quote(path)
         report.line(f"More: tickscope view {quoted}, or tickscope stats {quoted}", "dim")

@@ -1,7 +1,7 @@
 """Statistics of zones and frames. Stored summaries answer for whole segments."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -60,6 +60,22 @@ def sites_named(lookups: Lookups, pattern: str | None) -> Array:
     return np.array([matches(pattern, site.name) for site in lookups.sites.rows])
 
 
+def _tracks_matching(lookups: Lookups, pattern: str | None) -> Array:
+    """Which match, by their place in the table."""
+    names = [track.name for track in lookups.table("tracks").rows]
+    # "worker-1" should not bring in "worker-10".
+    is_exact = pattern in names
+    return np.array([name == pattern if is_exact else matches(pattern, name) for name in names])
+
+
+def tracks_named(lookups: Lookups, selection: Selection) -> Selection:
+    """The same selection, with ids for the tracks that it names."""
+    if selection.track is None:
+        return selection
+    track_ids = lookups.table("tracks").ids[_tracks_matching(lookups, selection.track)[:-1]]
+    return replace(selection, track_ids=frozenset(track_ids.tolist() or [-1]))
+
+
 class _Grouping:
     """Sites that are alike are one group, on all the selected tracks."""
 
@@ -67,15 +83,7 @@ class _Grouping:
         self._selection, self._lookups = selection, lookups
         self._sites, self._tracks = lookups.sites, lookups.table("tracks")
         self._wanted_sites = sites_named(lookups, selection.name)
-        names = [track.name for track in self._tracks.rows]
-        # "worker-1" should not bring in "worker-10".
-        is_exact = selection.track in names
-        self._wanted_tracks = np.array(
-            [
-                name == selection.track if is_exact else matches(selection.track, name)
-                for name in names
-            ]
-        )
+        self._wanted_tracks = _tracks_matching(lookups, selection.track)
 
     def regroup(self, records: Array) -> Array:
         """Rewrites the ids of rows or totals. Returns which of them are wanted."""

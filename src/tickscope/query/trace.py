@@ -13,6 +13,7 @@ from tickscope.model.tables import COLUMNS, STORED
 from tickscope.model.units import parse_duration
 from tickscope.query import liveness, rows
 from tickscope.query.lookups import Lookups, objects
+from tickscope.query.samples import LAYERS, sample_statistics
 from tickscope.query.statistics import Selection, frame_statistics, zone_statistics
 from tickscope.query.table import Progress, Table
 from tickscope.store import framing
@@ -35,6 +36,20 @@ def _fingerprint(path: str) -> int:
     """Tells recordings apart, as the salt does for our own."""
     with open(path, "rb") as file:
         return zlib.crc32(file.read(1 << 16), os.path.getsize(path) % 2**32)
+
+
+def _selection(
+    name: str | None, track: str | None, start: int | str | None, end: int | str | None
+) -> Selection:
+    selection = Selection(
+        name,
+        track,
+        Selection.start_ns if start is None else parse_duration(start, "the start"),
+        Selection.end_ns if end is None else parse_duration(end, "the end"),
+    )
+    if selection.start_ns > selection.end_ns:
+        raise OptionError(f"the start, {start}, is after the end, {end}")
+    return selection
 
 
 class Trace:
@@ -94,18 +109,31 @@ class Trace:
         progress: Progress = iter,
     ) -> dict[str, Any]:
         """What `tickscope stats --json` prints. Times are nanoseconds, or text such as "1.5s"."""
-        selection = Selection(
-            name,
-            track,
-            Selection.start_ns if start is None else parse_duration(start, "the start"),
-            Selection.end_ns if end is None else parse_duration(end, "the end"),
-        )
-        if selection.start_ns > selection.end_ns:
-            raise OptionError(f"the start, {start}, is after the end, {end}")
+        selection = _selection(name, track, start, end)
         return {
             "duration_ns": self._reader.end_ns,
             "zones": zone_statistics(self._lookups, selection, exact, progress),
             "frames": frame_statistics(self._lookups, selection, exact),
+            "problems": self._problems(),
+        }
+
+    def sample_stats(
+        self,
+        *,
+        name: str | None = None,
+        track: str | None = None,
+        start: int | str | None = None,
+        end: int | str | None = None,
+        layer: str = "all",
+        progress: Progress = iter,
+    ) -> dict[str, Any]:
+        """What `tickscope stats --samples --json` prints: the hot functions and lines."""
+        if layer not in LAYERS:
+            raise OptionError(f"there is no layer {layer!r}; the layers are {', '.join(LAYERS)}")
+        selection = _selection(name, track, start, end)
+        return {
+            "duration_ns": self._reader.end_ns,
+            **sample_statistics(self._lookups, selection, layer, progress),
             "problems": self._problems(),
         }
 

@@ -207,6 +207,8 @@ class TraceWriter:
         self._prepare_frame(references)
         keys = columns[stored.key]
         ends = keys + columns["dur_ns"] if stored.key == "start_ns" else keys
+        if table == "samples":
+            ends = keys + np.maximum(columns["weight_ns"], 0)
         bounds = (int(keys.min()), int(ends.max()))
         self._log.append(stored.tag, pack_columns(columns), len(keys), bounds)
         if table in OUTLINED:

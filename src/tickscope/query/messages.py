@@ -13,7 +13,7 @@ from tickscope.store.columns import Array, Columns, concatenate, take
 from tickscope.store.framing import Frame
 
 _LONGEST_TEXT = 4000
-_NUMBERS = ("time_ns", "serial", "site_id", "track_id")
+_NUMBERS = ("time_ns", "serial", "site_id", "track_id", "stack_id")
 
 
 class Page(NamedTuple):

@@ -67,3 +67,8 @@ export function findZone(siteId) {
 export function showSource(siteId) {
   update({ panel: "source", source: siteId });
 }
+
+/** @param {number} stackId of the stack that ends with the frame */
+export function showFrame(stackId) {
+  update({ panel: "source", source: null, frame: stackId });
+}

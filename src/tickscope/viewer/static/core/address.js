@@ -36,6 +36,7 @@ const READERS = {
   find: siteId,
   band: (text) => (text.includes("-") ? undefined : interval(text)),
   source: siteId,
+  frame: (text) => integers(text).find((id) => id > 0 && id < 2 ** 31),
   panel: String,
   frameSet: String,
   budget: (text) => natural(text) || undefined,

@@ -129,8 +129,18 @@ export const isolated = (text) => (/[\u0590-\uffff]/.test(text) ? `\u2068${text}
 /** @param {Site} site */
 export function place(site) {
   const name = /(?:[^/]+\/(?=__\w+__\.py$))?[^/]*$/.exec(site.file ?? "")?.[0];
-  return name ? `${name.replace(/^<frozen (.*)>$/, "$1")}:${site.line}` : "";
+  return name
+    ? `${name.replace(/^<frozen (.*)>$/, "$1")}${site.line == null ? "" : `:${site.line}`}`
+    : "";
 }
+
+/** @param {Site & {image?: string | null}} frame goes by its image if it has no source */
+export const framePlace = (frame) =>
+  place(
+    frame.image && (!frame.file || frame.file === "[unknown]")
+      ? { ...frame, file: frame.image }
+      : frame,
+  );
 
 /**
  * Text that a spreadsheet would run gets an apostrophe in front.

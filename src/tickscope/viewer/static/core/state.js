@@ -14,6 +14,8 @@ export const LINKED = {
   find: /** @type {number | null} */ (null),
   band: /** @type {Interval | null} */ (null),
   source: /** @type {number | null} */ (null),
+  /** The stack frame in the source panel, while that has no site. */
+  frame: /** @type {number | null} */ (null),
   panel: "statistics",
   frameSet: "",
   budget: /** @type {number | null} */ (null),
@@ -97,6 +99,12 @@ export function option(name, allowed) {
   const value = Object.hasOwn(state.options, name) ? state.options[name] : "";
   return !allowed || allowed.includes(value) ? value : allowed[0];
 }
+
+/** @param {string} text */
+export const isId = (text) => /^\d{1,10}$/.test(text) && Number(text) < 2 ** 31;
+
+/** @param {string} name */
+export const idOption = (name) => (isId(option(name)) ? Number(option(name)) : null);
 
 /** @param {Record<string, string>} values an empty one is taken out */
 export function setOptions(values) {

@@ -15,6 +15,9 @@
  *
  * @typedef {Record<number, Site>} Sites
  *
+ * @typedef {Site & {image: string | null, address: string | null, is_library: boolean}} StackFrame
+ *   its `id` is that of the stack that ends with it
+ *
  * @typedef {object} Process
  * @property {number} id
  * @property {number} pid
@@ -79,7 +82,7 @@
  * @typedef {{index: number, start_ns: number, dur_ns: number}} Frame
  * @typedef {{id: string, start_ns: number, end_ns: number, text: string}} Annotation
  * @typedef {{time_ns: number, serial: number, site_id: number, track_id: number,
- *   text: string}} Message
+ *   stack_id: number, text: string}} Message
  */
 
 export {};

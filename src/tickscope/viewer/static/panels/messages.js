@@ -4,8 +4,9 @@ import { centreOn, revealRow, showSource, threadKey, threadName } from "../core/
 import { Query } from "../core/api.js";
 import { button, element, link, searchBox, setText, setValue, swatch } from "../core/dom.js";
 import { count, moment, place } from "../core/format.js";
-import { option, selection, setOptions, state, toggledIn } from "../core/state.js";
+import { idOption, option, selection, setOptions, state, toggledIn } from "../core/state.js";
 import { paintOf } from "../core/theme.js";
+import { CallStack } from "../widgets/stack.js";
 import { Table } from "../widgets/table.js";
 
 /** @import {Message, Sites} from "../core/types.js" */
@@ -56,6 +57,7 @@ function create(isShown) {
           "bounded",
           color != null && swatch(paintOf(color).line),
           message.text,
+          message.stack_id > 0 && element("span", "badge", "stack"),
         );
       },
     },
@@ -69,10 +71,12 @@ function create(isShown) {
     pick(message) {
       picked = message.serial;
       table.mark((each) => each.serial === picked);
+      setOptions({ stack: message.stack_id ? String(message.stack_id) : "" });
       centreOn(message.time_ns);
       revealRow(threadKey(message.track_id));
     },
   });
+  const stack = new CallStack("Call stack", isShown);
   const search = searchBox("Search messages", (text) => setOptions({ text, ...FIRST_PAGE }));
   const levels = LEVELS.map((level) =>
     button("", () => setOptions({ hide: toggledIn(hiddenLevels(), level).join(), ...FIRST_PAGE })),
@@ -135,11 +139,12 @@ function create(isShown) {
         ...earlier,
         ...later,
       ),
-      table.element,
+      element("div", "columns", table.element, stack.element),
     ),
     update() {
       if (shownSelection !== JSON.stringify(selection()) && shownPage) setOptions(FIRST_PAGE);
       shownSelection = JSON.stringify(selection());
+      stack.show(idOption("stack"));
       setValue(search, option("text"));
       LEVELS.forEach((level, index) => {
         levels[index].ariaPressed = String(!hiddenLevels().includes(level));

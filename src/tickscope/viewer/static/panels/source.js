@@ -108,8 +108,14 @@ function create(isShown) {
   return {
     element: element("div", "column", heading, body),
     update() {
-      query.ask(state.source === null ? null : { site: state.source });
-      if (state.source !== null) return;
+      const asked =
+        state.source !== null
+          ? { site: state.source }
+          : state.frame
+            ? { frame: state.frame }
+            : null;
+      query.ask(asked);
+      if (asked) return;
       fill(heading);
       fill(body, element("p", "empty", "Click a zone on the timeline."));
     },

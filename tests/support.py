@@ -181,3 +181,20 @@ def shared(pattern):
     found = sorted((Path(__file__).parents[2] / "shared").glob(pattern))
     need(found, f"../shared/{pattern}")
     return found
+
+
+def unprivileged(command, folder, must_change=False):
+    """The command as nobody, who may write to `folder`. Python itself may lie in root's home."""
+    if os.geteuid() != 0:
+        need(not must_change, "root, to become another user")
+        return command
+    need(shutil.which("setpriv"), "setpriv")
+    folder.chmod(0o777)
+    user = ["--reuid=65534", "--regid=65534", "--clear-groups"]
+    return [
+        "setpriv",
+        *user,
+        "--inh-caps=+dac_read_search",
+        "--ambient-caps=+dac_read_search",
+        *command,
+    ]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tickscope.model.errors import TickscopeError
 from tickscope.recorder._native import Zone, frame, frame_span, message, plot, section, zone
-from tickscope.recorder.control import app_info, is_recording, record, start, stop
+from tickscope.recorder.control import app_info, is_recording, listen, record, start, stop
 
 TYPE_CHECKING = False  # importing `typing` would take longer than all of this package
 if TYPE_CHECKING:
@@ -21,6 +21,7 @@ __all__ = [
     "frame",
     "frame_span",
     "is_recording",
+    "listen",
     "message",
     "open",
     "plot",

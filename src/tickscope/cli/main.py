@@ -8,6 +8,7 @@ from typing import NoReturn
 
 from tickscope import __version__
 from tickscope.cli import (
+    attach,
     capture,
     convert,
     csvexport,
@@ -25,6 +26,7 @@ from tickscope.model.errors import OptionError, TickscopeError
 
 _COMMANDS = {
     "run": run,
+    "attach": attach,
     "demo": demo,
     "view": view,
     "stats": stats,

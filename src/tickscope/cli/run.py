@@ -12,13 +12,13 @@ import shutil
 import sys
 from typing import TYPE_CHECKING
 
-from tickscope.cli.output import is_terminal, say
+from tickscope.cli.outcome import report_outcome
+from tickscope.cli.output import say
 from tickscope.cli.recording_flags import add_recording_arguments
 from tickscope.cli.status_line import StatusLine
-from tickscope.cli.summary import short_path, summarise
 from tickscope.cli.supervisor import Supervisor, exit_like
 from tickscope.model.channel import SESSION_VARIABLE, STOP_AFTER_EXIT, STOP_NOW, Channel
-from tickscope.model.errors import OptionError, TickscopeError
+from tickscope.model.errors import OptionError
 from tickscope.model.options import TRACY_PORT_VARIABLE, make_options
 from tickscope.recorder.launcher import Collector
 
@@ -91,10 +91,8 @@ def main(arguments: argparse.Namespace) -> int:
 def record(command: list[str], options: Options) -> int:
     collector = Collector.start(options)
     with Channel(collector.arena) as channel:
-        if options["view"]:
-            say(collector.show(options))
-        if collector.tracy is not None:
-            say(collector.tracy.greeting)
+        for line in collector.greetings(options):
+            say(line)
         try:
             supervisor = Supervisor(command, _environment(collector, options))
         except OSError as error:
@@ -110,14 +108,7 @@ def record(command: list[str], options: Options) -> int:
             has_python = channel["next_process"] > 0
 
     # Whatever happens to the report, the exit status is the program's.
-    with contextlib.suppress(TickscopeError, OSError, KeyboardInterrupt):
-        if is_terminal(sys.stderr):
-            summarise(collector.output)
-        else:
-            for line in notice.splitlines() if notice != told else ():
-                say(line)
-            if options["numbered"]:
-                say(f"wrote {short_path(collector.output)}")
+    report_outcome(collector.output, notice * (notice != told), is_numbered=options["numbered"])
     with contextlib.suppress(KeyboardInterrupt):
         if collector.tracy is not None:
             # To a native program, the variable means us, and we have taken its events.

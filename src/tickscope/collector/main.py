@@ -116,6 +116,7 @@ def main() -> NoReturn:
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, lambda *_: recording.end_soon())
     writer.note("collector_pid", os.getpid())
+    channel["collector_pid"] = os.getpid()
     with contextlib.suppress(StoppedError):  # the loop meets it again, and says so
         writer.flush()
     channel["heartbeat_ns"] = time.clock_gettime_ns(time.CLOCK_MONOTONIC)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import time
 from typing import TYPE_CHECKING
@@ -9,21 +10,20 @@ from typing import TYPE_CHECKING
 from tickscope.collector import system
 from tickscope.collector.intake import Intake
 from tickscope.collector.processes import Member, describe
-from tickscope.collector.sampled_stacks import SampledStacks
+from tickscope.collector.sample_rows import SampleRows
 from tickscope.collector.usage_plots import UsagePlots
 from tickscope.formats.sink import Sink
 from tickscope.model.channel import CLOCKS, Channel
 from tickscope.model.tables import FIRST_NATIVE_ID, Track
 from tickscope.sampler.python_layout import UnknownInterpreterError, find_layout
-from tickscope.sampler.python_sampler import PythonSampler
-from tickscope.store.columns import each_distinct
 from tickscope.store.writer import TraceWriter
 
 if TYPE_CHECKING:
     from tickscope.model.options import Options
 
 _FIRST_ID = FIRST_NATIVE_ID // 2  # of its own tracks and sites, above those of recorders
-_TAKE_SECONDS = 0.03
+_TAKE_SECONDS = 0.05
+_SLACK_NS = 1_000_000_000
 _PERMISSION_SECONDS = 0.2  # for a process that has just announced itself to let us read it
 
 
@@ -46,17 +46,35 @@ class Sampling:
         # With a clock that the program sets, no sample would have a place.
         has_time = CLOCKS[channel["clock"]] != "manual"
         hz = options["sample_hz"] * has_time
-        self._sampler = PythonSampler(hz) if hz else None
-        self._stacks = (
-            SampledStacks(self._sampler, intake.stacks, intake.sources) if self._sampler else None
+        has_native = "native-stacks" not in options["disabled"]
+        self._rows = (
+            SampleRows(
+                intake, self._sink, self._origin_ns, self._track_of, hz, has_native=has_native
+            )
+            if hz
+            else None
         )
         has_usage = has_time and "usage" not in options["disabled"]
         self._usage = (
             UsagePlots(self._sink, self._origin_ns, self._new_track) if has_usage else None
         )
         self._members: dict[int, Member] = {}  # those that it has met, until they end
+        self._ended: dict[
+            int, tuple[int, Member]
+        ] = {}  # with when, until their samples are written
         self._refused: dict[int, float] = {}  # since when
         self._due, self._is_finished = 0.0, False
+        for process_id, pid in enumerate(options["outsiders"], _FIRST_ID):
+            if process_id not in rows["processes"]:
+                self._introduce(process_id, pid)
+
+    def _introduce(self, process_id: int, pid: int) -> None:
+        """A process that has no recorder to do that."""
+        with contextlib.suppress(OSError, UnknownInterpreterError):
+            words, version = system.command_of(pid) or ["python"], find_layout(pid).version
+            first = next((n for n, word in enumerate(words) if n and word[:1] != "-"), len(words))
+            facts = (system.parent_of(pid) or 0, system.pid_namespace(), "\0".join(words))
+            self._processes.announce(process_id, 0, pid, *facts, len(words) - first, version)
 
     def step(self) -> None:
         if self._is_finished:
@@ -69,6 +87,8 @@ class Sampling:
                 self._watch(process_id, member.watch.pid)
             else:
                 self._refused.pop(process_id, None)
+        if self._rows is not None:
+            self._rows.unwind_some()
         self._collect([key for key, member in self._members.items() if not member.is_recording])
 
     def finish(self) -> None:
@@ -78,11 +98,11 @@ class Sampling:
     def _watch(self, process_id: int, pid: int) -> None:
         if self._usage is not None:
             self._usage.watch(process_id, pid)
-        if self._sampler is None:
+        if self._rows is None:
             return
         first_try, reason = self._refused.pop(process_id, time.monotonic()), None
         try:
-            self._sampler.watch(process_id, pid, find_layout(pid))
+            self._rows.watch(process_id, pid, find_layout(pid))
         except PermissionError:
             reason = system.missing_right(pid)
             if time.monotonic() < first_try + _PERMISSION_SECONDS:
@@ -99,37 +119,22 @@ class Sampling:
             return
         self._due = time.monotonic() + _TAKE_SECONDS
         for process_id in ended:
-            if self._sampler is not None:
-                self._sampler.forget(process_id)
+            self._ended[process_id] = (time.monotonic_ns(), self._members.pop(process_id))
+            if self._rows is not None:
+                self._rows.forget(process_id)
             if self._usage is not None:
                 self._usage.forget(process_id)
         if self._usage is not None:
             self._usage.measure()
-        self._take_samples()
+        if self._rows is not None:
+            self._rows.write(is_last=self._is_finished)
         self._sink.hand_over()
-        for process_id in ended:
-            del self._members[process_id]
-
-    def _take_samples(self) -> None:
-        if self._sampler is None or self._stacks is None:
-            return
-        samples, torn = self._sampler.take()
-        self._writer.report("torn_samples", torn)
-        if not len(samples):
-            return
-        threads = samples["process_id"].astype("int64") << 32 | samples["tid"]
-        self._sink.columns(
-            "samples",
-            track_id=each_distinct(threads, lambda key: self._track_of(*divmod(key, 1 << 32))),
-            time_ns=samples["time_ns"] - self._origin_ns,
-            weight_ns=samples["weight_ns"],
-            waiting=samples["is_waiting"],
-            stack_id=self._stacks.ids_of(samples),
-        )
+        written_ns = self._rows.written_ns - _SLACK_NS if self._rows else 2**63
+        self._ended = {key: entry for key, entry in self._ended.items() if entry[0] > written_ns}
 
     def _track_of(self, process_id: int, tid: int) -> int:
         """A thread that has recorded nothing itself has no track yet."""
-        member = self._members[process_id]
+        member = self._members.get(process_id) or self._ended[process_id][1]
         if tid not in member.tracks:
             pid = self._processes.rows[process_id].pid
             name = member.names[tid][1] if tid in member.names else system.thread_name(pid, tid)

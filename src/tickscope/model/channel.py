@@ -90,6 +90,12 @@ class Channel:
         self["notice_length"] = os.pwrite(self.descriptor, encoded, _NOTICE_AT)
 
 
+def doorbell_path(pid: int) -> str:
+    """Where a listening process is told of a recording. It does not depend on its environment."""
+    folder = "/dev/shm" if os.path.isdir("/dev/shm") else "/tmp"
+    return f"{folder}/tickscope-{os.geteuid()}-listening/{pid}"
+
+
 def pid_bit(pid: int) -> int:
     """In `connected_pids`, which tells a process that its Tracy client has been called."""
     return 1 << pid % 64

@@ -46,6 +46,7 @@ _BOOTSTRAP = (
 def _spawn(role: str, request: object, reply_descriptor: int) -> None:
     environment = {**os.environ, **_TUNING, _REQUEST: ascii(request)}
     environment.pop(SESSION_VARIABLE, None)
+    environment.pop("TICKSCOPE", None)
     environment[_PATH] = os.pathsep.join(map(str, filter(None, sys.path)))
     if not sys.executable:
         raise OSError("sys.executable is not set")

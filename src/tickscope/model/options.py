@@ -73,6 +73,7 @@ if TYPE_CHECKING:
         tracy: Serving | None
         clock: str
         owner_pid: int
+        outsiders: list[int]  # pids of processes that are only sampled
         journal: str
 
 
@@ -206,6 +207,10 @@ def make_options(
         if "." not in name.strip("."):
             raise OptionError(f"name the zone {name!r} with its module, as in pkg.mod.{name}")
 
+    if os.fsdecode(output or "").lower().endswith((".tracy", ".json", ".json.gz", ".json.zst")):
+        raise OptionError(
+            "a recording is a .tick file; `tickscope convert` makes other formats of it"
+        )
     disabled = _disabled(disable)
     tracy = (tracy_port, tracy_address, tracy_announce, tracy_no_exit)
     includes, excludes = _patterns(include, "include"), _patterns(exclude, "exclude")
@@ -236,6 +241,7 @@ def make_options(
         "tracy": None if "tracy" in disabled else _serving(*tracy),
         "clock": clock,
         "owner_pid": os.getpid(),
+        "outsiders": [],
         "journal": "",
     }
     if len(encode_options(options)) > OPTIONS_BYTES - 8192:

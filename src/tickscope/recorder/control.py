@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 _lock = _thread.RLock()
 _hooks_installed = False
+_listener: object = None
 _owned: Collector | None = None  # of the recording that this process started
 _outer: str | None = None  # the recording that this process left for its own
 _hidden: dict[str, str] = {}  # variables that are out of the environment during a recording
@@ -58,6 +59,34 @@ def stop() -> None:
     if not sys.is_finalizing():
         with _lock:
             _native.quietly(_stop, False)
+
+
+def listen() -> None:
+    """Let `tickscope attach PID` record this process and those that it forks, at any later time."""
+    global _listener
+    if not SWITCHED_OFF and _listener is None:
+        from tickscope.recorder.listener import Listener
+
+        _listener = Listener(_join_on_demand, _leave_on_demand)
+
+
+def _join_on_demand(path: str) -> bool:
+    from tickscope.recorder import threads
+
+    with _lock:
+        if _owned is not None or _native.is_live():
+            return False
+        threads.give_thread_name("tickscope listener")
+        _join(path)
+        return True
+
+
+def _leave_on_demand() -> None:
+    from tickscope.recorder import session
+
+    with _lock:
+        if _owned is None and session.current is not None:
+            session.current.leave()
 
 
 class record:  # noqa: N801 - used like a function
@@ -97,10 +126,8 @@ def _start(output: Path | None, keywords: Keywords) -> str:
         raise RecordingError(f"already recording to {_owned.output}; call stop() first")
     options = make_options(output, **keywords)
     _owned = Collector.start(options)
-    if options["view"]:
-        _say(_owned.show(options))
-    if _owned.tracy is not None:
-        _say(_owned.tracy.greeting)
+    for line in _owned.greetings(options):
+        _say(line)
     if options["tracy"] and options["tracy"]["takes_variable"]:
         _hidden[TRACY_PORT_VARIABLE] = os.environ.pop(TRACY_PORT_VARIABLE)
     if session.current is not None:
@@ -194,3 +221,8 @@ def _after_fork() -> None:
 
 if "TICKSCOPE_SESSION" in os.environ:
     follow(os.environ["TICKSCOPE_SESSION"])
+if os.environ.get("TICKSCOPE", "").lower() == "listen":
+    try:
+        listen()
+    except RecordingError as error:
+        _say(str(error))

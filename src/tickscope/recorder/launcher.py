@@ -90,7 +90,12 @@ class Collector:
         arena, output, place, pid = helpers.launch("helper for Tracy", options)
         return cls(arena, output, TracyHelper(place, int(pid), is_awaited=serving["no_exit"]))
 
-    def show(self, options: Options) -> str:
+    def greetings(self, options: Options) -> list[str]:
+        """Starts the viewer, if one is wanted."""
+        lines = [self._show(options)] if options["view"] else []
+        return [*lines, self.tracy.greeting] if self.tracy else lines
+
+    def _show(self, options: Options) -> str:
         """Start a viewer, and return a line about it. The recording goes on without one."""
         try:
             url, _ = helpers.start_viewer(

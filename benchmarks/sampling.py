@@ -1,0 +1,97 @@
+"""How much sampling slows a program, beside py-spy and pyinstrument."""
+
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator
+from importlib.util import find_spec
+from pathlib import Path
+from statistics import median, quantiles
+
+import tickscope
+from benchmarks.results import Result
+from benchmarks.scale import TICKSCOPE
+
+_WORKER = str(Path(__file__).with_name("sampling_worker.py"))
+_TURNS_PER_ROUND = 4
+
+
+def _commands(folder: Path) -> dict[str, list[str]]:
+    commands = {"bare": [sys.executable]}
+    for hz in (1000, 10_000):
+        commands[f"{hz}"] = [*TICKSCOPE, "run", f"--sample-hz={hz}", "-fo", f"{folder}/{hz}.tick"]
+    if spy := shutil.which("py-spy", path=f"{Path(sys.executable).parent}:{os.defpath}"):
+        commands["py-spy"] = [spy, "record", "-r1000", "-o", f"{folder}/spy", "--", sys.executable]
+    if find_spec("pyinstrument"):
+        commands["pyinstrument"] = [
+            sys.executable,
+            "-m",
+            "pyinstrument",
+            "-i0.001",
+            "-o",
+            os.devnull,
+        ]
+    return commands
+
+
+def _slowdowns(folder: Path, rounds: int) -> dict[str, list[float]]:
+    """Each runs in a fresh process every round, since a process's layout alone shifts its speed."""
+    ratios: dict[str, list[float]] = {name: [] for name in _commands(folder)}
+    for _ in range(rounds):
+        for name, command in list(_commands(folder).items())[1:]:
+            with _Worker([sys.executable]) as bare, _Worker(command) as profiled:
+                bare.turn(), profiled.turn()
+                for _ in range(_TURNS_PER_ROUND):
+                    before, during, after = bare.turn(), profiled.turn(), bare.turn()
+                    ratios[name].append(2 * during / (before + after))
+    return ratios
+
+
+class _Worker(subprocess.Popen[bytes]):
+    def __init__(self, command: list[str]) -> None:
+        pipe = subprocess.PIPE
+        super().__init__(
+            [*command, _WORKER], stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, bufsize=0
+        )
+
+    def turn(self) -> int:
+        assert self.stdin is not None
+        assert self.stdout is not None
+        self.stdin.write(b"t")
+        while not (line := self.stdout.readline()).startswith(b"turn"):
+            assert line, self.args
+        return int(line.split()[1])
+
+    def __exit__(self, *exception: object) -> None:
+        self.communicate()
+
+
+def _delivered(path: Path, hz: int) -> float:
+    with tickscope.open(path) as trace:
+        weights = [row["weight_ns"] for row in trace.table("samples") if "descend" in row["stack"]]
+    return len(weights) / (int(sum(weights)) / 1e9 * hz)
+
+
+def _figure(ratios: list[float]) -> str:
+    low, middle, high = quantiles(ratios)
+    return f"{middle:.3f}x ({low:.3f}-{high:.3f})"
+
+
+def run(folder: Path, rounds: int) -> Iterator[Result]:
+    ratios = _slowdowns(folder, rounds)
+    ours = median(ratios["1000"])
+    yield Result("slowdown at 1 kHz", _figure(ratios["1000"]), "at most 1.03x", ours <= 1.03)
+    for peer in ("py-spy", "pyinstrument"):
+        if peer in ratios:
+            yield Result(
+                f"{peer} at 1 kHz",
+                _figure(ratios[peer]),
+                "more than ours",
+                median(ratios[peer]) > ours,
+            )
+        else:
+            yield Result(f"{peer} at 1 kHz", "not installed", "more than ours", None)
+    fast, share = ratios["10000"], _delivered(folder / "10000.tick", 10_000)
+    yield Result("slowdown at 10 kHz", _figure(fast), "at most 1.10x", median(fast) <= 1.1)
+    yield Result("samples delivered at 10 kHz", f"{share:.0%}", "at least 90%", share >= 0.9)

@@ -1,0 +1,107 @@
+"""Record a program that is running, until Ctrl-C.
+
+One that has called `tickscope.listen()`, or has TICKSCOPE=listen, is recorded fully. Any other
+Python process is sampled from outside. Its descendants are recorded too.
+"""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import os
+import signal
+import stat
+import time
+
+from tickscope.cli.outcome import report_outcome
+from tickscope.cli.output import say
+from tickscope.cli.recording_flags import add_recording_arguments
+from tickscope.cli.status_line import StatusLine
+from tickscope.collector import system
+from tickscope.model.channel import RECORDING, STOP_NOW, Channel, doorbell_path
+from tickscope.model.errors import OptionError, TickscopeError
+from tickscope.model.options import make_options
+from tickscope.model.units import parse_duration
+from tickscope.recorder.launcher import Collector
+
+_RING_SECONDS = 1.0  # for a listener that is still leaving the recording before
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("pid", type=int, metavar="PID")
+    parser.add_argument("--duration", metavar="TIME", help="stop after TIME, such as 10s")
+    add_recording_arguments(parser)
+
+
+def _doorbell(pid: int) -> int | None:
+    """A descriptor, if the process is listening and is this user's."""
+    path, deadline = doorbell_path(pid), time.monotonic() + _RING_SECONDS
+    with contextlib.suppress(OSError):
+        folder = os.lstat(os.path.dirname(path))
+        is_private = folder.st_uid == os.geteuid() and not folder.st_mode & 0o077
+        while is_private and stat.S_ISFIFO(os.lstat(path).st_mode) and time.monotonic() < deadline:
+            with contextlib.suppress(OSError):
+                return os.open(path, os.O_WRONLY | os.O_NONBLOCK)
+            time.sleep(0.02)
+    return None
+
+
+def _why_not_sampled(pid: int) -> str | None:
+    from tickscope.sampler.python_layout import UnknownInterpreterError, find_layout
+
+    try:
+        find_layout(pid)
+    except PermissionError:
+        return system.missing_right(pid)
+    except (OSError, UnknownInterpreterError) as error:
+        return str(error)
+    return None
+
+
+def _wait(collector: Collector, channel: Channel, pid: int, seconds: float) -> None:
+    target, deadline = system.ExitWatch(pid), time.monotonic() + seconds
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with contextlib.suppress(KeyboardInterrupt), StatusLine(channel) as status_line:
+        while (left := deadline - time.monotonic()) > 0 and not target.has_ended():
+            if not collector.revive(channel) or channel["state"] != RECORDING:
+                break
+            status_line.update()
+            time.sleep(min(left, 0.05))
+
+
+def main(arguments: argparse.Namespace) -> int:
+    own, pid = ("command", "program", "pid", "duration"), arguments.pid
+    options = make_options(
+        **{key: value for key, value in vars(arguments).items() if key not in own}
+    )
+    given = arguments.duration
+    seconds = float("inf") if given is None else parse_duration(given, "--duration") / 1e9
+    if not 0 < pid < 2**31 or system.parent_of(pid) is None:
+        raise OptionError(f"there is no process {pid}")
+
+    family = [pid] if "children" in options["disabled"] else system.family_of([pid])
+    doorbells = {each: _doorbell(each) for each in family if each != os.getpid()}
+    reasons = {each: _why_not_sampled(each) for each, bell in doorbells.items() if bell is None}
+    options["outsiders"] = [each for each, reason in reasons.items() if reason is None]
+    listening = [bell for bell in doorbells.values() if bell is not None]
+    if not listening and not options["outsiders"]:
+        raise TickscopeError(f"cannot sample process {pid}: {reasons.get(pid)}")
+    if not listening and not options["sample_hz"]:
+        raise OptionError(f"process {pid} is not listening, so it can only be sampled")
+
+    collector = Collector.start(options)
+    with Channel(collector.arena) as channel:
+        for bell in listening:
+            with contextlib.suppress(OSError), open(bell, "wb", buffering=0) as pipe:
+                pipe.write(os.fsencode(collector.arena))
+        counts = (len(listening), "recorded fully"), (len(options["outsiders"]), "only sampled")
+        described = ", ".join(f"{count} {how}" for count, how in counts if count)
+        say(f"attached to {pid} (processes: {described}); Ctrl-C ends the recording")
+        for line in collector.greetings(options):
+            say(line)
+        _wait(collector, channel, pid, seconds)
+        notice = collector.stop(channel, STOP_NOW)
+    report_outcome(collector.output, notice, is_numbered=options["numbered"])
+    if collector.tracy is not None:
+        collector.tracy.wait_if_asked(say)
+    return 0

@@ -1,0 +1,83 @@
+"""Pairs Python samples with native ones of the same thread.
+
+The two are not taken at one moment, and a program may have moved on in between. So a native sample
+counts only if its interpreter frame was at the same instruction as the Python sample.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+import numpy as np
+
+from tickscope.sampler.native_stacks import NativeSample
+from tickscope.store.columns import Array
+
+WINDOW_NS = 50_000_000
+_AHEAD_BYTES = 12  # the interpreter's own pointer is past the instruction, and perhaps its caches
+
+
+class Weaver:
+    def __init__(self, period_ns: int) -> None:
+        self._period_ns = period_ns
+        self._recent: dict[tuple[int, int], list[NativeSample]] = defaultdict(list)
+
+    def add(self, samples: Iterable[NativeSample]) -> None:
+        for sample in samples:
+            self._recent[sample.process_id, sample.tid].append(sample)
+
+    def forget_before(self, time_ns: int) -> None:
+        for thread, samples in list(self._recent.items()):
+            samples[:] = [each for each in samples if each.time_ns >= time_ns - WINDOW_NS]
+            if not samples:
+                del self._recent[thread]
+
+    def partners(self, samples: Array) -> dict[int, NativeSample]:
+        """By the places of the Python samples that have one."""
+        found: dict[int, NativeSample] = {}
+        for (process_id, tid), natives in self._recent.items():
+            is_own = (samples["process_id"] == process_id) & (samples["tid"] == tid)
+            if len(places := np.flatnonzero(is_own & (samples["is_waiting"] == 0))):
+                natives.sort(key=lambda each: each.time_ns)
+                chosen = self._choose(
+                    samples["time_ns"][places], samples["instruction"][places], natives
+                )
+                pairs = zip(places.tolist(), chosen.tolist(), strict=True)
+                found.update((place, natives[number]) for place, number in pairs if number >= 0)
+        return found
+
+    def _choose(self, times: Array, instructions: Array, natives: list[NativeSample]) -> Array:
+        native_times = np.array([each.time_ns for each in natives])
+        words = np.frombuffer(b"".join(each.interpreter_words for each in natives), np.int64)
+        owners = np.repeat(
+            np.arange(len(natives)), [len(each.interpreter_words) // 8 for each in natives]
+        )
+        order = np.argsort(words, kind="stable")
+        words, owners, chosen = words[order], owners[order], np.full(len(times), -1)
+
+        distinct = np.unique(instructions)
+        lows, highs = np.searchsorted(words, [distinct, distinct + _AHEAD_BYTES + 1])
+        is_met = highs > lows
+        for instruction, low, high in zip(
+            *(each[is_met].tolist() for each in (distinct, lows, highs)), strict=True
+        ):
+            candidates, is_here = np.sort(owners[low:high]), instructions == instruction
+            chosen[is_here] = _nearest(candidates, native_times, times[is_here], WINDOW_NS)
+
+        # In a long call there is no doubt, also where the pointer cannot be seen.
+        is_still = np.zeros(len(times), bool)
+        is_still[1:-1] = (instructions[:-2] == instructions[1:-1]) & (
+            instructions[2:] == instructions[1:-1]
+        )
+        is_still &= (chosen < 0) & ~np.isin(instructions, distinct[is_met])
+        chosen[is_still] = _nearest(
+            np.arange(len(natives)), native_times, times[is_still], self._period_ns
+        )
+        return chosen
+
+
+def _nearest(candidates: Array, native_times: Array, times: Array, reach_ns: int) -> Array:
+    """For each time, one of the candidates, or -1."""
+    later = np.searchsorted(native_times[candidates], times)
+    pairs = candidates[np.clip([later - 1, later], 0, len(candidates) - 1)]
+    distances = np.abs(native_times[pairs] - times)
+    return np.where(distances.min(0) <= reach_ns, np.choose(distances.argmin(0), pairs), -1)

@@ -1,0 +1,114 @@
+"""`attach`, with a program that listens and with one that has never heard of tickscope."""
+
+import os
+import signal
+import sys
+
+import pytest
+from support import TICKSCOPE, unprivileged, wait_until
+
+from tickscope.model.channel import doorbell_path
+
+ON = {"TICKSCOPE_DISABLE": ""}
+SERVER = """
+import gc, select, threading, time
+@ts.zone
+def request(): sum(range(20_000))
+def serve():
+    while not select.select([sys.stdin], [], [], 0.002)[0]: request()
+LISTEN
+thread = threading.Thread(target=serve, name="acceptor"); thread.start()
+print(os.getpid(), flush=True)
+thread.join()
+while ts.is_recording() or gc.callbacks: time.sleep(0.01)
+"""
+STRANGER = """
+import select, sys
+def crunch(): sum(range(200_000))
+print(flush=True)
+while not select.select([sys.stdin], [], [], 0)[0]: crunch()
+"""
+
+
+def started(work, command, env=None):
+    program = work.spawn(command, env)
+    assert program.stdout.readline()
+    return program
+
+
+@pytest.mark.parametrize("how", ["call", "variable"])
+def test_a_listening_program_is_recorded_each_time_and_only_then(work, how):
+    work.app(SERVER.replace("LISTEN", "ts.listen()" * (how == "call")))
+    program = started(
+        work, [sys.executable, "app.py"], {"TICKSCOPE": "listen" * (how == "variable")}
+    )
+    for name in ("first.tick", "second.tick"):
+        attach = work.spawn([*TICKSCOPE, "attach", str(program.pid), "-o", name], ON)
+        assert "1 recorded fully" in attach.stderr.readline()
+        wait_until(lambda: work.read(name).counts["request"] > 20)  # noqa: B023
+        attach.send_signal(signal.SIGINT if name == "first.tick" else signal.SIGKILL)
+        assert attach.wait(30) == (0 if name == "first.tick" else -signal.SIGKILL)
+        found = work.read(name)
+        assert {row["track"] for row in found.zones("request")} == {"acceptor"}
+        assert any("serve" in row["stack"] for row in found.rows("samples"))
+    assert program.communicate("", 30) == ("", "")
+    assert (program.returncode, os.path.exists(doorbell_path(program.pid))) == (0, False)
+
+
+def test_workers_that_are_forked_listen_too_and_python_gives_no_warning(work):
+    source = """
+import select
+ts.listen()
+child = os.fork()
+if child: print(flush=True)
+while not select.select([sys.stdin], [], [], 0.002)[0]:
+    with ts.zone("parent" if child else "worker"): pass
+if child: os.wait()
+"""
+    work.app(source)
+    program = started(work, [sys.executable, "-W", "always", "app.py"])
+    wait_until(
+        lambda: (
+            len(children := open(f"/proc/{program.pid}/task/{program.pid}/children").read().split())
+            and os.path.exists(doorbell_path(int(children[0])))
+        )
+    )
+    assert work.cli("attach", program.pid, "-o", work.output, "--duration=1s").returncode == 0
+    assert set(work.read().counts) == {"parent", "worker"}
+    assert program.communicate("", 30) == ("", "")
+
+
+def test_any_other_python_is_sampled_until_it_ends(work):
+    work.write("stranger.py", STRANGER)
+    program = started(work, [sys.executable, "-S", "stranger.py"])
+    attach = work.spawn([*TICKSCOPE, "attach", str(program.pid), "-o", work.output], ON)
+    assert "1 only sampled" in attach.stderr.readline()
+    wait_until(lambda: sum("crunch" in row["stack"] for row in work.read().rows("samples")) > 20)
+    program.communicate("", 30)
+    assert attach.wait(30) == 0
+    found = work.read()
+    assert [(row["name"], row["pid"]) for row in found.rows("processes")] == [
+        ("stranger.py", program.pid)
+    ]
+    assert {row["track"] for row in found.rows("samples")} == {"MainThread"}
+
+
+def test_what_cannot_be_attached_to_is_named(work):
+    work.app(SERVER.replace("LISTEN", "ts.listen()"))
+    ours, shell = (
+        started(work, [sys.executable, "app.py"]),
+        started(work, ["sh", "-c", "echo; read line"]),
+    )
+    for command, words in [
+        (
+            unprivileged([*TICKSCOPE, "attach", str(ours.pid)], work.folder, must_change=True),
+            "another user; run as that user, or with CAP_SYS_PTRACE",
+        ),
+        ([*TICKSCOPE, "attach", str(shell.pid)], "not CPython"),
+        ([*TICKSCOPE, "attach", "4194305"], "no process"),
+    ]:
+        process = work.call(command, ON)
+        assert (process.returncode > 0, len(process.stderr.splitlines())) == (True, 1)
+        assert words in process.stderr
+    assert not list(work.folder.glob("*.tick"))
+    ours.communicate("", 30)

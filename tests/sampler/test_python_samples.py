@@ -1,0 +1,171 @@
+"""Samples of real programs: their shares, lines, states and threads."""
+
+import dis
+from collections import Counter
+from pathlib import Path
+
+import pytest
+from support import TICKSCOPE, need, need_module, unprivileged
+
+from tickscope.sampler import python_code
+
+ON = {"TICKSCOPE_DISABLE": ""}
+
+# Shares are judged against the program's own clock, so a loaded machine changes nothing.
+SPLIT = """
+import time, json
+def spin(seconds):
+    end = time.perf_counter() + seconds
+    while time.perf_counter() < end: pass
+def heavy(): spin(0.0021)
+def light(): LIGHT
+spent, end = {"heavy": 0, "light": 0}, time.process_time() + 1
+while time.process_time() < end:
+    for function in (heavy, light):
+        start = time.perf_counter(); function(); spent[function.__name__] += time.perf_counter() - start
+print(spent["heavy"] / sum(spent.values()))
+"""
+
+
+def weights(found, key, state="running"):
+    totals = Counter()
+    for row in found.rows("samples"):
+        if row["state"] == state:
+            totals[key(row)] += row["weight_ns"]
+    return totals
+
+
+def share_of(found, first, second):
+    totals = weights(
+        found, lambda row: next((name for name in (first, second) if name in row["stack"]), None)
+    )
+    return totals[first] / (totals[first] + totals[second])
+
+
+@pytest.mark.parametrize("light", ["spin(0.0007)", "sum(range(40_000))"], ids=["python", "c"])
+def test_a_known_split_is_read_within_three_points(work, light):
+    found = work.run(SPLIT.replace("LIGHT", light), "--sample-hz=5000", env=ON)
+    assert share_of(found, "heavy", "light") == pytest.approx(float(found.process.stdout), abs=0.03)
+
+
+def test_it_needs_no_privileges(work):
+    work.app(SPLIT.replace("LIGHT", "spin(0.0007)"))
+    process = work.call(
+        unprivileged(
+            [*TICKSCOPE, "run", "--sample-hz=5000", "-o", work.output, "app.py"], work.folder
+        ),
+        ON,
+    )
+    assert process.returncode == 0, process.stderr
+    assert share_of(work.read(), "heavy", "light") == pytest.approx(float(process.stdout), abs=0.03)
+
+
+def test_every_thread_has_its_name_its_lines_and_its_state(work):
+    source = """
+import threading, time
+class Zażółć:
+    def __init__(self):
+        end = time.thread_time() + 0.3
+        while time.thread_time() < end:
+            for _ in range(9999): pass  # hot
+def 眠る(): done.wait()
+def items():
+    yield Zażółć()
+done = threading.Event()
+sleeper = threading.Thread(target=眠る, name="sleeper"); sleeper.start()
+worker = threading.Thread(target=lambda: list(items()), name="worker"); worker.start(); worker.join()
+done.set()
+"""
+    found = work.run(source, "--disable=native-stacks", env=ON)
+    frames = {row["stack_id"]: row for row in found.rows("stack_frames")}
+    lines = (work.folder / "app.py").read_text().splitlines()
+    running = weights(
+        found, lambda row: (row["track"], *row["stack"][-3:], frames[row["stack_id"]]["line"])
+    )
+    ((*stack, line), weight), *_ = running.most_common()
+    assert stack == ["worker", "<lambda>", "items", "Zażółć.__init__"]
+    assert lines[line - 1].endswith("# hot")
+    assert weight > 0.2e9
+    waiting = weights(found, lambda row: (row["track"], "眠る" in row["stack"]), "waiting")
+    assert min(waiting["sleeper", True], waiting["MainThread", False]) > 0.2e9
+    assert sum(row["track"] == "sleeper" for row in found.rows("samples")) < 100
+    assert found.trace._reader.source(str(work.folder / "app.py"))
+
+
+def test_children_are_sampled_and_each_process_has_its_usage(work):
+    source = """
+import multiprocessing, time
+def burn():
+    ballast, end = b"x" * 100_000_000, time.process_time() + 0.4
+    while time.process_time() < end: pass
+if __name__ == "__main__":
+    for method in ("fork", "spawn"):
+        child = multiprocessing.get_context(method).Process(target=burn); child.start(); child.join()
+"""
+    found = work.run(source, env=ON, problems=None)
+    burning = weights(found, lambda row: row["pid"] if "burn" in row["stack"] else None)
+    pids = burning.keys() - {None}
+    assert [burning[pid] > 0.3e9 for pid in pids] == [True, True]
+    for pid in pids:
+        points = [row for row in found.rows("plots") if row["pid"] == pid]
+        assert max(row["value"] for row in points if row["name"] == "resident memory") > 1e8
+        assert 5 < max(row["value"] for row in points if row["name"] == "CPU use") < 150
+
+
+def test_no_system_call_is_interrupted_and_churn_is_survived(work):
+    source = """
+import ctypes, threading
+def dive(depth): return dive(depth - 1) if depth else exec(compile("sum(n for n in range(50))", "made", "exec"))
+def churn():
+    for _ in range(300):
+        thread = threading.Thread(target=dive, args=(300,)); thread.start(); thread.join()
+churner = threading.Thread(target=churn); churner.start()
+libc = ctypes.CDLL(None)
+while churner.is_alive(): assert libc.usleep(500) == 0 and libc.poll(None, 0, 1) == 0
+"""
+    found = work.run(source, "--sample-hz=10000", env=ON)
+    stacks = {tuple(row["stack"]) for row in found.rows("samples") if "dive" in row["stack"]}
+    assert {stack[0] for stack in stacks} == {"Thread._bootstrap"}
+
+
+def test_it_can_be_switched_off(work):
+    found = work.run("import time; time.sleep(0.15)", "--no-sample", "--disable=usage", env=ON)
+    assert found.rows("samples") == found.rows("plots") == []
+    assert "from 1 to 10,000" in work.cli("run", "--sample-hz=20000", "app.py").stderr
+
+
+def test_short_calls_of_c_go_under_the_lines_that_made_them(work):
+    need_module("numpy")
+    source = """
+import numpy as np, time
+numbers = np.random.default_rng(0).random(20_000)
+def sorting(): numbers.copy().sort()
+def sines(): np.sin(numbers)
+end = time.process_time() + 1
+while time.process_time() < end: sorting(); sines()
+"""
+    found = work.run(source, env=ON)
+    need(
+        "no_native_stacks" not in {row["kind"] for row in found.rows("problems")}, "perf_event_open"
+    )
+
+    def caller_and_callee(row):
+        for caller in {"sorting", "sines"} & {*row["stack"]}:
+            below = " ".join(row["stack"][row["stack"].index(caller) + 1 :]).lower()
+            return caller, "sort" if "sort" in below else "ufunc" if "ufunc" in below else None
+        return None
+
+    totals = weights(found, caller_and_callee)
+    assert totals["sorting", "sort"] > 3 * totals["sorting", None]
+    assert totals["sines", "ufunc"] > 3 * totals["sines", None]
+    assert totals["sorting", "ufunc"] + totals["sines", "sort"] < 0.02 * totals.total()
+
+
+def test_lines_are_those_that_python_gives():
+    codes = [compile(Path(dis.__file__).read_text(), "dis", "exec")]
+    for code in codes:
+        codes += [each for each in code.co_consts if isinstance(each, type(code))]
+        lines = python_code._lines(code.co_linetable, code.co_firstlineno)
+        for start, end, line in code.co_lines():
+            assert line is None or set(lines[start // 2 : end // 2]) == {line}
+    assert len(codes) > 30

@@ -48,7 +48,7 @@ class Conversion:
             if self.extension == ".tracy":
                 if self._copy_tracy(draft, changes, self.compression):
                     return
-            elif changes.without or changes.more_sources:
+            elif changes.without or changes.more_sources or changes.renaming:
                 changed, same_version = draft + ".tracy", changes._replace(newest=versions.NEWEST)
                 if self._copy_tracy(changed, same_version, _QUICKEST):
                     inputs, changes = [changed], Changes()
@@ -79,6 +79,9 @@ class Conversion:
             open(self.inputs[0], "rb") as source,
             open(path, "wb") as file,
         ):
+            if changes.renaming:
+                Passage(source, changes=changes)
+                source.seek(0)
             with Packer(file, compression) as packer:
                 passage = Passage(source, packer.write, changes)
             self.version, self.payload_bytes = passage.context.new_version, packer.payload_bytes
@@ -89,7 +92,8 @@ class Conversion:
     def _as_one_trace(self, inputs: Sequence[str], changes: Changes, scratch: str) -> str:
         """The path of a .tick with just what is wanted: the input itself, or else `scratch`."""
         crop = self.crop._replace(without=tuple(changes.without))
-        if len(inputs) == 1 and crop == Crop() and not changes.more_sources:
+        resolver = changes.renaming.resolver if changes.renaming else None
+        if len(inputs) == 1 and crop == Crop() and not (changes.more_sources or resolver):
             if (importer := opening.importer_for(inputs[0])) is None:
                 return inputs[0]
             opening.import_to(importer, inputs[0], scratch)
@@ -98,7 +102,14 @@ class Conversion:
             traces = [stack.enter_context(opening.explore(path)) for path in inputs]
             try:
                 writer = stack.enter_context(TraceWriter.create(scratch))
-                merge(traces, crop, writer, progress_bar, more_sources=changes.more_sources)
+                merge(
+                    traces,
+                    crop,
+                    writer,
+                    progress_bar,
+                    more_sources=changes.more_sources,
+                    resolver=resolver,
+                )
             except StoppedError as error:
                 raise OSError(0, error.detail or "the disk is nearly full") from None
         return scratch

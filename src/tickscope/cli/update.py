@@ -1,4 +1,4 @@
-"""Recompress or strip a trace, with the flags of tracy-update.
+"""Recompress, strip or resolve a trace, with the flags of tracy-update.
 
 OUT is overwritten. It is a .tick trace if its name ends so, and otherwise a .tracy file.
 """
@@ -7,17 +7,19 @@ from __future__ import annotations
 
 import argparse
 import os
+import re
 import time
 from typing import TYPE_CHECKING
 
 from tickscope.cli.convert import add_tracy_version
-from tickscope.cli.output import printable, write_utf8
+from tickscope.cli.output import printable, say, write_utf8
 from tickscope.cli.safe_output import check_output, whole_or_nothing
 from tickscope.formats.tracy_file import versions
 from tickscope.model.errors import OptionError
 
 if TYPE_CHECKING:
     from tickscope.formats.tracy_file.container import Compression
+    from tickscope.sampler.resolver import Resolver
 
 _STRIPPED = {
     "l": "lock_events",
@@ -33,7 +35,6 @@ _STRIPPED = {
 _LZ4_LEVELS = {"-4": ("LZ4", 0), "-h": ("LZ4HC", 9), "-e": ("LZ4HC at its slowest", 12)}
 _ZSTANDARD_LEVELS = range(-131072, 23)
 _MOST_STREAMS = 255
-_OF_SYMBOLS = {"r": False, "R": False, "p": True, "a": True, "A": True}  # whether it takes a value
 
 
 def _zstandard(level: str) -> tuple[bool, int]:
@@ -42,6 +43,19 @@ def _zstandard(level: str) -> tuple[bool, int]:
             f"the level must be from {_ZSTANDARD_LEVELS[0]} to {_ZSTANDARD_LEVELS[-1]}"
         )
     return True, int(level)
+
+
+def _substitution(text: str) -> tuple[re.Pattern[str], str]:
+    """As in stock, `$1` stands for a group."""
+    pattern, semicolon, new = text.partition(";")
+    template = re.sub(r"\$(\d)", r"\\g<\1>", new.replace("\\", r"\\"))
+    try:
+        re.sub(pattern, template, "")
+    except (re.error, IndexError) as error:
+        raise argparse.ArgumentTypeError(f"{text!r} cannot be used: {error}") from None
+    if not semicolon:
+        raise argparse.ArgumentTypeError(f"it takes REGEX;TEXT, not {text!r}")
+    return re.compile(pattern), template
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -66,10 +80,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "-c", dest="more_sources", action="store_true", help="add missing sources from this machine"
     )
+    add("-r", dest="resolves", action="store_true", help="resolve native frames from local files")
+    add("-R", dest="forgets", action="store_true", help="first forget the names that -r could find")
+    add(
+        "-p",
+        dest="substitutions",
+        action="append",
+        default=[],
+        type=_substitution,
+        metavar="REGEX;TEXT",
+        help="rewrite the paths of executables and libraries for -r",
+    )
     add_tracy_version(parser)
-    add("-v", action="store_true", help=argparse.SUPPRESS)  # only about symbols
-    for letter, has_value in _OF_SYMBOLS.items():
-        add(f"-{letter}", action="store" if has_value else "store_true", help=argparse.SUPPRESS)
+    add("-v", action="store_true", help=argparse.SUPPRESS)
+    for letter in "aA":
+        add(f"-{letter}", dest="addr2line", help=argparse.SUPPRESS)
 
 
 def respell(words: list[str]) -> list[str]:
@@ -91,12 +116,10 @@ def _compression(arguments: argparse.Namespace) -> Compression:
 
 
 def _check(arguments: argparse.Namespace) -> None:
-    for letter in _OF_SYMBOLS:
-        if getattr(arguments, letter) not in (None, False):
-            raise OptionError(
-                f"-{letter} is for resolving symbols, which tickscope cannot do yet; "
-                "use tracy-update for that step"
-            )
+    if arguments.addr2line is not None:
+        raise OptionError("tickscope needs no addr2line for resolving symbols; leave out -a and -A")
+    if arguments.substitutions and not arguments.resolves:
+        raise OptionError("-p is for resolving symbols; add -r")
     if unknown := [each for each in "".join(arguments.strip) if each not in _STRIPPED]:
         raise OptionError(f"-s takes the letters {''.join(_STRIPPED)}, not {unknown[0]!r}")
     name = arguments.output.lower()
@@ -138,18 +161,33 @@ def _version_of(path: str) -> str:
         return versions.dotted(Cursor(file).version())
 
 
+def _resolver(arguments: argparse.Namespace) -> Resolver | None:
+    if not (arguments.resolves or arguments.forgets):
+        return None
+    from tickscope.sampler.resolver import Resolver
+
+    return Resolver(
+        resolves=arguments.resolves,
+        forgets=arguments.forgets,
+        substitutions=arguments.substitutions,
+    )
+
+
 def main(arguments: argparse.Namespace) -> int:
     from tickscope.cli.conversion import Conversion
     from tickscope.formats.merging.merge import Crop
     from tickscope.formats.tracy_file.passing.context import Changes
+    from tickscope.formats.tracy_file.passing.renaming import Renaming
 
     _check(arguments)
     source, output, started_ns = arguments.input, arguments.output, time.monotonic_ns()
+    resolver = _resolver(arguments)
     changes = Changes(
         versions.WRITTEN[arguments.tracy_version],
         [_STRIPPED[letter] for letter in "".join(arguments.strip)],
         arguments.dictionary,
         arguments.more_sources,
+        Renaming(resolver) if resolver else None,
     )
     extension = ".tick" if output.lower().endswith(".tick") else ".tracy"
     conversion = Conversion([source], extension, Crop(), changes, _compression(arguments))
@@ -165,4 +203,7 @@ def main(arguments: argparse.Namespace) -> int:
         f"{_duration(load_ns)} load, {_duration(save_ns)} save, {after / before:.2%} change"
     )
     conversion.report()
+    if resolver and arguments.resolves:
+        for line in (f"resolved {len(resolver.resolved):,} addresses", *sorted(resolver.obstacles)):
+            say(line)
     return 0

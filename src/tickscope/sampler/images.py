@@ -27,15 +27,15 @@ class Image:
     """Addresses are the file's own. `readable` is where it is now, if not at `path`."""
 
     def __init__(self, path: str, readable: str = "") -> None:
-        self.path, self._readable = path, readable or path
-        self.elf = Elf(self._readable)
+        self.path, self.readable = path, readable or path
+        self.elf = Elf(self.readable)
         self.is_interpreter = is_interpreter(path)
 
     def _debug_paths(self) -> Iterator[str]:
         if build_id := self.elf.build_id:
             yield f"{DEBUG_FOLDER}/.build-id/{build_id[:2]}/{build_id[2:]}.debug"
         if link := os.path.basename(self.elf.debug_link):
-            folder = os.path.dirname(self._readable)
+            folder = os.path.dirname(self.readable)
             yield from (os.path.join(folder, link), os.path.join(folder, ".debug", link))
             yield os.path.join(DEBUG_FOLDER + os.path.dirname(self.path), link)
 

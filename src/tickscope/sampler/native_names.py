@@ -96,8 +96,9 @@ class NativeNames:
         if places is None and may_wait:
             return None
         frames = image.frames(symbol, places or [], address)
-        loaded = Loaded(image.path, mapping.start, mapping.end, bias, image.elf.build_id)
-        self._rows.add_image(loaded)
+        self._rows.add_image(
+            Loaded(image.path, *mapping[:2], bias, image.elf.build_id, bool(image.elf))
+        )
         moved = symbol._replace(start=symbol.start + bias)
         self._store_symbol(moved, frames[0], places[0].first_line if places else None)
         read_code = partial(image.elf.code, symbol.start, symbol.size)

@@ -25,14 +25,15 @@ class Loaded(NamedTuple):
     end: int
     bias: int
     build_id: str
+    was_read: bool  # if not, that is only an offset in the file
 
 
 def loaded_images(notes: Iterable[Note]) -> Iterator[Loaded]:
     for note in notes:
         with contextlib.suppress(ValueError, RecursionError):
             match json.loads(str(note.value)) if note.key == LOADED_NOTE else None:
-                case [str(path), int(start), int(end), int(bias), str(build_id)]:
-                    yield Loaded(path, start, end, bias, build_id)
+                case [str(path), int(start), int(end), int(bias), str(build_id), bool(was_read)]:
+                    yield Loaded(path, start, end, bias, build_id, was_read)
 
 
 class SymbolRows:

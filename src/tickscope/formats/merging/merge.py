@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from tickscope.formats.merging import sources
 from tickscope.formats.merging.part import Part
+from tickscope.formats.merging.renaming import Resolver
 from tickscope.formats.merging.rows import RowCopier
 from tickscope.formats.merging.zones import ZoneCopier
 from tickscope.formats.sink import Sink
@@ -133,7 +134,7 @@ def _copy_words(traces: Sequence[Explorer], writer: TraceWriter, is_shifted: boo
             writer.note(key, said.pop())
     for trace in traces:
         for note in trace.reader.definitions["notes"].values():
-            if note.key == "app_info":
+            if note.key in ("app_info", "loaded_image"):
                 writer.note(*note)
         for problem in trace.table("problems"):
             if problem["kind"] in PROBLEMS and problem["kind"] not in _OF_THE_FILE:
@@ -153,7 +154,11 @@ def _copy_sources(traces: Sequence[Explorer], writer: TraceWriter) -> set[str]:
 
 def _find_sources(traces: Sequence[Explorer], writer: TraceWriter, paths: set[str]) -> None:
     for trace in traces:
-        started, tables = 0.0, trace.reader.definitions
+        # A single trace's frames may have been given files since it was read.
+        started, tables = (
+            0.0,
+            writer.definitions.rows if len(traces) == 1 else trace.reader.definitions,
+        )
         with contextlib.suppress(KeyError, TypeError, ValueError, OverflowError):
             started = datetime.fromisoformat(_notes(trace)["started"]).timestamp()
         named = {row.file for name in ("sites", "stack_frames") for row in tables[name].values()}
@@ -169,6 +174,7 @@ def merge(
     progress: Progress = iter,
     *,
     more_sources: bool = False,
+    resolver: Resolver | None = None,
 ) -> None:
     """The result starts where the crop does. `more_sources` adds those that this machine has."""
     offsets = _offsets(traces) if len(traces) > 1 else [0]
@@ -201,7 +207,7 @@ def merge(
         if own_start_ns > own_end_ns:
             continue
         kept = Selection(start_ns=own_start_ns, end_ns=own_end_ns, track_ids=track_ids)
-        part = Part(trace, sink, kept, process_ids, offset - start_ns)
+        part = Part(trace, sink, kept, process_ids, offset - start_ns, resolver)
         zones = ZoneCopier(part)
         try:
             zones.copy(progress)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from tickscope.formats.merging.renaming import Resolver, replacements
 from tickscope.formats.sink import Sink
 from tickscope.model.tables import REFERENCES, Site
 from tickscope.query.explorer import Explorer
@@ -26,7 +27,13 @@ class Part:
     """`kept` has the range and tracks in the trace's own terms. `shift_ns` is added to times."""
 
     def __init__(
-        self, trace: Explorer, sink: Sink, kept: Selection, process_ids: set[int], shift_ns: int
+        self,
+        trace: Explorer,
+        sink: Sink,
+        kept: Selection,
+        process_ids: set[int],
+        shift_ns: int,
+        resolver: Resolver | None = None,
     ) -> None:
         self.trace, self.reader, self.sink, self.kept, self._shift_ns = (
             trace,
@@ -38,7 +45,7 @@ class Part:
         self._from, self._to = self.reader.definitions, sink.writer.definitions.rows
         processes = self._number("processes", process_ids)
         tracks = self._number("tracks", set(kept.track_ids))
-        stacks = self._number("stack_frames", set(self._from["stack_frames"]))
+        self.resolver = resolver
         define = sink.writer.define
         for old, new in processes.items():
             row = self._from["processes"][old]
@@ -47,20 +54,31 @@ class Part:
         for old, new in tracks.items():
             row = self._from["tracks"][old]
             define("tracks", new, row._replace(process_id=processes.get(row.process_id, 0)))
-        for old, new in stacks.items():
-            row = self._from["stack_frames"][old]
-            define("stack_frames", new, row._replace(parent_id=stacks.get(row.parent_id, 0)))
         self._processes = processes
         tables = {
             "processes": processes,
             "tracks": tracks,
-            "stack_frames": stacks,
+            "stack_frames": self._copy_stacks(),
             "sites": self._copy_sites(),
         }
         self._renumberings = {table: Renumbering(new_ids) for table, new_ids in tables.items()}
 
     def _number(self, table: str, old_ids: set[int]) -> dict[int, int]:
         return {old: new for new, old in enumerate(sorted(old_ids), len(self._to[table]) + 1)}
+
+    def _copy_stacks(self) -> dict[int, int]:
+        replaced = replacements(self.reader, self.resolver) if self.resolver else {}
+        new_ids: dict[int, int] = {}
+        for old, row in sorted(self._from["stack_frames"].items()):
+            last_id = new_ids.get(row.parent_id, 0)
+            for frame in replaced.get(old, [row]):
+                linked, last_id = (
+                    frame._replace(parent_id=last_id),
+                    len(self._to["stack_frames"]) + 1,
+                )
+                self.sink.writer.define("stack_frames", last_id, linked)
+            new_ids[old] = last_id
+        return new_ids
 
     def _copy_sites(self) -> dict[int, int]:
         """A zone's site is shared with earlier traces. Other kinds stand for one lock or pool."""

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tickscope.formats.merging.part import Part
+from tickscope.formats.merging.renaming import renamed_symbols
 from tickscope.formats.merging.zones import ZoneCopier
 from tickscope.model.tables import REFERENCES, STORED
 from tickscope.store.columns import Array, Columns, take
@@ -44,6 +45,8 @@ class RowCopier:
                         != "lock"
                     )
                 columns = take(columns, np.flatnonzero(is_kept))
+                if table == "symbols" and part.resolver:
+                    columns = renamed_symbols(columns, part.resolver)
                 part.sink.batch(table, self._renumbered(table, columns))
 
     def _is_kept(self, table: str, columns: Columns) -> Array:

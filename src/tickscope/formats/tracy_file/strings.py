@@ -1,6 +1,7 @@
 """The strings and source locations of a `.tracy` file, which all else refers to."""
 
 import struct
+from collections.abc import Callable
 
 from tickscope.formats import _tracy_pool
 from tickscope.formats.spill import Spill
@@ -33,8 +34,15 @@ def _indexes_of(wanted: set[int], handles: Spill) -> dict[int, int]:
 class Strings:
     """An index is a string's place in the pool plus one, or 0 for none."""
 
-    def __init__(self, cursor: Cursor) -> None:
-        handles = self._read_pool(cursor)
+    def __init__(
+        self,
+        cursor: Cursor,
+        count: int | None = None,
+        after_pool: Callable[[], None] = lambda: None,
+    ) -> None:
+        """The last two are for a pass that adds strings, and so has read the count itself."""
+        handles = self._read_pool(cursor, cursor.number() if count is None else count)
+        after_pool()
         keyed, threads = dict(cursor.items("QQ")), dict(cursor.items("QQ"))
         external = {tid: pair for tid, *pair in cursor.items("QQQ")}
         wanted = {*keyed.values(), *threads.values()}.union(*external.values())
@@ -48,9 +56,9 @@ class Strings:
         self.local_tids, self.external_tids = ([tid for (tid,) in cursor.items("Q")] for _ in "le")
         self._read_locations(cursor)
 
-    def _read_pool(self, cursor: Cursor) -> Spill:
+    def _read_pool(self, cursor: Cursor, count: int) -> Spill:
         """Returns the handles."""
-        pool, handles, ends, count = Spill(), Spill(), Spill(), cursor.number()
+        pool, handles, ends, self.count = Spill(), Spill(), Spill(), count
         ends.write(bytes(8))
         while left := count - handles.size // 8:
             used, *pieces = _tracy_pool.split(cursor.available(_PIECE_BYTES, 1), left, pool.size)

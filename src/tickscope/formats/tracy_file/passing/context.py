@@ -8,6 +8,7 @@ from typing import BinaryIO, NamedTuple
 from tickscope.formats.tracy_file import versions
 from tickscope.formats.tracy_file.container import Write
 from tickscope.formats.tracy_file.passing.copying import CopyingCursor
+from tickscope.formats.tracy_file.passing.renaming import Renaming
 from tickscope.formats.tracy_file.strings import Strings
 
 EMPTY = bytes(8)  # a list
@@ -18,6 +19,7 @@ class Changes(NamedTuple):
     without: Collection[str] = ()  # names of stored tables, and "sources"
     image_dictionary: bool = False
     more_sources: bool = False
+    renaming: Renaming | None = None
 
 
 class Context(CopyingCursor):
@@ -31,6 +33,13 @@ class Context(CopyingCursor):
         self.new_version = min(self.old_version, changes.newest)
         self.insert(b"tracy" + bytes(self.new_version))
         self.file_indexes: set[int] = set()  # of the files that frames and symbols name
+
+    def pass_strings(self) -> None:
+        added = self.changes.renaming.pool_entries() if self.changes.renaming else []
+        with self.dropping():
+            count = self.number()
+        self.put("Q", count + len(added))
+        self.strings = Strings(self, count, lambda: self.insert(b"".join(added)))
 
     def had(self, since: versions.Version) -> bool:
         return self.old_version >= since

@@ -7,7 +7,6 @@ from tickscope.formats.tracy_file import versions
 from tickscope.formats.tracy_file.container import UnreadableError, Write
 from tickscope.formats.tracy_file.passing import program, system
 from tickscope.formats.tracy_file.passing.context import Changes, Context
-from tickscope.formats.tracy_file.strings import Strings
 from tickscope.model.problems import PROBLEMS
 
 _LONGEST_NS = 1 << 61
@@ -32,7 +31,7 @@ class Passage:
         self._crashed_tid, self._crash_key = context.fields("Q8xQ4x")
         program.pass_frames(context)
         program.pass_sections(context)
-        context.strings = Strings(context)
+        context.pass_strings()
         program.pass_locks(context)
         program.pass_messages(context)
         program.pass_threads(context, self.totals)

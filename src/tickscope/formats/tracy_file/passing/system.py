@@ -8,10 +8,12 @@ from tickscope.formats.tracy_file import versions
 from tickscope.formats.tracy_file.cursor import packing
 from tickscope.formats.tracy_file.image_dictionary import dictionary_for
 from tickscope.formats.tracy_file.passing.context import EMPTY, Context
+from tickscope.formats.tracy_file.passing.renaming import Renaming
 from tickscope.formats.tracy_terms import FIBER_REASON
 
 _CPUS, _HARDWARE_EVENTS, _SWITCH_BYTES = 256, 6, 35
 _PIECE_BYTES = 1 << 20
+_SYMBOL = "Q3s3sI3s11s"  # its address, name, file, line and image, and the rest
 
 
 def pass_topology(context: Context) -> None:
@@ -37,10 +39,33 @@ def _note_file(context: Context, index: bytes) -> None:
         context.file_indexes.add(int.from_bytes(index, "little"))
 
 
+def _rename_frame(context: Context, renaming: Renaming) -> None:
+    with context.dropping():
+        frame_id, count, image = context.fields("QB3s")
+        entries = [context.fields("3s3sIQ") for _ in range(count)]
+    entries = renaming.entries(context.strings, frame_id, image, entries)
+    context.put("QB3s", frame_id, len(entries), image)
+    for entry in entries:
+        context.put("3s3sIQ", *entry)
+        _note_file(context, entry[1])
+
+
+def _rename_symbols(context: Context, renaming: Renaming) -> None:
+    for _ in context.each():
+        with context.dropping():
+            address, *place, image, rest = context.fields(_SYMBOL)
+        place = [*(renaming.symbol(image, address) or place)[:3]]
+        context.put(_SYMBOL, address, *place, image, rest)
+        _note_file(context, place[1])
+
+
 def pass_stacks(context: Context) -> None:
     for _ in context.each():
         context.take(8 * context.number("H"))
     for _ in context.each():
+        if context.changes.renaming:
+            _rename_frame(context, context.changes.renaming)
+            continue
         for _ in context.each("8xB3x"):
             _note_file(context, *context.fields("3x3s12x"))
     context.pass_over(9)  # application info
@@ -91,8 +116,11 @@ def pass_scheduler(context: Context) -> None:
 
 def pass_symbols(context: Context) -> None:
     context.fields("QQ")
-    for (file,) in context.items("11x3s18x"):
-        _note_file(context, file)
+    if context.changes.renaming:
+        _rename_symbols(context, context.changes.renaming)
+    else:
+        for (file,) in context.items("11x3s18x"):
+            _note_file(context, file)
     with context.part("machine_code"):
         for _ in context.each():
             context.take(context.number("8xI"))
@@ -119,6 +147,7 @@ def pass_sources(context: Context, built: int) -> None:
     if context.changes.more_sources:
         named = {site.file for site in context.strings.sites.values()}
         named.update(map(context.strings.indexed, context.file_indexes))
+        named.update(context.changes.renaming.files if context.changes.renaming else ())
         for name, text in sources.found(named - set(known), built):
             add(name.encode(), text)
     context.put("Q", len(known))

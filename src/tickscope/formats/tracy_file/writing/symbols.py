@@ -2,6 +2,7 @@
 
 from bisect import bisect
 
+from tickscope.formats.tracy_file.unresolved import offsets_of
 from tickscope.formats.tracy_file.writing.draft import Draft, listed, pack, sized, u24
 from tickscope.formats.tracy_file.writing.locations import line_of
 from tickscope.formats.tracy_file.writing.origin import Origin
@@ -18,7 +19,7 @@ class Symbols:
         self._owners: dict[int, int] = {}  # processes by address
         self._by_name: dict[tuple[str, str], int] = {}
         self._extents: list[tuple[int, int, str]] = []
-        self._inlined = 0
+        self._inlined, self._offsets = 0, offsets_of(origin.reader)
         self._has_samples = bool(origin.reader.frames(STORED["samples"].tag))
         for batch in origin.rows("symbols"):
             numbers = ("process_id", "address", "size", "line", "inlined")
@@ -47,6 +48,8 @@ class Symbols:
             self._extents.append((address, address + size, name))
 
     def address_for(self, frame: StackFrame) -> int:
+        if offset := self._offsets.get((frame.image or "", frame.address or 0)):
+            return offset  # by which it can be resolved later
         if frame.address is not None and (after := bisect(self._extents, (frame.address + 1,))):
             start, end, name = self._extents[after - 1]
             if frame.address < end and name == frame.function:

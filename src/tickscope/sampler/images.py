@@ -48,9 +48,7 @@ class Image:
 
     @cached_property
     def dwarf_descriptor(self) -> int | None:
-        """The interpreter's is left unread: it is slow to parse, and in every stack."""
-        has_dwarf = self._debug_file.has(b".debug_info") and not self.is_interpreter
-        return self._debug_file.descriptor if has_dwarf else None
+        return self._debug_file.descriptor if self._debug_file.has(b".debug_info") else None
 
     def place_in_frame_table(self, address: int) -> tuple[int, int, int]:
         table = self.elf.frame_table

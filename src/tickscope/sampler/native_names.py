@@ -9,7 +9,7 @@ from tickscope.sampler.address_space import AddressSpace, Mapping
 from tickscope.sampler.dwarf_helper import DwarfHelper
 from tickscope.sampler.elf import Symbol
 from tickscope.sampler.images import Image, signed
-from tickscope.sampler.plumbing import EVALUATOR, is_plumbing
+from tickscope.sampler.plumbing import EVALUATOR, is_platform, is_plumbing
 from tickscope.sampler.symbol_rows import LONGEST_CODE, Loaded, SymbolRows
 
 _MOST_CACHED = 100_000
@@ -91,7 +91,8 @@ class NativeNames:
             image.is_interpreter and not image.is_named(symbol)
         ):
             return _Named(is_evaluator=symbol.name == EVALUATOR)
-        descriptor = image.dwarf_descriptor
+        # Its lines would cost every recording seconds of parsing, so they are left to `update -r`.
+        descriptor = None if is_platform(image.path) else image.dwarf_descriptor
         places = [] if descriptor is None else self._dwarf.places(descriptor, own_address)
         if places is None and may_wait:
             return None

@@ -14,11 +14,13 @@ from tickscope.sampler.perf_events import NewMapping, PerfEvents, RawSample, rem
 from tickscope.sampler.symbol_rows import SymbolRows
 from tickscope.store.writer import TraceWriter
 
-MOST_HZ = 1000
+# A sample's interrupt can cost the program 35 us in a virtual machine, whatever is copied.
+USUAL_HZ, MOST_HZ = 250, 1000
 LINES_WAIT_NS = 3 * 10**9  # after which a sample makes do with the names of functions
 
 _TURN_SECONDS = 0.002
 _MOST_RAW = 2048
+_LOOK_AGAIN_NS = 10**9
 _LOSS = "samples show only Python frames, and not the C functions below them"
 
 
@@ -36,6 +38,7 @@ class _Process:
     space: AddressSpace
     names: NativeNames
     unwinder: _unwind.Unwinder = field(default_factory=_unwind.Unwinder)
+    looked_ns: int = 0
 
     def forget_addresses(self) -> None:
         self.unwinder = _unwind.Unwinder()
@@ -51,11 +54,14 @@ class _Unnamed(NamedTuple):
 
 
 class NativeStacks:
-    """All samples from before `settled_ns` have been taken."""
+    """It samples once in `period_ns` of a thread's CPU time, which may be less often than `hz`.
+
+    All samples from before `settled_ns` have been taken.
+    """
 
     def __init__(self, writer: TraceWriter, hz: float) -> None:
         self._writer = writer
-        self.period_ns = round(1e9 / min(hz, MOST_HZ))
+        self.period_ns = round(1e9 / min(hz, max(USUAL_HZ, hz / 10), MOST_HZ))
         self.settled_ns = 0
         self._events = PerfEvents(self.period_ns)
         self._dwarf, self._rows = DwarfHelper(), SymbolRows(writer)
@@ -153,5 +159,8 @@ class NativeStacks:
                     self._unnamed.append(_Unnamed(record.time_ns, process, record.tid, *found))
                     # So that the helper has the next questions while earlier samples wait.
                     process.names.runs_of(found[0], may_wait=True)
+                elif record.time_ns > process.looked_ns + _LOOK_AGAIN_NS:
+                    # The kernel does not announce all code, such as what mremap has moved.
+                    process.looked_ns, space.is_stale = record.time_ns, True
             if time.monotonic() > deadline:
                 break

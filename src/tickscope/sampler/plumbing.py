@@ -6,6 +6,7 @@ import re
 EVALUATOR = "_PyEval_EvalFrameDefault"
 
 _OWN_IMAGE = re.compile(r"/tickscope/recorder/_native\.[^/]*$")
+_PLATFORM = re.compile(r"/lib-dynload/|/(ld-linux-x86-64|lib(c|m|pthread|stdc\+\+|gcc_s))\.so[^/]*$")
 _ANYWHERE = re.compile(
     r"_start|__libc_start_\w+|start_thread|_*(GI_+)?clone3?|py::.*|__Pyx_\w*Call\w*"
     r"|__Pyx_CyFunction_\w+|ffi_call_\w+|dispatcher_vectorcall"
@@ -38,6 +39,11 @@ _IN_THE_INTERPRETER = re.compile(
 
 def is_interpreter(image: str) -> bool:
     return os.path.basename(image).startswith(("python", "libpython"))
+
+
+def is_platform(image: str) -> bool:
+    """Whether nearly every Python program runs in it."""
+    return is_interpreter(image) or bool(_PLATFORM.search(image))
 
 
 def is_plumbing(function: str, image: str) -> bool:

@@ -190,7 +190,7 @@ def unprivileged(command, folder, must_change=False):
         return command
     need(shutil.which("setpriv"), "setpriv")
     folder.chmod(0o777)
-    user = ["--reuid=65534", "--regid=65534", "--clear-groups"]
+    user = ["--reuid=65534", "--regid=65534", "--clear-groups", "--securebits=+no_setuid_fixup"]
     return [
         "setpriv",
         *user,

@@ -7,6 +7,8 @@
 #define MOST_RULES 100000
 #define SAMPLED_REGISTERS 17
 
+static const uint8_t KEPT_REGISTERS[] = {RSP, 3, RBP, 12, 13, 14, 15}; /* across calls */
+
 typedef struct {
     PyObject_HEAD
     Map known; /* from an address to its place in `rules`, plus one */
@@ -100,9 +102,14 @@ static PyObject *unwind(Unwinder *self, PyObject *arguments) {
     Stack stack = {copy, registers.values[RSP], (uint64_t)copy_size};
 
     uint64_t addresses[MOST_FRAMES], address = registers.values[RIP];
+    uint64_t kept[MOST_FRAMES][sizeof KEPT_REGISTERS];
     Py_ssize_t count = 0;
     bool is_whole = false;
     for (const Rule *rule; count < MOST_FRAMES && (rule = rule_at(self, address, locate));) {
+        for (size_t index = 0; index < sizeof KEPT_REGISTERS; index++) {
+            uint8_t number = KEPT_REGISTERS[index];
+            kept[count][index] = registers.known >> number & 1 ? registers.values[number] : 0;
+        }
         addresses[count++] = address;
         is_whole = rule->places[RIP].kind == UNDEFINED;
         if (is_whole || !step_out(rule, &registers, stack)) break;
@@ -110,7 +117,8 @@ static PyObject *unwind(Unwinder *self, PyObject *arguments) {
         address = registers.values[RIP] - !rule->is_signal_frame;
     }
     if (PyErr_Occurred()) return NULL;
-    return Py_BuildValue("y#N", (const char *)addresses, count * 8, PyBool_FromLong(is_whole));
+    return Py_BuildValue("y#Ny#", (const char *)addresses, count * 8, PyBool_FromLong(is_whole),
+                         (const char *)kept, count * (Py_ssize_t)sizeof *kept);
 }
 
 static void deallocate(Unwinder *self) {

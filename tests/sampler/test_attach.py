@@ -7,6 +7,7 @@ import sys
 import pytest
 from support import TICKSCOPE, unprivileged, wait_until
 
+from tickscope.collector.system import children_of
 from tickscope.model.channel import doorbell_path
 
 ON = {"TICKSCOPE_DISABLE": ""}
@@ -67,12 +68,8 @@ if child: os.wait()
 """
     work.app(source)
     program = started(work, [sys.executable, "-W", "always", "app.py"])
-    wait_until(
-        lambda: (
-            len(children := open(f"/proc/{program.pid}/task/{program.pid}/children").read().split())
-            and os.path.exists(doorbell_path(int(children[0])))
-        )
-    )
+    (child,) = children_of(program.pid)
+    wait_until(lambda: os.path.exists(doorbell_path(child)))
     assert work.cli("attach", program.pid, "-o", work.output, "--duration=1s").returncode == 0
     assert set(work.read().counts) == {"parent", "worker"}
     assert program.communicate("", 30) == ("", "")

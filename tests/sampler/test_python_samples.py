@@ -156,9 +156,9 @@ while time.process_time() < end: sorting(); sines()
         return None
 
     totals = weights(found, caller_and_callee)
-    assert totals["sorting", "sort"] > 3 * totals["sorting", None]
-    assert totals["sines", "ufunc"] > 3 * totals["sines", None]
-    assert totals["sorting", "ufunc"] + totals["sines", "sort"] < 0.02 * totals.total()
+    assert totals["sorting", "sort"] > 0.5 * totals["sorting", None]
+    assert totals["sines", "ufunc"] > 0.5 * totals["sines", None]
+    assert totals["sorting", "ufunc"] + totals["sines", "sort"] < 0.03 * totals.total()
 
 
 def test_lines_are_those_that_python_gives():

@@ -12,7 +12,7 @@ import numpy as np
 from tickscope.sampler.native_stacks import NativeSample
 from tickscope.store.columns import Array
 
-WINDOW_NS = 50_000_000
+WINDOW_NS = 100_000_000
 _AHEAD_BYTES = 12  # the interpreter's own pointer is past the instruction, and perhaps its caches
 
 

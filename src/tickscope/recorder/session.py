@@ -86,9 +86,7 @@ class Session:
         else:
             os.environ.pop(SESSION_VARIABLE, None)
         if self.wants("thread-names"):
-            self._on_import["threading"] = lambda module: self._undo.append(
-                threads.follow_renames(module)
-            )
+            self._on_import["threading"] = self._follow_threads
         if self.wants("gc"):
             self._time_collections()
         self._hook_imports()
@@ -139,6 +137,11 @@ class Session:
         if not getattr(sys, "_is_gil_enabled", lambda: True)():
             sys._current_frames()  # stops the world, so no thread is left inside the recorder
         _native.detach()
+
+    def _follow_threads(self, threading: Any) -> None:
+        self._undo.append(threads.follow_renames(threading))
+        if self.options["sample_hz"]:
+            self._undo.append(threads.name_all(threading))
 
     def _time_collections(self) -> None:
         keys = [define(plain_options("key"), key) for key in ("generation", "collected")]

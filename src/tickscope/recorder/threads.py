@@ -50,6 +50,24 @@ def name_current_thread() -> bool:
     return _native.write_fact("thread", native_id, getattr(thread, "_name", "MainThread"))
 
 
+def name_all(threading: Any) -> Callable[[], None]:
+    """Name every thread, also those that record nothing. Returns the function that undoes this."""
+    thread_class = threading.Thread
+    for thread in list(getattr(threading, "_active", {}).values()):
+        if getattr(thread, "native_id", None) not in (None, _thread.get_native_id()):
+            _native.write_fact("thread", thread.native_id, thread._name)
+    if (original := vars(thread_class).get("_set_native_id")) is None:
+        return lambda: None
+
+    def set_native_id(thread: Any) -> None:
+        original(thread)
+        if thread._native_id == _thread.get_native_id() != os.getpid():  # and not a greenlet's
+            _native.write_fact("thread", thread._native_id, thread._name)
+
+    thread_class._set_native_id = set_native_id
+    return lambda: setattr(thread_class, "_set_native_id", original)
+
+
 def follow_renames(threading: Any) -> Callable[[], None]:
     """Report assignments to `Thread.name`. Returns the function that undoes this."""
     thread_class = threading.Thread

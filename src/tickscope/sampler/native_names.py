@@ -70,6 +70,11 @@ class NativeNames:
         self._runs[addresses] = runs = self._distinct.setdefault(runs, runs)
         return runs
 
+    def innermost_evaluator(self, addresses: bytes) -> int | None:
+        """Its place among addresses that `runs_of` has been given."""
+        named = (self._named.get(each) for each in memoryview(addresses).cast("Q"))
+        return next((n for n, each in enumerate(named) if each and each.is_evaluator), None)
+
     def _name(self, address: int, may_wait: bool) -> _Named | None:
         if named := self._named.get(address):
             return named

@@ -19,6 +19,7 @@ USUAL_HZ, MOST_HZ = 250, 1000
 LINES_WAIT_NS = 3 * 10**9  # after which a sample makes do with the names of functions
 
 _TURN_SECONDS = 0.002
+_FRAME_WORDS, _LARGEST_FRAME = 7, 1024
 _MOST_RAW = 2048
 _LOOK_AGAIN_NS = 10**9
 _LOSS = "samples show only Python frames, and not the C functions below them"
@@ -30,6 +31,7 @@ class NativeSample(NamedTuple):
     time_ns: int  # on CLOCK_MONOTONIC
     runs: Runs
     is_whole: bool  # if not, the outermost runs are missing, and the first is cut short
+    interpreter_words: bytes  # the registers and locals of the innermost evaluator, if any
 
 
 @dataclass
@@ -51,6 +53,19 @@ class _Unnamed(NamedTuple):
     tid: int
     addresses: bytes
     is_whole: bool
+    interpreter_words: bytes
+
+
+def _words_of(depth: int | None, registers: bytes, stack: bytes) -> bytes:
+    if depth is None:
+        return b""
+    frames = memoryview(registers).cast("Q")
+    pointers, own = frames[::_FRAME_WORDS], frames[depth * _FRAME_WORDS :][1:_FRAME_WORDS]
+    start, end = (
+        pointers[min(each, len(pointers) - 1)] - pointers[0] for each in (depth, depth + 1)
+    )
+    local = stack[start:end][:_LARGEST_FRAME]
+    return own.tobytes() + local[: len(local) // 8 * 8]
 
 
 class NativeStacks:
@@ -134,11 +149,11 @@ class NativeStacks:
         self._dwarf.exchange()
         samples, deadline = [], time.monotonic() + _TURN_SECONDS
         while self._unnamed:
-            time_ns, process, tid, addresses, is_whole = self._unnamed[0]
+            time_ns, process, tid, addresses, is_whole, words = self._unnamed[0]
             if not (runs := process.names.runs_of(addresses, may_wait=time_ns > overdue_ns)):
                 break
             self._unnamed.popleft()
-            samples.append(NativeSample(process.process_id, tid, time_ns, runs, is_whole))
+            samples.append(NativeSample(process.process_id, tid, time_ns, runs, is_whole, words))
             if time.monotonic() > deadline:
                 break
         self._rows.hand_over()
@@ -154,13 +169,20 @@ class NativeStacks:
                 if space.add(Mapping(*record[2:])):
                     process.forget_addresses()
             else:
-                found = process.unwinder.unwind(record.registers, record.stack, space.locate)
-                if found[0]:
-                    self._unnamed.append(_Unnamed(record.time_ns, process, record.tid, *found))
-                    # So that the helper has the next questions while earlier samples wait.
-                    process.names.runs_of(found[0], may_wait=True)
-                elif record.time_ns > process.looked_ns + _LOOK_AGAIN_NS:
-                    # The kernel does not announce all code, such as what mremap has moved.
-                    process.looked_ns, space.is_stale = record.time_ns, True
+                self._unwind_one(record, process)
             if time.monotonic() > deadline:
                 break
+
+    def _unwind_one(self, record: RawSample, process: _Process) -> None:
+        locate, names = process.space.locate, process.names
+        addresses, is_whole, kept = process.unwinder.unwind(record.registers, record.stack, locate)
+        if addresses:
+            # So that the helper has the next questions while earlier samples wait.
+            names.runs_of(addresses, may_wait=True)
+            words = _words_of(names.innermost_evaluator(addresses), kept, record.stack)
+            self._unnamed.append(
+                _Unnamed(record.time_ns, process, record.tid, addresses, is_whole, words)
+            )
+        elif record.time_ns > process.looked_ns + _LOOK_AGAIN_NS:
+            # The kernel does not announce all code, such as what mremap has moved.
+            process.looked_ns, process.space.is_stale = record.time_ns, True

@@ -6,7 +6,9 @@ import re
 EVALUATOR = "_PyEval_EvalFrameDefault"
 
 _OWN_IMAGE = re.compile(r"/tickscope/recorder/_native\.[^/]*$")
-_PLATFORM = re.compile(r"/lib-dynload/|/(ld-linux-x86-64|lib(c|m|pthread|stdc\+\+|gcc_s))\.so[^/]*$")
+_PLATFORM = re.compile(
+    r"/lib-dynload/|/(ld-linux-x86-64|lib(c|m|pthread|stdc\+\+|gcc_s))\.so[^/]*$"
+)
 _ANYWHERE = re.compile(
     r"_start|__libc_start_\w+|start_thread|_*(GI_+)?clone3?|py::.*|__Pyx_\w*Call\w*"
     r"|__Pyx_CyFunction_\w+|ffi_call_\w+|dispatcher_vectorcall"

@@ -54,10 +54,13 @@ typedef struct {
 typedef struct {
     int64_t time_ns;
     union {
-        int64_t zone_id, size;
+        int64_t zone_id, size, message_stack_id;
     };
     uint64_t bits; /* an int64, a double or an address */
-    uint32_t track_id, site_id, text_length;
+    uint32_t track_id, site_id;
+    union {
+        uint32_t text_length, stack_id; /* the second for memory */
+    };
     uint16_t type, value_type;
 } Mark;
 
@@ -134,6 +137,9 @@ HOT uint32_t site_entry(const Drain *drain, uint64_t site) {
     return likely(site < drain->sites.count) ? drain->sites.items[site] : 0;
 }
 HOT uint32_t entry_site_id(uint32_t entry) { return entry ? (entry >> 1) - 1 : 0; }
+
+/* heaps.c */
+SHARED PyTypeObject HeapsType;
 
 /* streams.c */
 int streams_discover(Drain *drain);

@@ -243,7 +243,9 @@ static PyTypeObject DrainType = {
         },
 };
 
-static int module_exec(PyObject *module) { return PyModule_AddType(module, &DrainType); }
+static int module_exec(PyObject *module) {
+    return PyModule_AddType(module, &DrainType) < 0 ? -1 : PyModule_AddType(module, &HeapsType);
+}
 
 static struct PyModuleDef definition = {
     PyModuleDef_HEAD_INIT,

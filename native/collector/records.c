@@ -18,7 +18,7 @@ static bool read_field(Words *words, Field *field) {
     *field = (Field){.type = tag & 0xFF, .text = (const char *)words->next};
     if (field->type == VALUE_TEXT) field->length = tag >> 8;
     size_t size = field->type == VALUE_TEXT ? words_for(field->length) : 1;
-    if (field->type > VALUE_TEXT || size > (size_t)(words->end - words->next)) return false;
+    if (field->type > VALUE_STACK || size > (size_t)(words->end - words->next)) return false;
     if (field->type != VALUE_TEXT) field->bits = *words->next;
     words->next += size;
     return true;
@@ -30,6 +30,7 @@ static PyObject *field_object(const Field *field) {
     case VALUE_BOOL:
         return PyBool_FromLong(field->bits != 0);
     case VALUE_INT:
+    case VALUE_STACK:
         return PyLong_FromLongLong((int64_t)field->bits);
     case VALUE_FLOAT:
         memcpy(&real, &field->bits, sizeof real);
@@ -57,9 +58,23 @@ static Outcome read_fields(Words *words, PyObject **list) {
     return outcome;
 }
 
-static Outcome read_site(Drain *drain, Words *words) {
+/* Another thread may have defined it, in a stream that is yet to be read. */
+HOT bool awaits_stack(const Drain *drain, const Stream *stream, uint64_t stack) {
+    return stack && !site_entry(drain, stack) && stream->patience > 0;
+}
+
+HOT uint32_t stack_id_of(Drain *drain, uint64_t stack) {
+    drain->unknown_sites += stack && !site_entry(drain, stack);
+    return stack ? entry_site_id(site_entry(drain, stack)) : 0;
+}
+
+static Outcome read_site(Drain *drain, const Stream *stream, Words *words) {
     uint64_t site = *words->next++;
     if (site >= SUBJECT_LIMIT || site > load_relaxed(&drain->arena->next_site)) return DAMAGED;
+    Field field;
+    for (Words rest = *words; read_field(&rest, &field);) {
+        if (field.type == VALUE_STACK && awaits_stack(drain, stream, field.bits)) return WAIT;
+    }
     PyObject *fields;
     Outcome outcome = read_fields(words, &fields);
     if (outcome != DONE) return outcome;
@@ -92,8 +107,12 @@ static Outcome read_mark(Drain *drain, Stream *stream, Words *words, bool is_att
     } else {
         return DAMAGED;
     }
-    Field field;
+    Field field, stack = {0};
     if (!read_field(words, &field)) return DAMAGED;
+    if (field.type == VALUE_STACK) stack = field;
+    if (mark.type == MARK_MESSAGE && words->next < words->end && !read_field(words, &stack))
+        return DAMAGED;
+    if (awaits_stack(drain, stream, stack.bits)) return WAIT;
     if ((!entry || (mark.zone_id < 0 && high != stream->id)) && stream->patience > 0) return WAIT;
 
     mark.time_ns = advance(drain, stream, ticks);
@@ -102,8 +121,9 @@ static Outcome read_mark(Drain *drain, Stream *stream, Words *words, bool is_att
         return DONE;
     }
     drain->unknown_sites += !entry;
-    mark.bits = field.bits;
+    mark.bits = field.type == VALUE_STACK ? stack_id_of(drain, field.bits) : field.bits;
     mark.value_type = (uint16_t)field.type;
+    if (mark.type == MARK_MESSAGE) mark.message_stack_id = stack_id_of(drain, stack.bits);
     int group = is_attribute                ? GROUP_ATTRIBUTES
                 : mark.type == MARK_MESSAGE ? GROUP_MESSAGES
                 : mark.type == MARK_PLOT    ? GROUP_PLOTS
@@ -121,10 +141,13 @@ static Outcome read_mark(Drain *drain, Stream *stream, Words *words, bool is_att
     return DONE;
 }
 
-static Outcome read_memory(Drain *drain, Stream *stream, const uint64_t *body, uint64_t ticks) {
-    uint32_t entry = site_entry(drain, (uint32_t)body[0]), type = (uint32_t)(body[0] >> 32);
-    if (type != MARK_ALLOCATE && type != MARK_FREE) return DAMAGED;
-    if (!entry && stream->patience > 0) return WAIT;
+static Outcome read_memory(Drain *drain, Stream *stream, const uint64_t *body, size_t length,
+                           uint64_t ticks) {
+    uint32_t entry = site_entry(drain, word_subject(body[0])), type = word_kind(body[0]);
+    uint32_t stack = word_amount(body[0]);
+    if (type < MARK_ALLOCATE || type > MARK_TRACKED_FREE || length != 2u + is_allocation(type))
+        return DAMAGED;
+    if ((!entry && stream->patience > 0) || awaits_stack(drain, stream, stack)) return WAIT;
     drain->unknown_sites += !entry;
     Mark *mark = vector_push(&drain->marks[GROUP_MEMORY].rows);
     if (!mark) {
@@ -132,10 +155,11 @@ static Outcome read_memory(Drain *drain, Stream *stream, const uint64_t *body, u
         return DONE;
     }
     *mark = (Mark){.time_ns = advance(drain, stream, ticks),
-                   .size = (int64_t)body[2],
+                   .size = is_allocation(type) ? (int64_t)body[2] : 0,
                    .bits = body[1],
                    .track_id = stream->track,
                    .site_id = entry_site_id(entry),
+                   .stack_id = stack_id_of(drain, stack),
                    .type = (uint16_t)type};
     return DONE;
 }
@@ -179,11 +203,11 @@ Outcome read_record(Drain *drain, Stream *stream, unsigned type, const uint64_t 
                          : read_mark(drain, stream, &words, type == RECORD_ATTRIBUTE, ticks);
     case RECORD_SITE:
         advance(drain, stream, ticks);
-        return count < 2 ? DAMAGED : read_site(drain, &words);
+        return count < 2 ? DAMAGED : read_site(drain, stream, &words);
     case RECORD_FACT:
         return read_fact(drain, stream, &words, advance(drain, stream, ticks));
     case RECORD_MEMORY:
-        return count != 4 ? DAMAGED : read_memory(drain, stream, words.next, ticks);
+        return count < 3 ? DAMAGED : read_memory(drain, stream, words.next, count - 1, ticks);
     case RECORD_PIXELS:
         return count < 4 ? DAMAGED
                          : read_pixels(drain, stream, &words, advance(drain, stream, ticks));

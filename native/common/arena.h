@@ -8,7 +8,7 @@
 
 #include "basics.h"
 
-#define ARENA_MAGIC 0x314E4552414B4954u /* "TIKAREN1"; the digit is the layout's version */
+#define ARENA_MAGIC 0x324E4552414B4954u /* "TIKAREN2"; the digit is the layout's version */
 #define BLOCK_BYTES 4096
 #define BLOCK_WORDS 507
 #define FIRST_BLOCK 16 /* the header covers the blocks before this one */
@@ -81,19 +81,23 @@ enum {
     RECORD_RESUME,     /* the same */
     RECORD_TOUCH,      /* the same; another thread set an attribute, which the end must wait for */
     RECORD_ATTRIBUTE,  /* stream << 32 | key site, serial, value */
-    RECORD_MARK,       /* MARK_* << 32 | site, value */
+    RECORD_MARK,       /* MARK_* << 32 | site, value, and for a message perhaps a stack */
     RECORD_SITE,       /* site, values */
     RECORD_FACT,       /* values, which only Python interprets */
-    RECORD_MEMORY,     /* MARK_ALLOCATE or MARK_FREE << 32 | pool's site, address, size */
+    RECORD_MEMORY,     /* a word of MARK_*, pool's site and stack; address; an allocation's size */
     RECORD_PIXELS,     /* an ImageShape, the offset of this piece in bytes, a text of RGBA */
 };
 
 /* clang-format off */
 enum {
     MARK_FRAME, MARK_PLOT, MARK_MESSAGE, MARK_OPEN, MARK_CLOSE, MARK_ATTRIBUTE, MARK_ALLOCATE,
-    MARK_FREE
+    MARK_FREE, MARK_TRACKED_ALLOCATE, MARK_TRACKED_FREE /* by `--memory`, not by markup */
 };
 /* clang-format on */
+
+HOT bool is_allocation(unsigned mark) {
+    return mark == MARK_ALLOCATE || mark == MARK_TRACKED_ALLOCATE;
+}
 
 typedef union {
     struct {
@@ -102,8 +106,9 @@ typedef union {
     uint64_t word;
 } ImageShape;
 
-/* A value is a word of type | length << 8, then a number or `length` bytes of UTF-8. */
-enum { VALUE_NONE, VALUE_BOOL, VALUE_INT, VALUE_FLOAT, VALUE_TEXT };
+/* A value is a word of type | length << 8, then a number or `length` bytes of UTF-8.
+ * The number of a stack is the site of its innermost frame, or 0. */
+enum { VALUE_NONE, VALUE_BOOL, VALUE_INT, VALUE_FLOAT, VALUE_TEXT, VALUE_STACK };
 
 #define MAX_TEXT_BYTES (256 * 1024)
 #define MAX_RECORD_WORDS (MAX_TEXT_BYTES / 8 * 4)

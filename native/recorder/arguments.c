@@ -93,6 +93,30 @@ int parse_level(PyObject *object, unsigned *level) {
                         level);
 }
 
+static unsigned limit_depth(Py_ssize_t depth) {
+    return depth < 0 ? 0 : depth < DEEPEST_STACK ? (unsigned)depth : DEEPEST_STACK;
+}
+
+int parse_depth(PyObject *object, unsigned *depth) {
+    *depth = object == Py_True ? DEEPEST_STACK : 0;
+    if (!object || object == Py_None || object == Py_True) return 0;
+    bool is_integer = PyIndex_Check(object);
+    Py_ssize_t value = is_integer ? PyNumber_AsSsize_t(object, NULL) : -1;
+    if (value < 0) {
+        PyErr_Format(is_integer ? PyExc_ValueError : PyExc_TypeError,
+                     "stack must be a number of frames, not %R", object);
+        return -1;
+    }
+    *depth = limit_depth(value);
+    return 0;
+}
+
+int parse_tracy_depth(PyObject *object, unsigned *depth) {
+    Py_ssize_t value = object && PyIndex_Check(object) ? PyNumber_AsSsize_t(object, NULL) : 0;
+    *depth = limit_depth(value);
+    return value == -1 && PyErr_Occurred() ? -1 : 0;
+}
+
 PyObject *tracy_text(PyObject *object) {
     bool is_bytes = PyBytes_Check(object) || PyByteArray_Check(object);
     return is_bytes ? PyUnicode_FromEncodedObject(object, "utf-8", "backslashreplace")

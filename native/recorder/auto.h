@@ -32,7 +32,7 @@ HOT void auto_push(Thread *thread, const void *frame, const void *callee, uint32
     if (unlikely(!call)) return;
     call->frame = frame;
     call->callee = callee;
-    zone_begin_at(thread, likely(thread->calls.count <= auto_settings.max_depth) ? site : 0,
+    zone_begin_at(thread, likely(thread->calls.count <= auto_settings.max_depth) ? site : 0, NULL,
                   &call->zone);
 }
 

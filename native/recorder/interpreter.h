@@ -89,6 +89,56 @@ HOT const void *frame_instruction(Frame *frame) {
 
 HOT bool frame_is_generator(Frame *frame) { return frame->owner == FRAME_OWNED_BY_GENERATOR; }
 
+/* Of the instruction, in bytes. */
+HOT int frame_offset(Frame *frame) {
+#ifdef Py_GIL_DISABLED
+    return PyUnstable_InterpreterFrame_GetLasti(frame); /* each thread has its own bytecode */
+#else
+    return (int)((const char *)frame_instruction(frame) - frame_code(frame)->co_code_adaptive);
+#endif
+}
+
+/* Tracebacks leave out the others too. */
+HOT bool frame_has_started(Frame *frame, int offset) {
+    return offset >= frame_code(frame)->_co_firsttraceable * 2 || frame_is_generator(frame);
+}
+
+/* Reads the table of locations, since `PyCode_Addr2Line` may lock the code object. */
+static inline int code_line(PyCodeObject *code, int offset) {
+    const uint8_t *next = (const uint8_t *)PyBytes_AS_STRING(code->co_linetable);
+    const uint8_t *end = next + PyBytes_GET_SIZE(code->co_linetable);
+    unsigned line = (unsigned)code->co_firstlineno;
+    while (next < end && offset >= 0) {
+        unsigned form = *next >> 3 & 15, change = 0;
+        offset -= ((*next++ & 7) + 1) * 2;
+        if (form == PY_CODE_LOCATION_INFO_NO_COLUMNS || form == PY_CODE_LOCATION_INFO_LONG) {
+            for (int shift = 0; next < end && shift < 32; shift += 6) {
+                change |= (*next & 63u) << shift;
+                if (!(*next++ & 64)) break;
+            }
+            line += change & 1 ? -(change >> 1) : change >> 1;
+        } else if (form >= PY_CODE_LOCATION_INFO_ONE_LINE0 && form != PY_CODE_LOCATION_INFO_NONE) {
+            line += form - PY_CODE_LOCATION_INFO_ONE_LINE0;
+        }
+        while (next < end && !(*next & 128)) next++;
+    }
+    return (int)line;
+}
+
+/* These two run no Python code, even for a subclass. */
+HOT uint64_t text_hash(PyObject *text) {
+    Py_hash_t cached = ((PyASCIIObject *)text)->hash;
+    return (uint64_t)(likely(cached != -1) ? cached : PyUnicode_Type.tp_hash(text));
+}
+
+HOT uint64_t bytes_hash(PyObject *bytes) {
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+    Py_hash_t cached = ((PyBytesObject *)bytes)->ob_shash;
+#pragma GCC diagnostic pop
+    return (uint64_t)(likely(cached != -1) ? cached : PyBytes_Type.tp_hash(bytes));
+}
+
 static inline int frame_line(Frame *frame) {
 #if PY_VERSION_HEX >= 0x030C0000
     return PyUnstable_InterpreterFrame_GetLine(frame);

@@ -43,7 +43,7 @@ HOT PyObject *call_in_zone(Marked *self, CALL_PARAMETERS) {
     ZoneRef zone;
     suspension_catch_up(thread);
     thread->marked_code = self->code;
-    zone_begin_at(thread, site, &zone);
+    zone_begin_at(thread, site, &self->options, &zone);
     PyObject *result = self->call(self->function, arguments, count, keywords);
     zone_end(thread, &zone);
     thread->marked_code = NULL;
@@ -65,7 +65,7 @@ static PyObject *call_in_full(PyObject *object, CALL_PARAMETERS) {
     ZoneRef zone = {0};
     if (self->mode != MODE_RESUMABLE && thread && is_current(thread->identity)) {
         suspension_catch_up(thread);
-        zone_begin_at(thread, site, &zone);
+        zone_begin_at(thread, site, &self->options, &zone);
         int status = write_arguments(&zone, pairs);
         Py_CLEAR(pairs);
         if (status < 0) goto done;

@@ -8,13 +8,14 @@
 enum { STYLE_FORMAT = 0, STYLE_STEP = 2, STYLE_FILL = 4 };
 #define CLOSE_WORDS (RECORD_HEAD_WORDS + 3)
 
-static PyObject *name_parameter[2], *plot_parameters[7], *message_parameters[4], *plot_formats[4];
+static PyObject *name_parameter[2], *plot_parameters[7], *message_parameters[5], *plot_formats[4];
 static PyObject *tracy_parameters[3], *main_frame_set;
 
-static bool write_mark(Thread *thread, uint64_t type, uint32_t site, const Value *value,
-                       size_t extra) {
+static bool write_mark(Thread *thread, uint64_t type, uint32_t site, const Value *values,
+                       size_t count, size_t extra) {
     uint64_t head = type << 32 | SITE_ID(site);
-    bool written = SITE_ID(site) && write_record(thread, RECORD_MARK, &head, 1, value, 1, extra);
+    bool written =
+        SITE_ID(site) && write_record(thread, RECORD_MARK, &head, 1, values, count, extra);
     if (!written && site && is_current(thread->identity)) count_loss(dropped_events);
     return written;
 }
@@ -31,7 +32,7 @@ static PyObject *frame_function(PyObject *Py_UNUSED(module), PyObject *const *ar
     uint32_t site = thread ? site_named(thread, name, PLAIN_OPTIONS(SITE_FRAME)) : 0;
     Py_DECREF(name);
     if (site & SITE_ERROR) return NULL;
-    if (site) write_mark(thread, MARK_FRAME, site, &(Value){.tag = VALUE_NONE}, 0);
+    if (site) write_mark(thread, MARK_FRAME, site, &(Value){.tag = VALUE_NONE}, 1, 0);
     Py_RETURN_NONE;
 }
 
@@ -73,12 +74,12 @@ static PyObject *plot_function(PyObject *Py_UNUSED(module), PyObject *const *arg
     if (value_type(&value) == VALUE_NONE) {
         session_count(bad_values);
     } else {
-        write_mark(thread, MARK_PLOT, site, &value, 0);
+        write_mark(thread, MARK_PLOT, site, &value, 1, 0);
     }
     Py_RETURN_NONE;
 }
 
-static int write_message(PyObject *object, unsigned level, uint32_t color) {
+static int write_message(PyObject *object, unsigned level, uint32_t color, unsigned depth) {
     Thread *thread = this_thread();
     if (!thread) return 0;
     uint64_t options = site_options(SITE_MESSAGE, level, 0, color);
@@ -88,23 +89,26 @@ static int write_message(PyObject *object, unsigned level, uint32_t color) {
 
     Value text;
     if (site & SITE_ERROR || value_from(object, AS_TEXT, &text) < 0) return -1;
-    write_mark(thread, MARK_MESSAGE, site, &text, 0);
+    depth = is_current(thread->identity) ? stack_depth(depth) : 0;
+    Value values[] = {text, stack_value(depth ? stack_of(thread, thread_state(), depth) : 0)};
+    write_mark(thread, MARK_MESSAGE, site, values, depth ? 2 : 1, 0);
     value_release(&text);
     return 0;
 }
 
 static PyObject *message_function(PyObject *Py_UNUSED(module), PyObject *const *arguments,
                                   Py_ssize_t count, PyObject *keywords) {
-    enum { TEXT, LEVEL, COLOR };
-    PyObject *found[3] = {0};
-    unsigned level;
+    enum { TEXT, LEVEL, COLOR, STACK };
+    PyObject *found[4] = {0};
+    unsigned level, depth;
     uint32_t color;
     if (parse_arguments("message", arguments, count, keywords, message_parameters, 1, 1, found) <
             0 ||
-        parse_level(found[LEVEL], &level) < 0 || parse_color(found[COLOR], &color) < 0) {
+        parse_level(found[LEVEL], &level) < 0 || parse_depth(found[STACK], &depth) < 0 ||
+        parse_color(found[COLOR], &color) < 0) {
         return NULL;
     }
-    return write_message(found[TEXT], level, color) < 0 ? NULL : Py_NewRef(Py_None);
+    return write_message(found[TEXT], level, color, depth) < 0 ? NULL : Py_NewRef(Py_None);
 }
 
 /* In C so that the message's file and line are its caller's. */
@@ -117,7 +121,7 @@ static PyObject *tracy_message_function(PyObject *Py_UNUSED(module), PyObject *c
         return NULL;
     }
     PyObject *text = tracy_text(found[0]);
-    int status = text ? write_message(text, LEVEL_INFO, color) : -1;
+    int status = text ? write_message(text, LEVEL_INFO, color, 0) : -1;
     Py_XDECREF(text);
     return status < 0 ? NULL : Py_NewRef(Py_True);
 }
@@ -146,7 +150,7 @@ static PyObject *interval_enter(Interval *self, PyObject *Py_UNUSED(unused)) {
     if (site & SITE_ERROR) return NULL;
     uint64_t token = atomic_fetch_add(&next_token, 1);
     Value value = {.tag = VALUE_INT, .integer = (int64_t)token};
-    bool written = write_mark(thread, MARK_OPEN, site, &value, CLOSE_WORDS);
+    bool written = write_mark(thread, MARK_OPEN, site, &value, 1, CLOSE_WORDS);
     BEGIN_EXCLUSIVE(self);
     OpenInterval *entry = vector_push(&self->entries);
     if (entry)
@@ -177,7 +181,7 @@ static PyObject *interval_exit(Interval *self, PyObject *const *Py_UNUSED(argume
     if (!thread || !is_current(entry.identity)) Py_RETURN_NONE;
     stream_refund(entry.origin, entry.identity, CLOSE_WORDS);
     write_mark(thread, MARK_CLOSE, entry.site,
-               &(Value){.tag = VALUE_INT, .integer = (int64_t)entry.token}, 0);
+               &(Value){.tag = VALUE_INT, .integer = (int64_t)entry.token}, 1, 0);
     Py_RETURN_NONE;
 }
 
@@ -240,7 +244,8 @@ static PyMethodDef functions[] = {
      "plot(name, value, *, format=None, step=None, fill=None, color=None)\n--\n\n"
      "Add a point to a plot. A style given once holds for the whole plot."},
     {"message", METHOD(message_function), FAST,
-     "message(text, *, level='info', color=None)\n--\n\nPut a line of text on the timeline."},
+     "message(text, *, level='info', color=None, stack=0)\n--\n\nPut a line of text on the "
+     "timeline."},
     {"tracy_message", METHOD(tracy_message_function), FAST,
      "tracy_message(message, color=0)\n--\n\nPut a line of text on the timeline."},
     {"frame_image", frame_image_function, METH_VARARGS, NULL},
@@ -251,7 +256,8 @@ int marks_init(PyObject *module) {
     if (intern_names((const char *[]){"name", NULL}, name_parameter) < 0 ||
         intern_names((const char *[]){"name", "value", "format", "step", "fill", "color", NULL},
                      plot_parameters) < 0 ||
-        intern_names((const char *[]){"text", "level", "color", NULL}, message_parameters) < 0 ||
+        intern_names((const char *[]){"text", "level", "color", "stack", NULL},
+                     message_parameters) < 0 ||
         intern_names((const char *[]){"message", "color", NULL}, tracy_parameters) < 0 ||
         memory_init(module) < 0 ||
         intern_names((const char *[]){"number", "bytes", "percent", NULL}, plot_formats) < 0 ||

@@ -68,7 +68,7 @@ static PyObject *write_fields(unsigned type, PyObject *const *fields, Py_ssize_t
     long result = -1;
     if (thread && ready == count) {
         uint64_t site = type == RECORD_SITE ? session_count(next_site) + 1 : 1;
-        if (site < SUBJECT_LIMIT &&
+        if (site < SITE_LIMIT &&
             write_record(thread, type, &site, type == RECORD_SITE, values, (size_t)count, 0)) {
             result = (long)site;
         }
@@ -138,7 +138,8 @@ static int module_exec(PyObject *module) {
     if (streams_init() < 0 || direct_call_init() < 0 || sites_init() < 0 || arguments_init() < 0 ||
         zone_init(module) < 0 || marked_init(module) < 0 || proxies_init(module) < 0 ||
         marks_init(module) < 0 || runtime_init(module) < 0 || auto_init(module) < 0 ||
-        tracer_init(module) < 0 || generators_init(module) < 0 || add_layout(module) < 0) {
+        tracer_init(module) < 0 || generators_init(module) < 0 || stacks_init(module) < 0 ||
+        failures_init(module) < 0 || allocators_init(module) < 0 || add_layout(module) < 0) {
         return -1;
     }
     first = Py_NewRef(module);

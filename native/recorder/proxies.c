@@ -74,7 +74,7 @@ static int step_enter(Proxy *self) {
         zone_step(&self->zone, RECORD_RESUME);
     } else {
         uint32_t site = marked_site(self->marked, thread);
-        zone_begin_at(thread, site, &self->zone);
+        zone_begin_at(thread, site, &self->marked->options, &self->zone);
         if (site & SITE_ERROR || write_arguments(&self->zone, self->arguments) < 0) {
             zone_end(thread, &self->zone);
             self->zone.identity = 0;

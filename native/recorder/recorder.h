@@ -12,6 +12,8 @@ int runtime_init(PyObject *module);
 int auto_init(PyObject *module);
 int tracer_init(PyObject *module);
 int generators_init(PyObject *module);
+int failures_init(PyObject *module);
+int allocators_init(PyObject *module);
 int direct_call_init(void);
 
 /* The cheapest way to call a Python function from C. */

@@ -23,8 +23,8 @@ static PyObject *on_collection(PyObject *sites, PyObject *const *arguments, Py_s
     }
     if (PyUnicode_CompareWithASCIIString(arguments[0], "start") == 0) {
         suspension_catch_up(thread);
-        zone_begin(thread, (uint32_t)PyLong_AsUnsignedLong(PyTuple_GET_ITEM(sites, 0)),
-                   &collection);
+        uint32_t site = (uint32_t)PyLong_AsUnsignedLong(PyTuple_GET_ITEM(sites, 0));
+        zone_begin_at(thread, site | (stack_depth(0) ? SITE_WITH_STACK : 0), NULL, &collection);
     } else if (collection.identity == thread->identity) {
         write_gc_fact(thread, PyTuple_GET_ITEM(sites, 1), arguments[1], "generation");
         write_gc_fact(thread, PyTuple_GET_ITEM(sites, 2), arguments[1], "collected");
@@ -63,7 +63,7 @@ static PyObject *importer_call(PyObject *object, PyObject *const *arguments, siz
         uint32_t site = site_named(thread, name, PLAIN_OPTIONS(SITE_IMPORT));
         if (site & SITE_ERROR) return NULL;
         suspension_catch_up(thread);
-        zone_begin_at(thread, site, &zone);
+        zone_begin_at(thread, site, NULL, &zone);
     }
     Py_INCREF(self); /* the import may stop the recording, which drops this hook */
     PyObject *module = PyObject_Vectorcall(self->load, arguments, count, keywords);

@@ -81,8 +81,9 @@ static int scoped_set(Scoped *self, Zone *zone, int what, PyObject *given) {
     int status = 0;
     if (what != ONLY_TEXT && !is_entered(zone)) {
         PyObject *name = Py_NewRef(what == ONLY_NAME ? value : zone->name);
-        uint64_t options =
-            what == ONLY_NAME ? zone->options : site_options(SITE_ZONE, LEVEL_INFO, 0, color);
+        uint64_t options = what == ONLY_NAME ? zone->options
+                                             : site_options(SITE_ZONE, LEVEL_INFO,
+                                                            asked_depth(zone->options), color);
         status = replace_idle_zone(self, zone, zone_alloc(name, options, zone->active));
     } else if (what != ONLY_COLOR || color) {
         int key = what == ONLY_TEXT ? KEY_TEXT : what == ONLY_NAME ? KEY_LABEL : KEY_COLOR;
@@ -126,11 +127,15 @@ static PyObject *scoped_is_active(Scoped *self, void *Py_UNUSED(closure)) {
 /* `found` has the name, colour, depth and whether it is active. */
 static Zone *zone_for_scoped(PyObject *const *found) {
     uint32_t color;
+    unsigned depth;
     int active = found[3] ? PyObject_IsTrue(found[3]) : 1;
-    if (active < 0 || parse_tracy_color(found[1], &color) < 0) return NULL;
+    if (active < 0 || parse_tracy_color(found[1], &color) < 0 ||
+        parse_tracy_depth(found[2], &depth) < 0)
+        return NULL;
     PyObject *name =
         found[0] && found[0] != Py_None ? parse_tracy_name(found[0]) : Py_NewRef(Py_None);
-    return name ? zone_alloc(name, site_options(SITE_ZONE, LEVEL_INFO, 0, color), active) : NULL;
+    return name ? zone_alloc(name, site_options(SITE_ZONE, LEVEL_INFO, depth, color), active)
+                : NULL;
 }
 
 static Scoped *scoped_spares[SPARE_LIMIT + 1];
@@ -217,7 +222,7 @@ static PyTypeObject ScopedType = {
     PyVarObject_HEAD_INIT(NULL, 0)
     .tp_name = "tickscope.tracy_client.scoped.ScopedZone",
     .tp_doc = "ScopedZone(name=None, color=0, depth=None, active=True)\n--\n\n"
-              "Time a `with` block. No call stack is recorded, whatever `depth` is.",
+              "Time a `with` block, and record `depth` frames of its call stack.",
     .tp_basicsize = sizeof(Scoped),
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC,
     .tp_dictoffset = offsetof(Scoped, attributes),

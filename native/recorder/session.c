@@ -69,6 +69,7 @@ COLD Thread *thread_attach(void) {
     thread->block = thread->last_block = NULL;
     thread->used = BLOCK_WORDS;
     thread->credit = 0;
+    thread->unwritten = 0;
     store_relaxed(&thread->refunded, 0);
     thread->ticks = thread->serial = 0;
     thread->named = false;
@@ -76,6 +77,16 @@ COLD Thread *thread_attach(void) {
     thread->marked_code = NULL;
     site_cache_free(thread);
     return thread;
+}
+
+Thread *crashing_thread_stream(void) {
+    static Thread spare; /* attaching would allocate, and so might a first look at `locals` */
+    Thread *thread = pthread_getspecific(exit_key);
+    if (thread && is_current(thread->identity)) return thread->unwritten ? NULL : thread;
+    uint64_t epoch = load_acquire(&session.epoch);
+    spare = (Thread){.identity = epoch << 32 | (uint32_t)(session_count(next_stream) + 1),
+                     .used = BLOCK_WORDS};
+    return epoch ? &spare : NULL;
 }
 
 int session_map(const char *path) {

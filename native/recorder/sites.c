@@ -89,13 +89,22 @@ static uint32_t frame_flags(Frame *frame) {
     return frame_is_generator(frame) || is_entering_helper(code) ? SITE_NEEDS_OWNER : 0;
 }
 
+/* Automatic zones have none: the zones around them say the same. */
+static uint32_t stack_flag(uint64_t options) {
+    unsigned kind = options & 0xFF;
+    bool is_zone = kind == SITE_ZONE || kind == SITE_FUNCTION || kind == SITE_IMPORT;
+    return is_zone && stack_depth(asked_depth(options)) ? SITE_WITH_STACK : 0;
+}
+
 static PyObject *ask_resolver(const SiteKey *key) {
     Frame *frame = key->frame;
     PyObject *subject = key->subject ? key->subject
                         : frame      ? (PyObject *)frame_code(frame)
                                      : Py_None;
+    PyThreadState_EnterTracing(thread_state()); /* so that `--memory` passes over these */
     PyObject *line = PyLong_FromLong(frame && !key->subject ? frame_line(frame) : 0);
     PyObject *options = PyLong_FromUnsignedLongLong(key->options);
+    PyThreadState_LeaveTracing(thread_state());
     PyObject *globals = frame && frame->f_globals ? frame->f_globals : Py_None;
     PyObject *arguments[] = {subject, line, key->name, options, globals};
     PyObject *answer = line && options ? call_quietly(callbacks.resolve, arguments, 5, NULL) : NULL;
@@ -118,7 +127,7 @@ static uint32_t resolve(Thread *thread, const SiteKey *key, PyObject **kept_name
     if (thread->identity != identity || !is_current(identity)) return 0;
     if (id < 0) return SITE_DROPPED;
     *kept_name = name;
-    return (uint32_t)id | frame_flags(key->frame);
+    return (uint32_t)id | frame_flags(key->frame) | (id ? stack_flag(key->options) : 0);
 }
 
 uint32_t site_resolve_uncached(Thread *thread, const SiteKey *key) {

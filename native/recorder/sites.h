@@ -2,12 +2,12 @@
 #pragma once
 
 #include "../common/map.h"
-#include "stream.h"
+#include "stacks.h"
 
 /* clang-format off */
 #define SITE_KINDS(X) \
     X(ZONE) X(FUNCTION) X(AUTO) X(C_CALL) X(GC) X(IMPORT) X(MESSAGE) X(PLOT) X(FRAME) \
-    X(FRAME_SPAN) X(SECTION) X(KEY) X(BUILTIN_KEY) X(GENERATOR) X(POOL)
+    X(FRAME_SPAN) X(SECTION) X(KEY) X(BUILTIN_KEY) X(GENERATOR) X(POOL) X(STACK)
 /* clang-format on */
 
 enum {
@@ -16,15 +16,20 @@ enum {
 #undef DECLARE_KIND
 };
 
-/* Options: 8 bits of kind, 8 of level, 16 of style, and the colour plus one (0 for none). */
+/* Options: 8 bits of kind, 8 of level, 16 of style, and the colour plus one (0 for none).
+ * The style of a zone is the depth of its stack. */
 #define LEVEL_INFO 2
+#define LEVEL_FATAL 5
 HOT uint64_t site_options(unsigned kind, unsigned level, unsigned style, uint32_t color) {
     return kind | level << 8 | style << 16 | (uint64_t)color << 32;
 }
+HOT unsigned asked_depth(uint64_t options) { return options >> 16 & 0xFF; }
 #define PLAIN_OPTIONS(kind) site_options(kind, LEVEL_INFO, 0, 0)
 
 /* A lookup gives an id and flags. Id 0 means that nothing is to be recorded. */
-#define SITE_ID(site) ((site) & (SUBJECT_LIMIT - 1))
+#define SITE_LIMIT (1u << 27)
+#define SITE_ID(site) ((site) & (SITE_LIMIT - 1))
+#define SITE_WITH_STACK (1u << 27)
 #define SITE_NEEDS_OWNER (1u << 28) /* the zone may outlive the frame's turn on the thread */
 #define SITE_IN_EXIT_STACK (1u << 29)
 #define SITE_DROPPED (1u << 30) /* there was no room for the definition */
@@ -82,10 +87,14 @@ HOT uint32_t site_named(Thread *thread, PyObject *name, uint64_t options) {
     return site_lookup(thread, &(SiteKey){NULL, name, options, NULL, NULL});
 }
 
-/* Begins a zone at a looked-up site, or counts why not. */
-HOT void zone_begin_at(Thread *thread, uint32_t site, ZoneRef *zone) {
-    if (likely(SITE_ID(site))) {
-        zone_begin(thread, SITE_ID(site), zone);
+/* Begins a zone at a looked-up site, or counts why not. `options` may be NULL. */
+HOT void zone_begin_at(Thread *thread, uint32_t site, const uint64_t *options, ZoneRef *zone) {
+    uint32_t id = site & (SITE_WITH_STACK | (SITE_LIMIT - 1));
+    if (likely(id - 1 < SITE_LIMIT - 1)) { /* one test for both an id and no stack */
+        zone_begin(thread, id, zone);
+    } else if (SITE_ID(site)) {
+        unsigned depth = stack_depth(options ? asked_depth(*options) : 0);
+        zone_begin_with_stack(thread, SITE_ID(site), depth, zone);
     } else {
         if (site & SITE_DROPPED) count_loss(dropped_zones);
         *zone = (ZoneRef){0};

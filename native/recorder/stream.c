@@ -111,12 +111,14 @@ void stream_write(Thread *thread, const void *bytes, size_t length) {
         memcpy(&thread->block->words[thread->used], bytes, part);
         thread->used += (uint32_t)words_for(part);
         store_release(&thread->block->used, thread->used);
+        thread->unwritten -= words_for(part);
         bytes = (const char *)bytes + part;
         length -= part;
     }
 }
 
 void stream_start_record(Thread *thread, unsigned type, size_t words) {
+    thread->unwritten = RECORD_HEAD_WORDS + words;
     thread->ticks = now_ticks();
     uint64_t head[RECORD_HEAD_WORDS] = {make_word(WORD_RECORD, type, 1 + words), thread->ticks};
     stream_write(thread, head, sizeof head);
@@ -131,6 +133,7 @@ COLD void zone_begin_slowly(Thread *thread, uint32_t site, ZoneRef *zone) {
     stream_start_record(thread, RECORD_CLOCK, 0);
     *zone = (ZoneRef){thread->identity, thread->serial++, thread, 0};
     uint64_t word = make_word(WORD_BEGIN, site, 0);
+    thread->unwritten = 1;
     stream_write(thread, &word, sizeof word);
 }
 

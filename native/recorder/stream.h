@@ -48,6 +48,7 @@ struct Thread {
     struct Entry *running; /* innermost running zone that a generator owns */
     const void *checked_generator;
 
+    size_t unwritten; /* words of the record that is being written */
     Block *last_block;
     _Atomic int64_t refunded; /* set aside for ends that other threads wrote */
     Thread *next_spare;
@@ -83,6 +84,8 @@ bool session_is_live(void);
 #define count_loss(field) ((void)(session_is_live() && session_count(field)))
 
 Thread *thread_attach(void);
+/* For a signal handler. NULL if the signal came in the middle of a record. */
+Thread *crashing_thread_stream(void);
 
 HOT bool recording(void) { return load_acquire(&session.epoch) != 0; }
 HOT bool is_current(uint64_t identity) {

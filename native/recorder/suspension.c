@@ -22,9 +22,10 @@ void suspension_reset(void) {
 }
 
 void suspension_reset_thread(Thread *thread) {
+    thread->checked_generator = NULL;
+    if (!thread->running) return; /* this may be inside an allocator, which must not wait */
     shared_lock(lock);
     thread->running = NULL;
-    thread->checked_generator = NULL;
     shared_unlock(lock);
 }
 

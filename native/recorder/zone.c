@@ -19,7 +19,7 @@ typedef struct {
 } Zone;
 
 static PyTypeObject ZoneType;
-static PyObject *parameters[7], *builtin_keys[5];
+static PyObject *parameters[8], *builtin_keys[5];
 enum { KEY_TEXT, KEY_VALUE, KEY_LABEL, KEY_COLOR };
 
 static COLD int enter_suspendable(Zone *self, Thread *thread, Entry *entry, Frame *frame,
@@ -35,7 +35,7 @@ static COLD int enter_suspendable(Zone *self, Thread *thread, Entry *entry, Fram
         SiteKey key = {code, Py_None, PLAIN_OPTIONS(SITE_GENERATOR), NULL, code};
         if (site_lookup(thread, &key) & SITE_ERROR) return -1;
     }
-    zone_begin_at(thread, site, &entry->zone);
+    zone_begin_at(thread, site, &self->options, &entry->zone);
     if (owner && entry->zone.identity) suspension_watch(thread, entry, owner);
     return 0;
 }
@@ -76,7 +76,7 @@ HOT PyObject *zone_enter(Zone *self) {
 
     suspension_catch_up(thread);
     if (likely(!(site & SITE_NEEDS_OWNER))) {
-        zone_begin_at(thread, site, &entry->zone);
+        zone_begin_at(thread, site, &self->options, &entry->zone);
     } else if (enter_suspendable(self, thread, entry, frame, site) < 0) {
         release_entry(self, entry);
         return NULL;
@@ -280,12 +280,13 @@ HOT Zone *zone_alloc(PyObject *name, uint64_t options, bool active) {
 
 static PyObject *zone_with_options(PyObject *const *arguments, Py_ssize_t count,
                                    PyObject *keywords) {
-    enum { NAME, COLOR, ACTIVE, LEVEL, ARGS, SKIP };
-    PyObject *found[6] = {0};
+    enum { NAME, COLOR, ACTIVE, LEVEL, ARGS, SKIP, STACK };
+    PyObject *found[7] = {0};
     uint32_t color;
-    unsigned level;
+    unsigned level, depth;
     if (parse_arguments("zone", arguments, count, keywords, parameters, 1, 0, found) < 0 ||
-        parse_color(found[COLOR], &color) < 0 || parse_level(found[LEVEL], &level) < 0) {
+        parse_color(found[COLOR], &color) < 0 || parse_level(found[LEVEL], &level) < 0 ||
+        parse_depth(found[STACK], &depth) < 0) {
         return NULL;
     }
     int active = found[ACTIVE] ? PyObject_IsTrue(found[ACTIVE]) : 1;
@@ -295,7 +296,8 @@ static PyObject *zone_with_options(PyObject *const *arguments, Py_ssize_t count,
     PyObject *first = found[NAME] ? found[NAME] : Py_None;
     bool decorates = first != Py_None && !PyUnicode_Check(first);
     PyObject *name = decorates || first == Py_None ? Py_NewRef(Py_None) : parse_name(first);
-    Zone *self = name ? zone_alloc(name, site_options(SITE_ZONE, level, 0, color), active) : NULL;
+    Zone *self =
+        name ? zone_alloc(name, site_options(SITE_ZONE, level, depth, color), active) : NULL;
     if (self && with_arguments) self->skip = found[SKIP] ? Py_NewRef(found[SKIP]) : PyTuple_New(0);
     if (!self || !decorates) return (PyObject *)self;
     PyObject *decorated = zone_decorate(self, first);
@@ -339,7 +341,8 @@ static PyTypeObject ZoneType = {
 
 static PyMethodDef functions[] = {
     {"zone", METHOD(zone_function), METH_FASTCALL | METH_KEYWORDS,
-     "zone(name=None, *, color=None, active=True, level='info', args=False, skip=())\n--\n\n"
+     "zone(name=None, *, color=None, active=True, level='info', args=False, skip=(), "
+     "stack=0)\n--\n\n"
      "Time a block (`with zone('name'):`) or every call of a function (`@zone`)."},
     {0},
 };
@@ -357,8 +360,9 @@ static int replace_special_methods(void) {
 #include "scoped_zone.h"
 
 int zone_init(PyObject *module) {
-    if (intern_names((const char *[]){"name", "color", "active", "level", "args", "skip", NULL},
-                     parameters) < 0 ||
+    if (intern_names(
+            (const char *[]){"name", "color", "active", "level", "args", "skip", "stack", NULL},
+            parameters) < 0 ||
         intern_names((const char *[]){"text", "value", "label", "color", NULL}, builtin_keys) < 0 ||
         PyModule_AddType(module, &ZoneType) < 0 || scoped_init(module) < 0 ||
         (!WITH_CALLS_METHODS_UNBOUND && replace_special_methods() < 0)) {

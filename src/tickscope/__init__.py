@@ -3,7 +3,17 @@
 from __future__ import annotations
 
 from tickscope.model.errors import TickscopeError
-from tickscope.recorder._native import Zone, frame, frame_span, message, plot, section, zone
+from tickscope.recorder._native import (
+    Zone,
+    alloc,
+    frame,
+    frame_span,
+    free,
+    message,
+    plot,
+    section,
+    zone,
+)
 from tickscope.recorder.control import app_info, is_recording, listen, record, start, stop
 
 TYPE_CHECKING = False  # importing `typing` would take longer than all of this package
@@ -17,9 +27,11 @@ __version__ = "0.1.0"
 __all__ = [
     "TickscopeError",
     "Zone",
+    "alloc",
     "app_info",
     "frame",
     "frame_span",
+    "free",
     "is_recording",
     "listen",
     "message",

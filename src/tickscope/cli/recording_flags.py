@@ -70,6 +70,28 @@ def add_recording_arguments(parser: argparse.ArgumentParser) -> None:
 
     add("--sample-hz", type=int, metavar="N", help="samples a second, up to 10000 (default: 1000)")
     add("--no-sample", action="store_true", help="take no samples")
+    add(
+        "--stacks",
+        type=int,
+        metavar="DEPTH",
+        help="give every zone, message and allocation a call stack",
+    )
+
+    add = parser.add_argument_group("memory").add_argument
+    add("--memory", action="store_true", help="sample the allocations of Python and NumPy")
+    # A flag of its own, since an optional value would swallow the script's name.
+    add(
+        "--memory=exact",
+        dest="memory",
+        action="store_const",
+        const="exact",
+        help="record every one of them; implies --wait",
+    )
+    add(
+        "--memory-interval",
+        metavar="SIZE",
+        help="mean bytes between samples (default: 64KiB); implies --memory",
+    )
 
     add = parser.add_argument_group("automatic zones (each of these implies --auto)").add_argument
     add("--auto", action="store_true", help="a zone for every Python call and generator resume")

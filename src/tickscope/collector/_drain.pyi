@@ -30,6 +30,14 @@ class _Listener(Protocol):
         """The answer to a guest's event that asks for a zone's id."""
 
 @final
+class Heaps:
+    def pair(self, marks: NDArray[Any], processes: NDArray[Any], ids: NDArray[Any], /) -> bytes:
+        """For each mark, the id of the allocation that was live at its address, or -1."""
+
+    def take_pool(self, process: int, /) -> tuple[int, bytes] | None:
+        """Forget one of the process's pools. Returns its site, and what was live in it."""
+
+@final
 class Drain:
     def __new__(cls, arena: int, listener: _Listener, min_duration_ns: int, /) -> Drain: ...
     def read(self, words: int, settled_ns: int, /) -> tuple[bool, int]:

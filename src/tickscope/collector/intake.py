@@ -38,10 +38,10 @@ class Intake:
         self.drain = _drain.Drain(channel.descriptor, self, options["min_duration_ns"])
         self.timebase = Timebase(self.drain, channel)
         self.sources = Sources(writer, options)
-        self._sites = Sites(writer, options["journal"], self.sources)
         self.stacks = StackTable(writer)
+        self._sites = Sites(writer, options["journal"], self.sources, self.stacks)
         self._marks = Marks(self.drain, writer)
-        self._allocations = Allocations(self.drain, writer)
+        self._allocations = Allocations(self.drain, writer, options)
         self._waiting = BacklogJournal(
             options["journal"] + ".waiting", self._marks.backlog, self._allocations.backlog
         )

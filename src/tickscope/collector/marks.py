@@ -14,6 +14,7 @@ from tickscope.store.writer import TraceWriter
 _FRAME, _PLOT, _MESSAGE, _OPEN, _CLOSE = range(5)
 _ATTRIBUTES, _MESSAGES, _PLOTS, _OTHERS = range(4)
 _FRAME_COLUMNS = STORED["frames"].columns.split()
+_STACK_VALUE = len(VALUE_TYPES)
 _LONGEST_LAG = 256
 
 
@@ -44,16 +45,12 @@ class Marks:
         """Move what the drain holds into the writer. Returns the number of marks."""
         attributes, texts = self._take(_ATTRIBUTES)
         if len(attributes):
-            columns = {
-                name: attributes[name] for name in ("zone_id", "site_id", "track_id", "bits")
-            }
-            self._writer.add_rows(
-                "attributes", {**columns, "type": attributes["value_type"], "text": texts}
-            )
+            self._add_attributes(attributes, texts)
         messages, texts = self._take(_MESSAGES)
         if len(messages):
             columns = {name: messages[name] for name in ("site_id", "track_id", "time_ns")}
-            self._writer.add_rows("messages", {**columns, "text": texts})
+            stack_ids = messages["zone_id"]
+            self._writer.add_rows("messages", {**columns, "stack_id": stack_ids, "text": texts})
         points, _ = self._take(_PLOTS)
         if len(points):
             self._add_plots(points)
@@ -78,6 +75,16 @@ class Marks:
         rows, text = self._drain.take_marks(group)
         marks = np.frombuffer(rows, MARK)
         return marks, Texts(marks["text_length"], text)
+
+    def _add_attributes(self, attributes: Array, texts: Texts) -> None:
+        columns = {name: attributes[name] for name in ("zone_id", "site_id", "track_id", "bits")}
+        types = attributes["value_type"]
+        if (is_stack := types == _STACK_VALUE).any():
+            # The writer cannot tell that these numbers refer to definitions.
+            stack_ids = np.unique(attributes["bits"][is_stack]).tolist()
+            self._writer.definitions.require("stack_frames", stack_ids)
+            types = np.where(is_stack, VALUE_TYPES.index("int"), types)
+        self._writer.add_rows("attributes", {**columns, "type": types, "text": texts})
 
     def _add_plots(self, points: Array) -> None:
         bits = np.ascontiguousarray(points["bits"])

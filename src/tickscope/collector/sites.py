@@ -7,12 +7,14 @@ from collections.abc import Hashable, Iterator
 from typing import Any
 
 from tickscope.collector.sources import Sources
+from tickscope.collector.stack_table import StackTable
 from tickscope.model.channel import SITE_KINDS
 from tickscope.model.options import LEVELS
-from tickscope.model.tables import MOST_SITES, Site
+from tickscope.model.tables import MOST_SITES, Site, StackFrame
 from tickscope.store.writer import TraceWriter
 
 _FORMATS = (None, "number", "bytes", "percent")
+_OWN_CODE = ("/tickscope/recorder/", "/tickscope/tracy_client/")
 _STORED_KINDS = {"function": "zone", "frame_span": "frame"}
 
 
@@ -30,15 +32,19 @@ def _restyle(plot: Site, options: int) -> Site:
 class Sites:
     """A journal of the definitions lets a later collector rebuild this table, with the same ids."""
 
-    def __init__(self, writer: TraceWriter, journal: str, sources: Sources) -> None:
+    def __init__(
+        self, writer: TraceWriter, journal: str, sources: Sources, stacks: StackTable
+    ) -> None:
         self._writer, self._journal, self._sources = writer, journal, sources
+        self._stacks = stacks
+        self._stack_ids: dict[int, int] = {}  # by the recorder's site
         self._ids: dict[Hashable, int] = {}
         self._unsaved: list[tuple[int, list[Any]]] = []
         self.rows: dict[int, Site] = writer.definitions.rows["sites"]
 
     def add(self, site: int, fields: list[Any]) -> tuple[int, bool]:
-        """The store's id for a recorder's site, and whether it is automatic."""
-        answer = self._intern(*fields)
+        """The store's id for a recorder's site or stack, and whether it is automatic."""
+        answer = self._identify(site, fields)
         self._unsaved.append((site, fields))
         return answer
 
@@ -62,11 +68,22 @@ class Sites:
                     file.truncate(whole)
                     break
                 for site, fields in entries:
-                    yield site, *self._intern(*fields)
+                    yield site, *self._identify(site, fields)
         # Without the journal, new ids must still not collide with those in the trace.
         highest = max((key for key in self.rows if key <= 2 * MOST_SITES), default=0)
         while len(self._ids) < highest:
             self._ids[len(self._ids)] = 0
+
+    def _identify(self, site: int, fields: list[Any]) -> tuple[int, bool]:
+        if SITE_KINDS[fields[0] & 0xFF] != "stack":
+            return self._intern(*fields)
+        _, function, parent, file, line = fields
+        stack_id = self._stack_ids.get(parent, 0)
+        if not any(folder in file for folder in _OWN_CODE):
+            stack_id = self._stacks.child(StackFrame(stack_id, str(function), file, int(line)))
+            self._sources.want(file)
+        self._stack_ids[site] = stack_id
+        return stack_id, False
 
     def _intern(
         self, options: int, name: str, function: str | None, file: str | None, line: int | None

@@ -21,12 +21,8 @@ class Heap:
             self._sink.row("frees", live[address], time_ns, track_id, 0)
         live[address] = allocation_id = next(self._ids)
         self._sink.row(
-            "allocations", allocation_id, site_id, track_id, address, size, time_ns, stack_id
+            "allocations", allocation_id, site_id, track_id, address, size, time_ns, stack_id, 0
         )
-
-    def inherit(self, site_id: int, address: int, allocation_id: int) -> None:
-        """One that is in the trace already."""
-        self._pools.setdefault(site_id, {})[address] = allocation_id
 
     def free(self, site_id: int, address: int, time_ns: int, track_id: int, stack_id: int) -> None:
         if (allocation_id := self._pools.get(site_id, {}).pop(address, None)) is not None:

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 SESSION_VARIABLE = "TICKSCOPE_SESSION"
 TRACY_THREAD = b"Tracy Profiler"  # by which a process shows that it has Tracy's client
 
-MAGIC = int.from_bytes(b"TIKAREN1", "little")
+MAGIC = int.from_bytes(b"TIKAREN2", "little")
 BLOCK_BYTES = 4096
 
 HEADER_FIELDS = (
@@ -29,7 +29,7 @@ HEADER_FIELDS = (
 
 SITE_KINDS = (
     "zone", "function", "auto", "c_call", "gc", "import", "message", "plot", "frame",
-    "frame_span", "section", "key", "builtin_key", "generator", "pool",
+    "frame_span", "section", "key", "builtin_key", "generator", "pool", "stack",
 )  # fmt: skip
 
 CLOCKS = ("monotonic", "cycles", "manual")

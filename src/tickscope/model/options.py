@@ -11,9 +11,10 @@ from tickscope.model.units import format_size, parse_duration, parse_size
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable
-    from typing import TypedDict
+    from typing import Literal, TypedDict
 
     Names = str | Iterable[str]
+    Memory = bool | Literal["exact"]
 
     class Keywords(TypedDict, total=False):
         """What users may pass."""
@@ -28,6 +29,9 @@ if TYPE_CHECKING:
         zone: Names
         sample_hz: int | None
         no_sample: bool
+        stacks: int | None
+        memory: Memory
+        memory_interval: int | str | None
         filter: str | None
         disable: Names
         max_size: int | str | None
@@ -62,6 +66,9 @@ if TYPE_CHECKING:
         min_duration_ns: int
         zones: list[str]
         sample_hz: int  # 0 for no samples
+        stacks: int  # the depth for markup that asks for none
+        memory: bool
+        memory_interval: int  # mean bytes between samples; 0 is exact
         levels: dict[str, int]  # the lowest level recorded, by module; "" is every module
         disabled: list[str]
         max_size: int
@@ -79,10 +86,13 @@ if TYPE_CHECKING:
 
 LEVELS = ("trace", "debug", "info", "warning", "error", "fatal", "off")
 SOURCES = (
-    "auto", "children", "gc", "imports", "native-stacks", "samples", "source", "thread-names",
-    "tracy", "usage",
+    "auto", "children", "crashes", "gc", "imports", "native-stacks", "samples", "source",
+    "thread-names", "tracy", "usage",
 )  # fmt: skip
 DEFAULT_SAMPLE_HZ, MOST_SAMPLE_HZ = 1000, 10_000
+DEEPEST_STACK = 255
+DEFAULT_MEMORY_INTERVAL = 64 * 1024
+TRACKED_POOLS = ("python", "numpy")
 DEFAULT_OUTPUT = "trace.tick"
 TRACY_PORT_VARIABLE = "TRACY_PORT"
 SMALLEST_TRACE = 32_000
@@ -141,6 +151,16 @@ def _size(given: int | str | None, what: str, least: int, most: int = 2**63) -> 
     return size
 
 
+def _memory_interval(memory: Memory, given: int | str | None) -> int:
+    if memory not in (False, True, None, "exact"):
+        raise OptionError(f"memory must be True, False or 'exact', not {memory!r}")
+    if memory != "exact":
+        return _size(given, "the memory interval", 64, 2**30) or DEFAULT_MEMORY_INTERVAL
+    if given is not None:
+        raise OptionError("exact memory tracking has no interval; leave one of the two out")
+    return 0
+
+
 def _serving(
     port: int | None, address: str | None, announce: str | None, no_exit: bool
 ) -> Serving | None:
@@ -180,6 +200,9 @@ def make_options(
     zone: Names = (),
     sample_hz: int | None = None,
     no_sample: bool = False,
+    stacks: int | None = None,
+    memory: Memory = False,
+    memory_interval: int | str | None = None,
     filter: str | None = None,
     disable: Names = (),
     max_size: int | str | None = None,
@@ -199,6 +222,8 @@ def make_options(
         raise OptionError(f"the maximum depth must be from 1 to 2,147,483,647, not {max_depth!r}")
     if sample_hz is not None and not (type(sample_hz) is int and 0 < sample_hz <= MOST_SAMPLE_HZ):
         raise OptionError(f"the sampling rate must be from 1 to 10,000 Hz, not {sample_hz!r}")
+    if stacks is not None and not (type(stacks) is int and 0 <= stacks <= DEEPEST_STACK):
+        raise OptionError(f"the depth of stacks must be from 0 to {DEEPEST_STACK}, not {stacks!r}")
     clock = os.environ.get("TICKSCOPE_CLOCK", "")
     if clock and (clock not in CLOCKS or clock == "cycles"):
         raise OptionError(f"TICKSCOPE_CLOCK must be monotonic, manual or unset, not {clock!r}")
@@ -228,13 +253,16 @@ def make_options(
         "min_duration_ns": parse_duration(min_duration or 0, "the minimum duration"),
         "zones": zones,
         "sample_hz": 0 if no_sample or "samples" in disabled else sample_hz or DEFAULT_SAMPLE_HZ,
+        "stacks": stacks or 0,
+        "memory": bool(memory) or memory_interval is not None,
+        "memory_interval": _memory_interval(memory, memory_interval),
         "levels": parse_filter(
             os.environ.get("TICKSCOPE_FILTER", "") if filter is None else filter
         ),
         "disabled": disabled,
         "max_size": _size(max_size, "the maximum size", SMALLEST_TRACE),
         "buffer_size": _size(buffer_size, "the buffer size", SMALLEST_BUFFER, LARGEST_BUFFER),
-        "wait": bool(wait),
+        "wait": bool(wait) or memory == "exact",  # a dropped free would look like a leak
         "view": bool(view or view_port),
         "view_port": int(view_port),
         "no_browser": bool(no_browser),

@@ -124,6 +124,7 @@ class Stored(NamedTuple):
     columns: str
 
 
+# An allocation's `weight` is the bytes that it stands for in a sampled pool. 0 means its size.
 # Facts that arrive after their row (attributes, frees, GPU times) are keyed by that row's id.
 STORED = {
     "frames": Stored(b"FRAM", "start_ns", "site_id process_id index start_ns dur_ns open"),
@@ -137,7 +138,7 @@ STORED = {
         b"CPUS", "start_ns", "cpu track_id start_ns dur_ns ready_ns reason state host_id"
     ),
     "allocations": Stored(
-        b"ALOC", "alloc_ns", "allocation_id site_id track_id address size alloc_ns stack_id"
+        b"ALOC", "alloc_ns", "allocation_id site_id track_id address size alloc_ns stack_id weight"
     ),
     "frees": Stored(b"FREE", "allocation_id", "allocation_id free_ns track_id stack_id"),
     "gpu_zones": Stored(

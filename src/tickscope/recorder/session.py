@@ -7,7 +7,7 @@ import os
 import sys
 
 from tickscope.model.channel import RECORDING, SESSION_VARIABLE, Channel
-from tickscope.recorder import _native, threads, tracy_start, values
+from tickscope.recorder import _native, failures, memory, threads, tracy_start, values
 from tickscope.recorder.sites import Resolver, define, plain_options
 from tickscope.recorder.targets import Targets
 from tickscope.recorder.tracer import Tracer
@@ -49,15 +49,6 @@ def _pid_namespace() -> int:
         return 0
 
 
-def _uncaught_exception() -> str | None:
-    error = getattr(sys, "last_value", None)
-    traceback = getattr(sys, "last_traceback", None)
-    # Test runners set these too, but from far below the outermost frame.
-    if error is None or traceback is None or traceback.tb_frame.f_back or hasattr(sys, "ps1"):
-        return None
-    return values.describe_exception(error)
-
-
 class Session:
     def __init__(self, path: str) -> None:
         """Raises OSError if there is no such recording any more."""
@@ -78,15 +69,22 @@ class Session:
     def join(self) -> None:
         global current
         _native.attach(self.path)
+        # Other threads may record at once, and must not use the key of an earlier recording.
+        _native.configure_stacks(self.options["stacks"], 0)
         current = self
         self.announce()
+        key = define(plain_options("builtin_key"), "stack_id")
+        _native.configure_stacks(self.options["stacks"], max(key, 0))
         if self.wants("children"):
             os.environ[SESSION_VARIABLE] = self.path
             self._on_import["multiprocessing.process"] = self._invite_children
         else:
             os.environ.pop(SESSION_VARIABLE, None)
-        if self.wants("thread-names"):
-            self._on_import["threading"] = self._follow_threads
+        self._on_import["threading"] = self._follow_threads
+        if self.wants("crashes"):
+            self._undo.append(failures.watch_crashes())
+        if self.options["memory"] and memory.start(self.options):
+            self._on_import |= dict.fromkeys(memory.NUMPY_CORES, memory.follow_numpy)
         if self.wants("gc"):
             self._time_collections()
         self._hook_imports()
@@ -110,9 +108,10 @@ class Session:
         _name_thread()
 
     def finish(self) -> None:
-        """At exit. Hooks stay in place: changing them now could deadlock with daemon threads."""
+        """At exit. Most hooks stay: changing them now could deadlock with daemon threads."""
         self._tracer.check()
-        _native.write_fact("exit", _uncaught_exception())
+        memory.stop()  # before the interpreter's teardown frees the leaks
+        _native.write_fact("exit", failures.ending_exception(self.wants("crashes")))
         _native.configure_auto(False, False, 0)  # markup goes on, for finalizers
         self._let_client_connect()
 
@@ -122,6 +121,7 @@ class Session:
 
     def leave(self) -> None:
         global current
+        memory.stop()
         if _native.is_live():
             self._tracer.check()
         self._let_client_connect()
@@ -139,9 +139,12 @@ class Session:
         _native.detach()
 
     def _follow_threads(self, threading: Any) -> None:
-        self._undo.append(threads.follow_renames(threading))
-        if self.options["sample_hz"]:
+        if self.wants("thread-names"):
+            self._undo.append(threads.follow_renames(threading))
+        if self.wants("thread-names") and self.options["sample_hz"]:
             self._undo.append(threads.name_all(threading))
+        if self.wants("crashes"):
+            self._undo.append(failures.watch_threads(threading))
 
     def _time_collections(self) -> None:
         keys = [define(plain_options("key"), key) for key in ("generation", "collected")]

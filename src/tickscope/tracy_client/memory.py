@@ -19,6 +19,11 @@ def _address(ptr: Any, given_object: Any) -> Any:
     return ptr if is_integer else _address_of(ptr)
 
 
+def _frames(depth: int | None) -> int:
+    """One more, for our own frame, which the collector leaves out."""
+    return 0 if depth is None or not names.as_depth(depth) else depth + 1
+
+
 def alloc(
     ptr: object = _ABSENT,
     size: int = _ABSENT,
@@ -34,10 +39,11 @@ def alloc(
     address = ptr if type(ptr) is int and object is _ABSENT else _address(ptr, object)
     if id is not None:
         if id in names.by_id:
-            _native.alloc(address, size, names.by_id[id])
+            _native.alloc(address, size, names.by_id[id], stack=_frames(depth))
         return None
     pool_id = None if name is None else names.id_of(name)
-    _native.alloc(address, size, None if pool_id is None else names.by_id[pool_id])
+    pool = None if pool_id is None else names.by_id[pool_id]
+    _native.alloc(address, size, pool, stack=_frames(depth))
     return pool_id
 
 
@@ -52,5 +58,5 @@ def free(
     address = ptr if type(ptr) is int and object is _ABSENT else _address(ptr, object)
     if id is not None and id not in names.by_id:
         return False
-    _native.free(address, None if id is None else names.by_id[id])
+    _native.free(address, None if id is None else names.by_id[id], stack=_frames(depth))
     return True

@@ -28,3 +28,7 @@ def id_of(name: str | bytes) -> int:
 def as_color(color: int) -> int | None:
     """To Tracy, 0 is no colour."""
     return int(color) & 0xFFFFFF if color and int(color) else None
+
+
+def as_depth(depth: object) -> int:
+    return max(depth, 0) if isinstance(depth, int) else 0

@@ -31,13 +31,15 @@ def ScopedZoneDecorator(  # noqa: N802
     class_name: str | None = None,
 ) -> Callable[[_F], _F]:
     """Time every call of a function, as `tickscope.zone` does."""
-    given = names.as_text(name) if name else None
+    given, frames = names.as_text(name) if name else None, names.as_depth(depth)
 
     def decorate(function: _F) -> _F:
         shown = given
         if shown is None and class_name and hasattr(function, "__name__"):
             shown = f"{class_name}:{function.__name__}"
-        return _native.zone(shown, color=names.as_color(color), active=active)(function)
+        return _native.zone(shown, color=names.as_color(color), active=active, stack=frames)(
+            function
+        )
 
     return decorate
 

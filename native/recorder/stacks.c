@@ -1,0 +1,137 @@
+#include "stacks.h"
+
+#include "sites.h"
+
+#define LONGEST_NAME_BYTES 1024
+
+StackSettings stack_settings;
+
+/* Known stacks by fingerprint, for all threads. An entry is one word, the fingerprint's high bits
+ * and the site, so it needs no lock. One that was pushed out is just defined again. */
+#define BUCKETS (1 << 16)
+#define WAYS 4
+static _Atomic uint64_t known[BUCKETS][WAYS];
+
+HOT uint32_t recall(uint64_t fingerprint) {
+    for (int way = 0; way < WAYS; way++) {
+        uint64_t entry = load_acquire(&known[fingerprint % BUCKETS][way]);
+        if ((entry ^ fingerprint) < SUBJECT_LIMIT) return (uint32_t)(entry % SUBJECT_LIMIT);
+    }
+    return 0;
+}
+
+static void remember(uint64_t fingerprint, uint32_t site) {
+    _Atomic uint64_t *ways = known[fingerprint % BUCKETS];
+    for (int way = WAYS - 1; way; way--) store_release(&ways[way], load_acquire(&ways[way - 1]));
+    store_release(ways, fingerprint / SUBJECT_LIMIT * SUBJECT_LIMIT | site);
+}
+
+/* By content, since the address of code that was freed is soon that of other code. */
+HOT uint64_t extend(uint64_t fingerprint, const Place *place) {
+    PyCodeObject *code = place->code;
+    uint64_t position = (uint64_t)code->co_firstlineno << 32 | (uint32_t)place->offset;
+    uint64_t own = text_hash(code->co_qualname) + 3 * text_hash(code->co_filename) +
+                   bytes_hash(code->co_linetable) + position;
+    __uint128_t product = (__uint128_t)(fingerprint ^ own) * 0x9E3779B97F4A7C15u;
+    return (uint64_t)product ^ (uint64_t)(product >> 64);
+}
+
+/* Python's own encoder would allocate. */
+static Value as_utf8(PyObject *text, char *buffer) {
+    size_t length = 0;
+    for (Py_ssize_t index = 0;
+         index < PyUnicode_GET_LENGTH(text) && length + 4 <= LONGEST_NAME_BYTES; index++) {
+        Py_UCS4 point = PyUnicode_READ_CHAR(text, index);
+        int more = (point >= 0x80) + (point >= 0x800) + (point >= 0x10000);
+        buffer[length++] = (char)("\x00\xC0\xE0\xF0"[more] | point >> 6 * more);
+        while (more--) buffer[length++] = (char)(0x80 | (point >> 6 * more & 0x3F));
+    }
+    return text_value(buffer, length);
+}
+
+COLD uint32_t define_place(Thread *thread, uint64_t options, const Place *place, uint32_t parent) {
+    char function[LONGEST_NAME_BYTES], file[LONGEST_NAME_BYTES];
+    Value fields[5] = {integer_value((int64_t)options), text_value("", 0)};
+    if (place) {
+        fields[1] = fields[2] = as_utf8(place->code->co_qualname, function);
+        fields[3] = as_utf8(place->code->co_filename, file);
+        fields[4] = integer_value(code_line(place->code, place->offset));
+    }
+    bool is_frame = (options & 0xFF) == SITE_STACK;
+    if (is_frame) fields[2] = stack_value(parent);
+    uint64_t site = session_count(next_site) + 1;
+    return site < SITE_LIMIT && write_record(thread, RECORD_SITE, &site, 1, fields, 5, 0)
+               ? (uint32_t)site
+               : 0;
+}
+
+/* Sites hold for one recording, and a new one has a new epoch. */
+HOT uint64_t empty_fingerprint(const Thread *thread) {
+    return (thread->identity >> 32) * 0xD6E8FEB86659FD93u;
+}
+
+static COLD uint32_t define_stack(Thread *thread, const Place *places, size_t count) {
+    /* Spares the ids that a full arena would use up. */
+    if (load_relaxed(&session.arena->full) && !load_relaxed(&session.arena->wait_when_full) &&
+        thread->credit < BLOCK_WORDS / 8) {
+        return 0;
+    }
+    uint64_t fingerprint = empty_fingerprint(thread);
+    uint32_t stack = 0;
+    while (count--) {
+        uint32_t parent = stack;
+        fingerprint = extend(fingerprint, &places[count]);
+        if ((stack = recall(fingerprint))) continue;
+        if (!(stack = define_place(thread, PLAIN_OPTIONS(SITE_STACK), &places[count], parent)))
+            break;
+        remember(fingerprint, stack);
+    }
+    return stack;
+}
+
+uint32_t stack_intern(Thread *thread, const Place *places, size_t count) {
+    if (!count) return 0;
+    uint64_t fingerprint = empty_fingerprint(thread);
+    for (size_t index = count; index--;) fingerprint = extend(fingerprint, &places[index]);
+    uint32_t stack = recall(fingerprint);
+    if (unlikely(!stack) && !(stack = define_stack(thread, places, count)))
+        count_loss(dropped_events);
+    return stack;
+}
+
+size_t stack_walk(PyThreadState *state, Place *places, size_t depth) {
+    size_t count = 0;
+    for (Frame *frame = state ? current_frame(state) : NULL; frame && count < depth;
+         frame = frame_caller(frame)) {
+        Place place = {frame_code(frame), frame_offset(frame)};
+        if (likely(frame_has_started(frame, place.offset))) places[count++] = place;
+    }
+    return count;
+}
+
+uint32_t stack_of(Thread *thread, PyThreadState *state, unsigned depth) {
+    Place places[DEEPEST_STACK];
+    return stack_intern(thread, places, stack_walk(state, places, depth));
+}
+
+void zone_begin_with_stack(Thread *thread, uint32_t site, unsigned depth, ZoneRef *zone) {
+    Value stack = stack_value(stack_of(thread, thread_state(), depth));
+    zone_begin(thread, site, zone);
+    if (!zone->identity || !stack.integer) return;
+    uint64_t head[] = {zone->identity << 32 | stack_settings.key_site, zone->serial};
+    if (!stack_settings.key_site || !write_record(thread, RECORD_ATTRIBUTE, head, 2, &stack, 1, 0))
+        count_loss(dropped_events);
+}
+
+static PyObject *configure_stacks(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    unsigned char depth;
+    if (!PyArg_ParseTuple(arguments, "bI", &depth, &stack_settings.key_site)) return NULL;
+    stack_settings.forced_depth = depth;
+    Py_RETURN_NONE;
+}
+
+int stacks_init(PyObject *module) {
+    static PyMethodDef functions[] = {{"configure_stacks", configure_stacks, METH_VARARGS, NULL},
+                                      {0}};
+    return PyModule_AddFunctions(module, functions);
+}

@@ -1,0 +1,36 @@
+/* Python call stacks. Taking one allocates nothing, takes no lock and keeps no object, so it can
+ * be done inside an allocator or a signal handler. */
+#pragma once
+
+#include "values.h"
+
+#define DEEPEST_STACK 255
+
+typedef struct {
+    PyCodeObject *code;
+    int offset; /* of the instruction, in bytes */
+} Place;
+
+typedef struct {
+    unsigned forced_depth; /* for markup that asks for none */
+    uint32_t key_site;     /* of the attribute `stack_id` */
+} StackSettings;
+
+SHARED StackSettings stack_settings;
+
+HOT unsigned stack_depth(unsigned asked) { return asked ? asked : stack_settings.forced_depth; }
+
+/* Fills `places`, innermost first, and returns how many. `state` is the calling thread's. */
+size_t stack_walk(PyThreadState *state, Place *places, size_t depth);
+
+/* A stack is the site of its innermost frame. These give 0 if it is empty or there is no room. */
+uint32_t stack_intern(Thread *thread, const Place *places, size_t count);
+uint32_t stack_of(Thread *thread, PyThreadState *state, unsigned depth);
+
+/* A site that names a place, or none if that is NULL. 0 if there is no room. */
+uint32_t define_place(Thread *thread, uint64_t options, const Place *place, uint32_t parent);
+
+HOT Value stack_value(uint32_t stack) { return (Value){.tag = VALUE_STACK, .integer = stack}; }
+
+COLD void zone_begin_with_stack(Thread *thread, uint32_t site, unsigned depth, ZoneRef *zone);
+int stacks_init(PyObject *module);

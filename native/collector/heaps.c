@@ -22,45 +22,97 @@ static Map *pool_of(Heaps *self, uint64_t key) {
     return NULL;
 }
 
-static bool pair_all(Heaps *self, const Mark *marks, const int64_t *processes, const int64_t *ids,
-                     int64_t *ended, size_t count) {
-    Map *pool = NULL;
-    uint64_t pool_key = 0;
-    for (size_t index = 0; index < count; index++) {
-        const Mark *mark = &marks[index];
-        uint64_t key = (uint64_t)processes[index] << 32 | mark->site_id;
-        if ((!pool || key != pool_key) && !(pool = pool_of(self, pool_key = key))) return false;
-        if (index + 8 < count) map_prefetch(pool, mark[8].bits);
-        Live before;
-        if (is_allocation(mark->type)) {
-            MapSlot *slot = map_claim(pool, mark->bits);
-            if (!slot) return false;
-            before.word = slot->value;
-            slot->value = (Live){{(uint32_t)ids[index] + 1, mark->stack_id}}.word;
-        } else if ((before.word = map_get(pool, mark->bits))) {
-            map_delete(pool, mark->bits);
-        }
-        ended[index] = (int64_t)before.id_plus_one - 1;
+/* Column after column, in the order of `model/tables.py`. */
+typedef struct {
+    int64_t *cells;
+    size_t count, capacity;
+} Rows;
+
+#define ALLOCATION_COLUMNS 8
+#define FREE_COLUMNS 4
+
+HOT void add_row(Rows *rows, const int64_t *values, size_t width) {
+    for (size_t column = 0; column < width; column++)
+        rows->cells[column * rows->capacity + rows->count] = values[column];
+    rows->count++;
+}
+
+typedef struct {
+    Rows allocations, frees;
+    size_t doubles, strays;
+    uint32_t next_id;
+} Pairing;
+
+HOT bool pair_mark(Pairing *pairing, Map *pool, const Mark *mark) {
+    bool is_new = is_allocation(mark->type);
+    Live before;
+    if (is_new) {
+        MapSlot *slot = map_claim(pool, mark->bits);
+        if (!slot) return false;
+        uint32_t id = pairing->next_id++;
+        before.word = slot->value;
+        slot->value = (Live){{id + 1, mark->stack_id}}.word;
+        pairing->doubles += before.word != 0;
+        int64_t row[] = {
+            id,         mark->site_id, mark->track_id, (int64_t)mark->bits,
+            mark->size, mark->time_ns, mark->stack_id, mark->type == MARK_TRACKED_ALLOCATE};
+        add_row(&pairing->allocations, row, ALLOCATION_COLUMNS);
+    } else if ((before.word = map_get(pool, mark->bits))) {
+        map_delete(pool, mark->bits);
+    } else {
+        /* Freeing a null pointer is no mistake. Tracking also sees older blocks go. */
+        pairing->strays += mark->bits && mark->type == MARK_FREE;
+    }
+    if (before.word) {
+        int64_t row[] = {before.id_plus_one - 1, mark->time_ns, mark->track_id,
+                         is_new ? 0 : mark->stack_id};
+        add_row(&pairing->frees, row, FREE_COLUMNS);
     }
     return true;
 }
 
+static PyObject *pair_all(Heaps *self, Pairing pairing, const Mark *marks, const int64_t *processes,
+                          size_t count) {
+    Map *pool = NULL;
+    uint64_t pool_key = 0;
+    for (size_t index = 0; index < count; index++) {
+        uint64_t key = (uint64_t)processes[index] << 32 | marks[index].site_id;
+        if (!pool || key != pool_key) pool = pool_of(self, pool_key = key);
+        if (pool && index + 8 < count) map_prefetch(pool, marks[index + 8].bits);
+        if (!pool || !pair_mark(&pairing, pool, &marks[index])) return PyErr_NoMemory();
+    }
+    return Py_BuildValue("nnnn", pairing.allocations.count, pairing.frees.count, pairing.doubles,
+                         pairing.strays);
+}
+
 static PyObject *heaps_pair(Heaps *self, PyObject *arguments) {
-    Py_buffer marks, processes, ids;
-    if (!PyArg_ParseTuple(arguments, "y*y*y*", &marks, &processes, &ids)) return NULL;
+    Py_buffer marks, processes, cells;
+    unsigned next_id;
+    if (!PyArg_ParseTuple(arguments, "y*y*Iw*", &marks, &processes, &next_id, &cells)) return NULL;
     size_t count = (size_t)marks.len / sizeof(Mark);
-    Py_ssize_t length = (Py_ssize_t)(count * sizeof(int64_t));
-    PyObject *ended = processes.len == length && ids.len == length
-                          ? PyBytes_FromStringAndSize(NULL, length)
-                          : PyErr_Format(PyExc_ValueError, "the columns differ in length");
-    if (ended && !pair_all(self, marks.buf, processes.buf, ids.buf,
-                           (int64_t *)PyBytes_AS_STRING(ended), count)) {
-        Py_SETREF(ended, PyErr_NoMemory());
+    int64_t *first = cells.buf;
+    PyObject *counts = NULL;
+    if ((size_t)processes.len == count * sizeof *first &&
+        cells.len == processes.len * (ALLOCATION_COLUMNS + FREE_COLUMNS)) {
+        Pairing pairing = {
+            {first, 0, count}, {first + ALLOCATION_COLUMNS * count, 0, count}, .next_id = next_id};
+        counts = pair_all(self, pairing, marks.buf, processes.buf, count);
+    } else {
+        PyErr_SetString(PyExc_ValueError, "the columns differ in length");
     }
     PyBuffer_Release(&marks);
     PyBuffer_Release(&processes);
-    PyBuffer_Release(&ids);
-    return ended;
+    PyBuffer_Release(&cells);
+    return counts;
+}
+
+static PyObject *heaps_inherit(Heaps *self, PyObject *arguments) {
+    unsigned process, site, id, stack;
+    unsigned long long address;
+    if (!PyArg_ParseTuple(arguments, "IIKII", &process, &site, &address, &id, &stack)) return NULL;
+    Map *pool = pool_of(self, (uint64_t)process << 32 | site);
+    if (!pool || !map_set(pool, address, (Live){{id + 1, stack}}.word)) return PyErr_NoMemory();
+    Py_RETURN_NONE;
 }
 
 static void pool_free(Map *pool) {
@@ -105,6 +157,7 @@ PyTypeObject HeapsType = {
     .tp_methods =
         (PyMethodDef[]){
             {"pair", METHOD(heaps_pair), METH_VARARGS, NULL},
+            {"inherit", METHOD(heaps_inherit), METH_VARARGS, NULL},
             {"take_pool", METHOD(heaps_take_pool), METH_VARARGS, NULL},
             {0},
         },

@@ -49,8 +49,9 @@ static PyObject *write_exception(PyObject *Py_UNUSED(module), PyObject *argument
     for (PyTracebackObject *entry = outermost; entry; entry = entry->tb_next) length++;
     size_t count = length < DEEPEST_STACK ? length : DEEPEST_STACK;
     for (PyTracebackObject *entry = outermost; entry && length; entry = entry->tb_next) {
-        if (--length < count)
-            places[length] = (Place){frame_code(entry->tb_frame->f_frame), entry->tb_lasti};
+        if (--length >= count) continue;
+        places[length] = (Place){PyFrame_GetCode(entry->tb_frame), entry->tb_lasti};
+        Py_DECREF(places[length].code); /* the traceback keeps it */
     }
     if (!length) write_failure(thread, level, text, places, count);
     value_release(&text);

@@ -98,6 +98,15 @@ HOT int frame_offset(Frame *frame) {
 #endif
 }
 
+/* Tells instructions apart for as long as their code lives. */
+HOT uint64_t frame_position(Frame *frame) {
+#ifdef Py_GIL_DISABLED /* a thread's copy of the bytecode can go sooner */
+    return (uintptr_t)frame_instruction(frame) + ((uint64_t)(uintptr_t)frame_code(frame) << 20);
+#else
+    return (uintptr_t)frame_instruction(frame);
+#endif
+}
+
 /* Tracebacks leave out the others too. */
 HOT bool frame_has_started(Frame *frame, int offset) {
     return offset >= frame_code(frame)->_co_firsttraceable * 2 || frame_is_generator(frame);

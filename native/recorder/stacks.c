@@ -12,6 +12,15 @@ StackSettings stack_settings;
 #define WAYS 4
 static _Atomic uint64_t known[BUCKETS][WAYS];
 
+HOT uint64_t as_entry(uint64_t fingerprint, uint32_t site) {
+    return fingerprint / SUBJECT_LIMIT * SUBJECT_LIMIT | site;
+}
+
+HOT uint64_t stir(uint64_t bits) {
+    __uint128_t product = (__uint128_t)bits * 0x9E3779B97F4A7C15u;
+    return (uint64_t)product ^ (uint64_t)(product >> 64);
+}
+
 HOT uint32_t recall(uint64_t fingerprint) {
     for (int way = 0; way < WAYS; way++) {
         uint64_t entry = load_acquire(&known[fingerprint % BUCKETS][way]);
@@ -23,7 +32,7 @@ HOT uint32_t recall(uint64_t fingerprint) {
 static void remember(uint64_t fingerprint, uint32_t site) {
     _Atomic uint64_t *ways = known[fingerprint % BUCKETS];
     for (int way = WAYS - 1; way; way--) store_release(&ways[way], load_acquire(&ways[way - 1]));
-    store_release(ways, fingerprint / SUBJECT_LIMIT * SUBJECT_LIMIT | site);
+    store_release(ways, as_entry(fingerprint, site));
 }
 
 /* By content, since the address of code that was freed is soon that of other code. */
@@ -32,8 +41,7 @@ HOT uint64_t extend(uint64_t fingerprint, const Place *place) {
     uint64_t position = (uint64_t)code->co_firstlineno << 32 | (uint32_t)place->offset;
     uint64_t own = text_hash(code->co_qualname) + 3 * text_hash(code->co_filename) +
                    bytes_hash(code->co_linetable) + position;
-    __uint128_t product = (__uint128_t)(fingerprint ^ own) * 0x9E3779B97F4A7C15u;
-    return (uint64_t)product ^ (uint64_t)(product >> 64);
+    return stir(fingerprint ^ own);
 }
 
 /* Python's own encoder would allocate. */
@@ -112,6 +120,39 @@ size_t stack_walk(PyThreadState *state, Place *places, size_t depth) {
 uint32_t stack_of(Thread *thread, PyThreadState *state, unsigned depth) {
     Place places[DEEPEST_STACK];
     return stack_intern(thread, places, stack_walk(state, places, depth));
+}
+
+/* Addresses stand for the same code until any code is freed. */
+#define RECENT_SLOTS 4096
+static _Atomic uint64_t recent[RECENT_SLOTS], freed_code_count;
+static destructor free_code;
+
+static void count_freed_code(PyObject *code) {
+    atomic_fetch_add(&freed_code_count, 1);
+    free_code(code);
+}
+
+void stacks_watch_code(void) {
+    if (free_code) return;
+    free_code = PyCode_Type.tp_dealloc;
+    atomic_thread_fence(memory_order_release);
+    PyCode_Type.tp_dealloc = count_freed_code;
+}
+
+uint32_t stack_of_quickly(Thread *thread, PyThreadState *state, unsigned depth) {
+    Frame *innermost = state ? current_frame(state) : NULL, *frame = innermost;
+    uint64_t fingerprint = stir(empty_fingerprint(thread) + load_acquire(&freed_code_count));
+    for (unsigned left = depth; frame && left; frame = frame_caller(frame), left--)
+        fingerprint = stir(fingerprint ^ frame_position(frame));
+    uint64_t entry = load_acquire(&recent[fingerprint % RECENT_SLOTS]);
+    if (likely((entry ^ fingerprint) < SUBJECT_LIMIT)) return (uint32_t)(entry % SUBJECT_LIMIT);
+
+    unsigned started = 0; /* the stack must end where the fingerprint does */
+    for (Frame *inner = innermost; inner != frame; inner = frame_caller(inner))
+        started += frame_has_started(inner, frame_offset(inner));
+    uint32_t stack = stack_of(thread, state, started);
+    if (stack) store_release(&recent[fingerprint % RECENT_SLOTS], as_entry(fingerprint, stack));
+    return stack;
 }
 
 void zone_begin_with_stack(Thread *thread, uint32_t site, unsigned depth, ZoneRef *zone) {

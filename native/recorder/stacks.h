@@ -27,6 +27,10 @@ size_t stack_walk(PyThreadState *state, Place *places, size_t depth);
 uint32_t stack_intern(Thread *thread, const Place *places, size_t count);
 uint32_t stack_of(Thread *thread, PyThreadState *state, unsigned depth);
 
+/* The same, from the addresses of instructions alone. Call `stacks_watch_code` first. */
+uint32_t stack_of_quickly(Thread *thread, PyThreadState *state, unsigned depth);
+void stacks_watch_code(void);
+
 /* A site that names a place, or none if that is NULL. 0 if there is no room. */
 uint32_t define_place(Thread *thread, uint64_t options, const Place *place, uint32_t parent);
 

@@ -70,8 +70,9 @@ void *track_allocation(int pool, void *block, size_t size) {
     if (state && (state->tracing || state->interp != PyInterpreterState_Main())) return block;
     Thread *thread = this_thread();
     if (thread && (is_exact || add_picked(block))) {
-        write_memory_record(thread, MARK_TRACKED_ALLOCATE, tracking.pools[pool], map_value(block),
-                            size, stack_of(thread, state, tracking.depth));
+        write_memory_record(
+            thread, MARK_TRACKED_ALLOCATE, tracking.pools[pool], map_value(block), size,
+            (is_exact ? stack_of_quickly : stack_of)(thread, state, tracking.depth));
     }
     return block;
 }
@@ -96,6 +97,7 @@ static void forget_in_child(void) {
 void tracking_start(double interval) {
     static uint32_t last_run;
     if (!last_run) pthread_atfork(NULL, NULL, forget_in_child);
+    if (interval == 0) stacks_watch_code();
     tracking.interval = interval;
     store_relaxed(&lottery.bytes_left, -1);
     store_relaxed(&tracking.is_exact, interval == 0);

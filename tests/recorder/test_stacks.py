@@ -67,7 +67,7 @@ def test_markup_takes_the_frames_that_it_asks_for(work):
 def test_forced_stacks_have_the_lines_of_tracebacks_and_keep_nothing(work):
     run = work.run(
         """
-        import traceback, weakref, threading
+        import gc, traceback, weakref, threading
         def note():
             ts.message([(frame.name, frame.lineno) for frame in traceback.extract_stack()][-3:])
         def define(number):
@@ -77,7 +77,7 @@ def test_forced_stacks_have_the_lines_of_tracebacks_and_keep_nothing(work):
             function("ab")
             return weakref.ref(function.__code__)
         for number in range(40):  # each takes the address of the one before
-            assert define(number)() is None
+            code = define(number); gc.collect(); assert code() is None
         threads = [threading.Thread(target=define, args=(1,)) for _ in range(4)]
         for thread in threads: thread.start()
         with ts.zone("own", stack=1), ts.zone("forced"): ts.alloc(1, 1)

@@ -31,8 +31,17 @@ class _Listener(Protocol):
 
 @final
 class Heaps:
-    def pair(self, marks: NDArray[Any], processes: NDArray[Any], ids: NDArray[Any], /) -> bytes:
-        """For each mark, the id of the allocation that was live at its address, or -1."""
+    def pair(
+        self, marks: NDArray[Any], processes: NDArray[Any], next_id: int, columns: NDArray[Any], /
+    ) -> tuple[int, int, int, int]:
+        """Fill the columns of `allocations` and then of `frees`, each as long as `marks`.
+
+        `weight` only says whether the row is tracked. Returns the numbers of allocations, frees,
+        double allocations and unmatched frees.
+        """
+
+    def inherit(self, process: int, site_id: int, address: int, id: int, stack_id: int, /) -> None:
+        """An allocation that is in the trace already."""
 
     def take_pool(self, process: int, /) -> tuple[int, bytes] | None:
         """Forget one of the process's pools. Returns its site, and what was live in it."""

@@ -12,7 +12,7 @@ from tickscope.collector.backlog import MARK, Backlog
 from tickscope.collector.import_stacks import ImportStacks
 from tickscope.model.options import TRACKED_POOLS
 from tickscope.model.tables import FIRST_NATIVE_ID, STORED, Process, Site, Track
-from tickscope.store.columns import Array, Columns, each_distinct, pick, take
+from tickscope.store.columns import Array, Columns, each_distinct, take
 from tickscope.store.reader import TraceReader
 from tickscope.store.writer import TraceWriter
 
@@ -20,8 +20,7 @@ if TYPE_CHECKING:
     from tickscope.model.options import Options
 
 _MEMORY_GROUP = 4
-_ALLOCATE, _FREE, _TRACKED_ALLOCATE, _TRACKED_FREE = range(6, 10)
-_ADDRESS, _SIZE, _STACK = "bits", "zone_id", "text_length"  # what these fields of a mark hold here
+_ALLOCATIONS, _FREES = (STORED[table].columns.split() for table in ("allocations", "frees"))
 _LIVE = np.dtype([("id_plus_one", np.uint32), ("stack_id", np.uint32)])
 _OUT_OF_IDS = f"allocations and frees came after the first {FIRST_NATIVE_ID:,} allocations"
 
@@ -35,7 +34,7 @@ def _own_ids(columns: Columns) -> Array:
     return ids[(ids >= 0) & (ids < FIRST_NATIVE_ID)]
 
 
-def weights(sizes: Array, interval: int) -> Array:
+def _weights(sizes: Array, interval: int) -> Array:
     """Each size over the chance that a block of that size is picked."""
     sizes = np.clip(sizes, 1, 2**62)
     weighed: Array = np.rint(sizes / -np.expm1(-sizes / interval)).astype(np.int64)
@@ -89,65 +88,31 @@ class Allocations:
         columns = {name: np.full(len(ids), value) for name, value in same.items()}
         self._writer.add_rows("frees", {"allocation_id": ids, **columns})
 
-    def _running_process(self, track_id: int) -> int:
-        process_id: int = self._rows["tracks"].get(track_id, Track()).process_id
-        return (
-            process_id if self._rows["processes"].get(process_id, Process()).end_ns is None else -1
-        )
-
-    def _inherit(self, live: Columns) -> None:
-        processes = each_distinct(live["track_id"], self._running_process)
-        marks, kept = np.zeros(len(processes), MARK), processes >= 0
-        marks["type"], marks["site_id"] = _ALLOCATE, live["site_id"]
-        marks[_ADDRESS], marks[_STACK] = live["address"], live["stack_id"]
-        self._heaps.pair(pick(marks, kept), processes[kept], live["allocation_id"][kept])
+    def _inherit(self, columns: Columns) -> None:
+        names = ("track_id", "site_id", "address", "allocation_id", "stack_id")
+        for track_id, *allocation in zip(*(columns[name].tolist() for name in names), strict=True):
+            process_id = self._rows["tracks"].get(track_id, Track()).process_id
+            if self._rows["processes"].get(process_id, Process()).end_ns is None:
+                self._heaps.inherit(process_id, *allocation)
 
     def _pair(self, marks: Array, processes: Array) -> None:
+        if self._next_id + len(marks) > FIRST_NATIVE_ID:
+            self._next_id = FIRST_NATIVE_ID
+            self._writer.report("dropped_events", len(marks), _OUT_OF_IDS)
+            return
         if not len(marks):
             return
-        kinds = marks["type"].copy()
-        is_new = (kinds == _ALLOCATE) | (kinds == _TRACKED_ALLOCATE)
-        ids = np.cumsum(is_new) + (self._next_id - 1)
-        if (kept := int(np.searchsorted(ids, FIRST_NATIVE_ID))) < len(marks):
-            self._writer.report("dropped_events", len(marks) - kept, _OUT_OF_IDS)
-            self._pair(marks[:kept], processes[:kept])
-            self._next_id = FIRST_NATIVE_ID + 1
-            return
-        self._next_id = int(ids[-1]) + 1
-        ended = np.frombuffer(self._heaps.pair(marks, processes, ids), np.int64)
-        has_ended = ended >= 0
-        if doubles := np.count_nonzero(has_ended & is_new):
-            self._writer.report("double_allocations", int(doubles))
-        # Freeing a null pointer is no mistake. Tracking also sees blocks from before its start go.
-        if strays := np.count_nonzero(marks[_ADDRESS][(kinds == _FREE) & ~has_ended]):
-            self._writer.report("unmatched_frees", int(strays))
-        new, old = np.flatnonzero(is_new), np.flatnonzero(has_ended)
-        self._add_allocations(ids[new], pick(marks, new))
-        freeing = pick(marks, old)
-        self._writer.add_rows(
-            "frees",
-            {
-                "allocation_id": ended[old],
-                "free_ns": freeing["time_ns"],
-                "track_id": freeing["track_id"],
-                "stack_id": freeing[_STACK] * ~is_new[old],
-            },
+        cells = np.empty((len(_ALLOCATIONS) + len(_FREES), len(marks)), np.int64)
+        made, freed, doubles, strays = self._heaps.pair(marks, processes, self._next_id, cells)
+        self._next_id += made
+        allocations = dict(zip(_ALLOCATIONS, cells[: len(_ALLOCATIONS), :made], strict=True))
+        allocations["weight"] *= (
+            _weights(allocations["size"], self._interval) if self._interval else 0
         )
-
-    def _add_allocations(self, ids: Array, marks: Array) -> None:
-        weight = np.zeros(len(ids), np.int64)
-        if self._interval:
-            weight = weights(marks[_SIZE], self._interval) * (marks["type"] == _TRACKED_ALLOCATE)
+        self._writer.add_rows("allocations", allocations)
         self._writer.add_rows(
-            "allocations",
-            {
-                "allocation_id": ids,
-                "site_id": marks["site_id"],
-                "track_id": marks["track_id"],
-                "address": marks[_ADDRESS],
-                "size": marks[_SIZE],
-                "alloc_ns": marks["time_ns"],
-                "stack_id": marks[_STACK],
-                "weight": weight,
-            },
+            "frees", dict(zip(_FREES, cells[len(_ALLOCATIONS) :, :freed], strict=True))
         )
+        for kind, count in (("double_allocations", doubles), ("unmatched_frees", strays)):
+            if count:
+                self._writer.report(kind, count)

@@ -1,5 +1,6 @@
 """Marks from different threads, put in order once none can still arrive before them."""
 
+import bisect
 import contextlib
 import marshal
 import os
@@ -21,41 +22,53 @@ _NOTHING = np.empty(0, MARK), np.empty(0, np.int64)
 
 def runs(column: Array) -> tuple[Array, Array]:
     """The value and length of each run of equal values."""
-    starts = np.flatnonzero(np.diff(column.astype(np.int64), prepend=-1))
+    is_first = np.ones(len(column), bool)
+    is_first[1:] = column[1:] != column[:-1]
+    starts = np.flatnonzero(is_first)
     return column[starts], np.diff(starts, append=len(column))
+
+
+def _in_order(marks: Array) -> Array:
+    """Most batches come from one thread, and so need no copy."""
+    times = marks["time_ns"]
+    is_sorted = (times[1:] >= times[:-1]).all()
+    return marks if is_sorted else pick(marks, np.argsort(times, kind="stable"))
 
 
 class Backlog:
     def __init__(self, tracks: dict[int, Track]) -> None:
         self._tracks = tracks
-        self._batches: list[tuple[int, Array]] = []  # as they were read, with their earliest time
+        self._batches: list[Array] = []  # as they were read, each in time order
 
     def __bytes__(self) -> bytes:
-        return b"".join(marks.view(_OPAQUE).tobytes() for _, marks in self._batches)
+        return b"".join(marks.view(_OPAQUE).data for marks in self._batches)
 
     def add(self, marks: Array) -> None:
         if len(marks):
-            self._batches.append((int(marks["time_ns"].min()), marks))
+            self._batches.append(_in_order(marks))
 
     def take(self, settled_ns: int, only_process: int | None = None) -> tuple[Array, Array]:
         """The marks up to that time and their processes. Ties stay in the order of reading."""
         batches, self._batches, taken = self._batches, [], []
-        for first_ns, marks in batches:
-            if first_ns > settled_ns:
-                self._batches.append((first_ns, marks))
-                continue
-            is_due = marks["time_ns"] <= settled_ns
-            if only_process is not None:
-                is_due &= self._processes_of(marks) == only_process
-            if not is_due.all():
-                self.add(pick(marks, ~is_due))
-                marks = pick(marks, is_due)
-            taken.append(marks.view(_OPAQUE))
+        for marks in batches:
+            if marks["time_ns"][0] <= settled_ns:
+                due, marks = self._split(marks, settled_ns, only_process)
+                taken.append(due)
+            if len(marks):
+                self._batches.append(marks)
         if not any(map(len, taken)):
             return _NOTHING
-        due = np.concatenate(taken).view(MARK)
-        order = np.argsort(due["time_ns"], kind="stable")
-        return pick(due, order), self._processes_of(due)[order]
+        due = taken[0]
+        if len(taken) > 1:
+            due = _in_order(np.concatenate([marks.view(_OPAQUE) for marks in taken]).view(MARK))
+        return due, self._processes_of(due)
+
+    def _split(self, marks: Array, settled_ns: int, process: int | None) -> tuple[Array, Array]:
+        if process is None:
+            count = bisect.bisect_right(marks["time_ns"], settled_ns)
+            return marks[:count], marks[count:]
+        is_due = (marks["time_ns"] <= settled_ns) & (self._processes_of(marks) == process)
+        return pick(marks, is_due), pick(marks, ~is_due)
 
     def _processes_of(self, marks: Array) -> Array:
         track_ids, lengths = runs(marks["track_id"])

@@ -38,6 +38,7 @@ class Sites:
         self._writer, self._journal, self._sources = writer, journal, sources
         self._stacks = stacks
         self._stack_ids: dict[int, int] = {}  # by the recorder's site
+        self._is_own_code: dict[str, bool] = {}  # by file
         self._ids: dict[Hashable, int] = {}
         self._unsaved: list[tuple[int, list[Any]]] = []
         self.rows: dict[int, Site] = writer.definitions.rows["sites"]
@@ -79,9 +80,12 @@ class Sites:
             return self._intern(*fields)
         _, function, parent, file, line = fields
         stack_id = self._stack_ids.get(parent, 0)
-        if not any(folder in file for folder in _OWN_CODE):
+        if file not in self._is_own_code:
+            self._is_own_code[file] = any(folder in file for folder in _OWN_CODE)
+            if not self._is_own_code[file]:
+                self._sources.want(file)
+        if not self._is_own_code[file]:
             stack_id = self._stacks.child(StackFrame(stack_id, str(function), file, int(line)))
-            self._sources.want(file)
         self._stack_ids[site] = stack_id
         return stack_id, False
 

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from tickscope.model.options import Options
 
 NUMPY_CORES = ("numpy._core._multiarray_umath", "numpy.core._multiarray_umath")  # from 2.0; before
-_DEFAULT_DEPTH = 64
+_DEFAULT_DEPTH = 128
 
 _is_tracking = False
 

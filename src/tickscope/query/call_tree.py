@@ -131,25 +131,31 @@ class CallTree(Scan):
 
     def flames(self, kind: str, site_id: int, pruning: Pruning) -> dict[str, Any]:
         tree = self.tree()
-        is_cut = len(tree.parents) > _MOST_PATHS
-        tree = _pruned(tree, pruning) if any(pruning) else tree
-        if kind == "sandwich":
-            own = tree.outermost(site_id)
-            graphs = {
-                "callers": _upwards(tree, own, tree.total_ns),
-                "callees": _downwards(tree, own),
-            }
-        elif kind == "inverted":
-            graphs = {"all": _upwards(tree, np.flatnonzero(tree.self_ns), tree.self_ns)}
-        else:
-            graphs = {"all": _downwards(tree, np.flatnonzero(tree.parents == 0)[1:])}
-        used = [site for graph in graphs.values() for site in graph["site_id"]]
-        used += [*pruning.merged, *pruning.dropped, site_id]
-        return {
-            "graphs": graphs,
-            "sites": self.lookups.describe_sites(np.array(used, np.int64)),
-            "is_cut": is_cut or any(graph["is_cut"] for graph in graphs.values()),
+        found = flames(tree, kind, site_id, pruning, self.lookups.describe_sites)
+        return {**found, "is_cut": found["is_cut"] or len(tree.parents) > _MOST_PATHS}
+
+
+def flames(
+    tree: Tree, kind: str, site_id: int, pruning: Pruning, describe: Callable[[Array], Any]
+) -> dict[str, Any]:
+    tree = _pruned(tree, pruning) if any(pruning) else tree
+    if kind == "sandwich":
+        own = tree.outermost(site_id)
+        graphs = {
+            "callers": _upwards(tree, own, tree.total_ns),
+            "callees": _downwards(tree, own),
         }
+    elif kind == "inverted":
+        graphs = {"all": _upwards(tree, np.flatnonzero(tree.self_ns), tree.self_ns)}
+    else:
+        graphs = {"all": _downwards(tree, np.flatnonzero(tree.parents == 0)[1:])}
+    used = [site for graph in graphs.values() for site in graph["site_id"]]
+    used += [*pruning.merged, *pruning.dropped, site_id]
+    return {
+        "graphs": graphs,
+        "sites": describe(np.array(used, np.int64)),
+        "is_cut": any(graph["is_cut"] for graph in graphs.values()),
+    }
 
 
 # From the paths of one level, their boxes and their weights to those of the next.

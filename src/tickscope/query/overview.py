@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from tickscope.model.tables import Process
+from tickscope.query.crashes import Crashes
 from tickscope.query.lookups import Lookups
 from tickscope.query.statistics import as_rows
 from tickscope.query.timeline import Timeline
@@ -17,11 +18,12 @@ _MOST_CHUNKS_READ = 64
 
 
 def _threads(
-    lookups: Lookups, zones: Array, messages: Array, incidental: set[int]
+    lookups: Lookups, zones: Array, messages: Array, samples: Array, incidental: set[int]
 ) -> list[dict[str, Any]]:
     tracks = lookups.table("tracks")
     figures = {
-        name: np.zeros(len(tracks.rows), np.int64) for name in ("depth", "zones", "messages")
+        name: np.zeros(len(tracks.rows), np.int64)
+        for name in ("depth", "zones", "messages", "samples")
     }
     busy_ns, places = np.zeros(len(tracks.rows)), tracks.places(zones["owner"])
     np.maximum.at(figures["depth"], places, zones["lane"].astype(np.int64) + 1)
@@ -32,11 +34,21 @@ def _threads(
     is_incidental = np.isin(np.append(tracks.ids, -1), list(incidental)) & (
         figures["messages"] == 0
     )
-    if not (is_idle | is_incidental).all():
-        is_idle |= is_incidental
+    np.add.at(figures["samples"], tracks.places(samples["owner"]), samples["count"])
+    ran_ns, running = np.zeros(len(tracks.rows)), samples["lane"] == 0
+    np.add.at(ran_ns, tracks.places(samples["owner"]), np.where(running, samples["total"], 0))
+    is_marked = ~(is_idle | is_incidental)
+    # A helper process runs only while it imports.
+    is_running = ran_ns - np.where(is_marked, 0, busy_ns) > ran_ns.max() * _IDLE_SHARE
+    busy_ns = np.maximum(busy_ns, ran_ns)
+    if (is_marked | is_running).any():
+        is_idle = ~(is_marked | is_running)
+    else:
+        is_idle &= figures["samples"] == 0
     if np.count_nonzero(~is_idle) > _FEW_THREADS:
         is_idle |= busy_ns < busy_ns[~is_idle].max() * _IDLE_SHARE
     columns = {"id": np.append(tracks.ids, 0), **figures, "busy_ns": busy_ns, "idle": is_idle}
+    columns["is_marked"] = is_marked
     rows = zip(tracks.rows[:-1], as_rows(columns), strict=False)
     return [{**track._asdict(), **row} for track, row in rows if track.kind in ("thread", "fiber")]
 
@@ -51,16 +63,21 @@ def _series(lookups: Lookups, spans: Array, *site_fields: str) -> list[dict[str,
 class Overview:
     def __init__(self, lookups: Lookups, timeline: Timeline) -> None:
         self._lookups, self._timeline = lookups, timeline
+        self._crashes = Crashes(lookups, timeline.pyramids["messages"])
         self._working: set[int] = set()  # tracks with other zones than imports and collections
         self._looked_at: set[tuple[int, int]] = set()  # tracks, with the offsets of chunks
 
     def describe(self) -> dict[str, Any]:
         lookups, timeline, reader = self._lookups, self._timeline, self._lookups.reader
-        digests = {table: timeline.digest(table) for table in timeline.pictures}
+        digests = {table: timeline.digest(table) for table in (*timeline.pyramids, "sections")}
         sets = _series(lookups, digests["frames"], "name")
         plots = _series(lookups, digests["plots"], "name", "format", "step", "fill", "color")
         threads = _threads(
-            lookups, digests["zones"], digests["messages"], self._incidental(digests["zones"])
+            lookups,
+            digests["zones"],
+            digests["messages"],
+            digests["samples"],
+            self._incidental(digests["zones"]),
         )
         lanes = dict(digests["sections"][["owner", "lane"]].tolist())
         processes = {row["process_id"]: Process() for row in (*threads, *sets, *plots)}
@@ -77,6 +94,7 @@ class Overview:
             "threads": threads,
             "frame_sets": sorted(sets, key=lambda row: (row["name"] != "main", row["process_id"])),
             "plots": plots,
+            "crashes": self._crashes.latest(),
         }
 
     def _note_working(self, spans: Array) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 
 from tickscope.model.options import LEVELS
 from tickscope.query import rows
+from tickscope.query.ghosts import ghosts
 from tickscope.query.lookups import Lookups
 from tickscope.query.sections import SectionLanes
 from tickscope.store import _kernels
@@ -53,6 +54,8 @@ class Timeline:
             "plots": self._plots,
             "messages": self._messages,
             "sections": self._sections,
+            "samples": self._samples,
+            "ghosts": self._ghosts,
         }
 
     def digest(self, table: str) -> Array:
@@ -117,6 +120,20 @@ class Timeline:
         spans = _merged(spans, window.shift)
         words = {"sites": self._lookups.describe_sites(spans["site_id"])}
         return Picture(spans, (*_PLACE, "site_id", "high"), words)
+
+    def _samples(self, window: Window, track_ids: Sequence[int]) -> Picture:
+        """Lane 1 is for waiting, and `site_id` is a stack."""
+        spans = self.pyramids["samples"].window(window.only(every_lane_of(track_ids)))
+        return Picture(by_lane(spans), (*_PLACE, "site_id", "total"), {})
+
+    def _ghosts(self, window: Window, track_ids: Sequence[int]) -> Picture:
+        samples = self._samples(Window(*window[:3]), track_ids).spans
+        samples["start_ns"] = np.maximum(
+            samples["start_ns"], window.start_ns
+        )  # as far as the zones
+        zones = self.pyramids["zones"].window(window.only(every_lane_of(track_ids)))
+        spans, frames = ghosts(self._lookups, window, samples, by_lane(zones))
+        return Picture(spans, (*_PLACE, "site_id", "flags", "total", "high"), {"sites": frames})
 
     def _sections(self, window: Window, process_ids: Sequence[int]) -> Picture:
         outline = window.only(every_lane_of(process_ids)).outline(OUTLINED["zones"].cell_bits)

@@ -42,6 +42,7 @@ OUTLINED = {
     "frames": Outlined(b"FRAo", STORED["frames"].tag, 0, ("total", "high"), "process_id"),
     "plots": Outlined(b"PLOo", STORED["plots"].tag, 0, ("total", "low", "high", "first", "last")),
     "messages": Outlined(b"MESo", STORED["messages"].tag, 0, ()),
+    "samples": Outlined(b"SAMo", STORED["samples"].tag, 0, ("total", "high")),
 }
 
 _VALUES = ("total", "low", "high", "first", "last")
@@ -49,11 +50,16 @@ _PLAIN = ("start_ns", "count", "id", "owner", "lane", "site_id", "flags")
 
 
 def slices_of(table: str, columns: Columns) -> tuple[Array, ...]:
-    """Stored rows as the arguments of `Outline.add`. Each site is a lane."""
+    """Stored rows as the arguments of `Outline.add`. Each site, or state of samples, is a lane."""
     starts = columns[STORED[table].key]
     slices = np.zeros(len(starts), SLICE)
     slices["start_ns"], slices["end_ns"] = starts, starts + columns.get("dur_ns", 0)
     slices["owner"] = columns[OUTLINED[table].owner]
+    if table == "samples":
+        slices["end_ns"] += np.maximum(columns["weight_ns"], 0)
+        slices["lane"], slices["site_id"] = columns["waiting"] != 0, columns["stack_id"]
+        # Spans merge in the order given, and not every source gives that of time.
+        return (pick(slices, np.argsort(starts, kind="stable")),)
     slices["lane"] = slices["site_id"] = columns["site_id"]
     if "index" in columns:
         slices["id"], slices["flags"] = columns["index"], columns["open"] != 0

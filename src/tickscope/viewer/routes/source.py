@@ -21,6 +21,11 @@ def place_asked(shown: Shown, asked: Parameters) -> dict[str, Any]:
     return describe_frame(stack_id, frames.get(stack_id, StackFrame()))
 
 
+@route("site")
+def site_of(shown: Shown, asked: Parameters) -> dict[str, Any]:
+    return place_asked(shown, asked)
+
+
 @route("source")
 def source(shown: Shown, asked: Parameters) -> dict[str, Any]:
     lookups, site = shown.explorer.lookups, place_asked(shown, asked)

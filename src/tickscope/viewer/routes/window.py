@@ -36,7 +36,7 @@ def window(shown: Shown, asked: Parameters) -> bytes:
         if not keys:
             continue
         place = Window(start_ns, end_ns, shift)
-        place = place._replace(last_lane=depth - 1) if table == "zones" else place
+        place = place._replace(last_lane=depth - 1) if table in ("zones", "ghosts") else place
         spans, fields, words = timeline.pictures[table](place, keys)
         tables[table] = {"count": len(spans), "fields": fields, "words": words}
         columns += [spans[name].astype(np.dtype("<f8")).tobytes() for name in fields]

@@ -41,6 +41,14 @@ async function start() {
   const margin = Math.round((last - first) * 0.01);
   const [from, to] = view ?? [first - margin, last + margin];
   viewport.jump(from, to - from);
+  const { threads } = state.overview;
+  // Without markup, the samples are what there is to see.
+  if (
+    !location.hash &&
+    threads.some((each) => each.samples) &&
+    !threads.some((each) => each.is_marked)
+  )
+    update({ panel: "samples" });
   if (!view && state.status.live) startFollowing();
 
   const parts = [createToolbar(contents.traces), createNotices(), createFrameGraph()];

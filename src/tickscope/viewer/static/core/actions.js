@@ -1,9 +1,9 @@
 /** The ways from one part of the page to another. */
 
-import { state, update } from "./state.js";
+import { setOptions, state, update } from "./state.js";
 import { viewport } from "./viewport.js";
 
-/** @import {Interval, ZonePlace} from "./types.js" */
+/** @import {Crash, Interval, ZonePlace} from "./types.js" */
 
 /** Carries `reveal` events, whose detail is a row that should come into sight, and its lane. */
 export const rowEvents = new EventTarget();
@@ -71,4 +71,16 @@ export function showSource(siteId) {
 /** @param {number} stackId of the stack that ends with the frame */
 export function showFrame(stackId) {
   update({ panel: "source", source: null, frame: stackId });
+}
+
+/** @param {Record<string, string>} options */
+export function showSamples(options) {
+  setOptions({ sampleStack: "", ...options });
+  update({ panel: "samples" });
+}
+
+/** @param {Crash} crash */
+export function showCrash({ time_ns, stack_id }) {
+  setOptions({ from: `${time_ns},0`, backwards: "", stack: String(stack_id) });
+  update({ panel: "messages" });
 }

@@ -114,6 +114,16 @@ export function facts(list, className = "facts") {
   return made;
 }
 
+/**
+ * @param {string} name
+ * @param {string} text as CSV
+ */
+export function download(name, text) {
+  const href = URL.createObjectURL(new Blob([text], { type: "text/csv" }));
+  element("a", { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}
+
 /** @param {string} color */
 export function swatch(color) {
   const made = element("span", "swatch");

@@ -126,6 +126,12 @@ export const UNNAMED = "(no name)";
 /** @param {string} text right-to-left text would otherwise reorder the figures beside it */
 export const isolated = (text) => (/[\u0590-\uffff]/.test(text) ? `\u2068${text}\u2069` : text);
 
+/** @param {string} name without its classes and namespaces */
+export function shortened(name) {
+  if (name.startsWith("import ")) return name.slice(7);
+  return name.includes(" ") ? name : name.replace(/^.*(\.|::)(?=[^\d.:])/, "");
+}
+
 /** @param {Site} site */
 export function place(site) {
   const name = /(?:[^/]+\/(?=__\w+__\.py$))?[^/]*$/.exec(site.file ?? "")?.[0];

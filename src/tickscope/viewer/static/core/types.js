@@ -12,6 +12,7 @@
  * @property {string} [kind]
  * @property {string | null} [level]
  * @property {number | null} [color]
+ * @property {number} [frame] for a sampled function, its heaviest stack
  *
  * @typedef {Record<number, Site>} Sites
  *
@@ -40,6 +41,8 @@
  * @property {number} zones
  * @property {number} messages
  * @property {number} busy_ns
+ * @property {number} samples
+ * @property {boolean} is_marked it has messages, or zones other than imports and collections
  * @property {boolean} idle
  *
  * @typedef {object} Series a frame set or a plot; a value that is not finite comes as a string
@@ -53,6 +56,7 @@
  * @property {number} last
  *
  * @typedef {Series & {format: string, step: boolean, fill: boolean, color: number | null}} Plot
+ * @typedef {{track_id: number, time_ns: number, stack_id: number, text: string}} Crash
  * @typedef {{kind: string, count: number, detail: string}} Problem
  *
  * @typedef {object} Overview
@@ -62,6 +66,7 @@
  * @property {Thread[]} threads
  * @property {Series[]} frame_sets
  * @property {Plot[]} plots
+ * @property {Crash[]} crashes
  * @property {Problem[]} problems
  *
  * @typedef {object} Status

@@ -29,6 +29,7 @@ const SETTING_TITLES = {
   theme: "Theme",
   colors: "Colour zones by",
   names: "Names that do not fit",
+  ghosts: "Ghost zones from samples",
   depth: "Deepest level shown",
   scale: "Size",
 };

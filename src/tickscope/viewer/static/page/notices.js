@@ -1,5 +1,6 @@
 /** Lines under the toolbar for what must not be missed: losses, crashes and a lost server. */
 
+import { centreOn, revealRow, showCrash, threadKey } from "../core/actions.js";
 import { report } from "../core/api.js";
 import { reconnect } from "../core/connection.js";
 import { element, fill, link } from "../core/dom.js";
@@ -10,6 +11,13 @@ import { state, update, watch } from "../core/state.js";
 
 /** These are listed under Info, but take nothing from what the timeline shows. */
 const QUIET = ["still_recording", "open_zones", "outlived", "cropped_zones"];
+
+/** @param {import("../core/types.js").Crash} crash */
+function goToCrash(crash) {
+  centreOn(crash.time_ns);
+  revealRow(threadKey(crash.track_id));
+  showCrash(crash);
+}
 
 /** @param {Set<string>} dismissed kinds of problem */
 function currentNotices(dismissed) {
@@ -33,6 +41,7 @@ function currentNotices(dismissed) {
       text: "The file has been recorded anew.",
       actions: { "Show the new one": again },
     });
+  const crash = state.overview.crashes.at(-1);
   if (problems.length) {
     const [{ count: number, detail }, more] = [problems[0], problems.length - 1];
     const dismiss = () => {
@@ -41,7 +50,11 @@ function currentNotices(dismissed) {
     };
     notices.push({
       text: `${number > 1 ? `${count(number)} × ` : ""}${detail}${more ? ` (and ${more} more)` : ""}`,
-      actions: { Problems: () => update({ panel: "info" }), Dismiss: dismiss },
+      actions: {
+        ...(crash && { "Show the crash": () => goToCrash(crash) }),
+        Problems: () => update({ panel: "info" }),
+        Dismiss: dismiss,
+      },
     });
   }
   return notices;
@@ -52,8 +65,9 @@ export function createNotices() {
   let shown = "";
   watch(["overview", "status", "connected", "hasQuit", "failure"], () => {
     const notices = currentNotices(dismissed);
-    if (shown === JSON.stringify(notices)) return;
-    shown = JSON.stringify(notices);
+    const signature = JSON.stringify([notices, state.overview.crashes.at(-1)]);
+    if (shown === signature) return;
+    shown = signature;
     const lines = notices.map(({ text, actions }) => {
       const links = Object.entries(actions).map(([title, run]) => link(title, run));
       return element(

@@ -1,6 +1,6 @@
 /** How one zone varies: its histogram, its longest calls, and what they have in common. */
 
-import { findZone, goToZone, showSource, threadName } from "../core/actions.js";
+import { findZone, goToZone, showSamples, showSource, threadName } from "../core/actions.js";
 import { Query } from "../core/api.js";
 import { addCommands } from "../core/commands.js";
 import {
@@ -17,6 +17,7 @@ import {
 import { count, counted, duration, isolated, moment, place } from "../core/format.js";
 import { option, selection, setOptions, state, update } from "../core/state.js";
 import { figuresOf, Histogram } from "../widgets/histogram.js";
+import { hasSamples } from "../widgets/sample_scope.js";
 import { siteName, Table } from "../widgets/table.js";
 
 /** @import {Bins, Call, Figures, Site, Sites} from "../core/types.js" */
@@ -130,6 +131,10 @@ function spread(isShown) {
         title,
         element("strong", {}, siteName(found.site)),
         found.site.file && link(place(found.site), () => showSource(found.site.id)),
+        hasSamples() &&
+          button("Samples", () => showSamples({ within: String(found.site.id) }), {
+            title: "What ran inside its calls",
+          }),
       );
       const all = found.figures;
       fill(

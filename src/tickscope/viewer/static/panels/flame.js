@@ -1,10 +1,11 @@
-/** Which paths cost most: from the top, inverted, or as the callers and callees of one zone. */
+/** Which paths cost most: from the top, inverted, or as the callers and callees of one zone or function. */
 
-import { findZone, showSource } from "../core/actions.js";
+import { findZone, showFrame, showSource } from "../core/actions.js";
 import { Query } from "../core/api.js";
 import { button, chooser, element, fill, searchBox, setValue } from "../core/dom.js";
-import { option, selection, setOptions, toggledIn } from "../core/state.js";
+import { isId, option, selection, setOptions, state, toggledIn } from "../core/state.js";
 import { FlameChart } from "../widgets/flame_chart.js";
+import { hasSamples, sampleScope, scopeControls } from "../widgets/sample_scope.js";
 
 /** @import {Site, Sites} from "../core/types.js" */
 /** @import {Panel} from "../page/dock.js" */
@@ -18,10 +19,12 @@ const KINDS = [
 ];
 
 /** @param {string} name */
-const siteIds = (name) =>
-  option(name)
-    .split(",")
-    .filter((id) => /^\d{1,9}$/.test(id));
+const siteIds = (name) => option(name).split(",").filter(isId);
+
+function isOfSamples() {
+  const isMarked = state.overview.threads.some((thread) => thread.is_marked);
+  return hasSamples() && (option("flameOf") || (isMarked ? "zones" : "samples")) === "samples";
+}
 
 /**
  * @param {"merge" | "drop"} list
@@ -61,6 +64,16 @@ function create(isShown) {
     (flame) => setOptions({ flame, around: option("picked") || option("around") }),
     KINDS,
   );
+  // Zones and functions have ids of their own, so what was picked or pruned cannot carry over.
+  const sources = chooser(
+    "Flame graph of",
+    (flameOf) => setOptions({ flameOf, merge: "", drop: "", picked: "", around: "" }),
+    [
+      ["zones", "Zones"],
+      ["samples", "Samples"],
+    ],
+  );
+  const scope = scopeControls(isShown);
   const search = searchBox("Highlight", (highlight) => setOptions({ highlight }));
   const fold = button("Fold recursion", () => setOptions({ fold: option("fold") ? "" : "1" }));
 
@@ -85,8 +98,12 @@ function create(isShown) {
           button("Drop", () => toggle("drop", picked.id), {
             title: "Leave it out, with all that it calls",
           }),
-          button("Statistics", () => findZone(picked.id)),
-          button("Source", () => showSource(picked.id), { disabled: !picked.file }),
+          ...(picked.frame === undefined
+            ? [
+                button("Statistics", () => findZone(picked.id)),
+                button("Source", () => showSource(picked.id), { disabled: !picked.file }),
+              ]
+            : [button("Source", () => showFrame(sites[picked.id].frame ?? 0))]),
         ]
       : [element("span", "muted", "Click a box to pick it; double-click to zoom.")];
     const all = [...chips("merge"), ...chips("drop"), ...actions];
@@ -94,11 +111,11 @@ function create(isShown) {
     if (signature !== shownControls) fill(controls, ...all);
     shownControls = signature;
   };
-  /** @param {{graphs: Record<string, Graph>, sites: Sites, is_cut: boolean}} found */
+  /** @param {{graphs: Record<string, Graph>, sites: Sites, is_cut: boolean, unit?: string}} found */
   const show = (found) => {
     sites = found.sites;
     for (const [name, chart] of Object.entries(charts))
-      if (found.graphs[name]) chart.show(found.graphs[name], sites);
+      if (found.graphs[name]) chart.show(found.graphs[name], sites, found.unit);
     const isEmpty = Object.values(found.graphs).every((graph) => !graph.parent.length);
     [whole.hidden, sandwich.hidden] = [
       isEmpty || !found.graphs.all,
@@ -107,18 +124,32 @@ function create(isShown) {
     fill(
       note,
       isEmpty
-        ? "No zone ran in the selection."
+        ? found.unit
+          ? "No such sample was taken in the selection."
+          : "No zone ran in the selection."
         : "There are too many paths, or too deep ones. The time of the rest is shown as their callers' own.",
     );
     note.hidden = !isEmpty && !found.is_cut;
     showControls();
   };
-  const query = new Query("flame", show, isShown);
+  const [ofZones, ofSamples] = ["flame", "sample-flame"].map(
+    (route) => new Query(route, show, isShown),
+  );
   return {
     element: element(
       "div",
       "column",
-      element("div", "options", kinds, fold, search, element("span", "spacer"), controls),
+      element(
+        "div",
+        "options",
+        sources,
+        scope.element,
+        kinds,
+        fold,
+        search,
+        element("span", "spacer"),
+        controls,
+      ),
       whole,
       sandwich,
       note,
@@ -129,6 +160,10 @@ function create(isShown) {
         KINDS.map(([value]) => value),
       );
       const site = kind === "sandwich" ? siteIds("around")[0] : null;
+      const isSampled = isOfSamples();
+      [sources.hidden, scope.element.hidden] = [!hasSamples(), !isSampled];
+      setValue(sources, isSampled ? "samples" : "zones");
+      scope.update();
       setValue(kinds, kind);
       setValue(search, option("highlight"));
       fold.ariaPressed = String(Boolean(option("fold")));
@@ -140,7 +175,9 @@ function create(isShown) {
         drop: siteIds("drop").join(),
         fold: Boolean(option("fold")),
       };
-      query.ask(site === undefined ? null : { ...selection(), ...pruning, kind, site });
+      const shape = site === undefined ? null : { ...pruning, kind, site };
+      ofZones.ask(shape && !isSampled ? { ...selection(), ...shape } : null);
+      ofSamples.ask(shape && isSampled ? { ...sampleScope(), ...shape } : null);
       if (site !== undefined) return;
       [whole.hidden, sandwich.hidden, note.hidden] = [true, true, false];
       fill(note, "Pick a box in the top-down or the inverted graph first.");

@@ -1,12 +1,23 @@
-/** The source of a zone or message, from the copy in the trace. */
+/** The source of a zone, message or frame, from the copy in the trace, with its sampled cost. */
 
 import { findZone } from "../core/actions.js";
 import { Query } from "../core/api.js";
 import { element, fill, link } from "../core/dom.js";
 import { state } from "../core/state.js";
+import { createInstructions } from "../widgets/instructions.js";
+import { costCells, costHeading, scrollToLine } from "../widgets/line_costs.js";
+import { hasSamples, sampleScope, scopeControls } from "../widgets/sample_scope.js";
 
-/** @import {Site} from "../core/types.js" */
+/** @import {Site, StackFrame} from "../core/types.js" */
 /** @import {Panel} from "../page/dock.js" */
+/** @import {Measure} from "../widgets/sample_scope.js" */
+
+/**
+ * @typedef {{site: Site & Partial<StackFrame>, text: string | null, was_edited: boolean,
+ *   marks: Site[]}} Copy
+ * @typedef {Measure & {file: string | null,
+ *   lines: {line: number, name: string, self: number, total: number}[]}} Costs
+ */
 
 const LINES_AROUND = 1500;
 const LONGEST_LINE = 2000;
@@ -77,11 +88,50 @@ function listing(text, site, marks) {
   return made;
 }
 
+/** @param {Site} site */
+function whyMissing(site) {
+  if (!site.file || site.file === "[unknown]") return "This has no place in the source.";
+  return "The trace has no copy of this file. Copying was off, or it is built in or could not be read.";
+}
+
+/**
+ * Without a copy of the file, the lines that were sampled are listed by their function.
+ * @param {HTMLElement} body
+ * @param {Copy} copy
+ * @param {Costs | null} costs
+ */
+function showCosts(body, { site, text }, costs) {
+  for (const old of body.querySelectorAll(`.cost, .heading${text === null ? ", .line" : ""}`))
+    old.remove();
+  if (!costs?.lines.length || costs.file !== site.file) return;
+  for (const { line, name } of text === null ? costs.lines : []) {
+    const made = element(
+      "div",
+      line === site.line ? "line selected" : "line",
+      element("span", "comment", `in ${name}`),
+    );
+    made.dataset.line = String(line);
+    body.append(made);
+  }
+  const byLine = new Map(costs.lines.map((each) => [String(each.line), each]));
+  const most = Math.max(...costs.lines.map((each) => each.total));
+  for (const line of body.querySelectorAll("div"))
+    line.prepend(...costCells(byLine.get(line.dataset.line ?? ""), costs, most));
+  body.querySelector(".line")?.before(costHeading());
+}
+
 /** @type {Panel["create"]} */
 function create(isShown) {
-  const [heading, body] = [element("div", "options"), element("div", "scrolls source")];
-  /** @param {{site: Site, text: string | null, was_edited: boolean, marks: Site[]}} found */
-  const show = ({ site, text, was_edited, marks }) => {
+  const [title, body] = [element("div", "group"), element("div", "scrolls source")];
+  const [scope, instructions] = [scopeControls(isShown, false), createInstructions(isShown)];
+  /** @type {Copy | null} */
+  let copy = null;
+  /** @type {Costs | null} */
+  let costs = null;
+  const showInstructions = () => instructions.show(copy?.site.address ? copy.site.id : null);
+  /** @param {Copy} found */
+  const show = (found) => {
+    const { site, text, was_edited, marks } = found;
     const warning =
       was_edited &&
       element(
@@ -89,34 +139,49 @@ function create(isShown) {
         "warning",
         "The file was changed after the recording began, so its lines may have moved.",
       );
+    const where = site.line == null ? (site.image ?? site.file) : `${site.file}:${site.line}`;
     fill(
-      heading,
+      title,
       element("strong", {}, site.name || site.function),
-      site.file && element("span", "muted", `${site.file}:${site.line}`),
+      element("span", "muted", where),
       warning,
     );
-    const reason = site.file
-      ? "The trace has no copy of this file. Copying was off, or it is built in or could not be read."
-      : "This zone has no place in the source.";
-    if (text === null) return fill(body, element("p", "empty", reason));
-    fill(body, ...listing(text, site, marks));
-    const marked = body.querySelector(".selected");
-    if (marked instanceof HTMLElement)
-      body.scrollTop = marked.offsetTop - body.offsetTop - body.clientHeight / 3;
+    copy = found;
+    if (text === null) fill(body, element("p", "empty", whyMissing(site)));
+    else fill(body, ...listing(text, site, marks));
+    showCosts(body, copy, costs);
+    scrollToLine(body);
+    showInstructions();
   };
   const query = new Query("source", show, isShown);
+  const costQuery = new Query(
+    "line-costs",
+    (/** @type {Costs} */ found) => {
+      const isNewFile = found.file !== costs?.file;
+      costs = found;
+      if (copy) showCosts(body, copy, costs);
+      if (isNewFile) scrollToLine(body);
+    },
+    isShown,
+  );
   return {
-    element: element("div", "column", heading, body),
+    element: element(
+      "div",
+      "column",
+      element("div", "options", title, element("span", "spacer"), scope.element),
+      element("div", "columns", body, instructions.element),
+    ),
     update() {
-      const asked =
-        state.source !== null
-          ? { site: state.source }
-          : state.frame
-            ? { frame: state.frame }
-            : null;
+      const frame = state.frame ? { frame: state.frame } : null;
+      const asked = state.source === null ? frame : { site: state.source };
       query.ask(asked);
+      costQuery.ask(asked && hasSamples() ? { ...sampleScope(), layer: null, ...asked } : null);
+      scope.element.hidden = !asked || !hasSamples();
+      scope.update();
+      if (!asked) copy = null;
+      showInstructions();
       if (asked) return;
-      fill(heading);
+      fill(title);
       fill(body, element("p", "empty", "Click a zone on the timeline."));
     },
   };

@@ -2,7 +2,7 @@
 
 import { findZone } from "../core/actions.js";
 import { addressOf, Query, report, send } from "../core/api.js";
-import { button, element, searchBox, setText, setValue } from "../core/dom.js";
+import { button, download, element, searchBox, setText, setValue } from "../core/dom.js";
 import { count, counted, csv, duration, percent, place } from "../core/format.js";
 import { chosenSet, seriesId } from "../core/frame_sets.js";
 import { option, selection, setOptions, state } from "../core/state.js";
@@ -69,11 +69,7 @@ async function saveCsv() {
     const { name, file, line } = sites[zone.site_id];
     return [name, file ?? "", line ?? "", ...FIELDS.map((field) => zone[field])];
   });
-  const href = URL.createObjectURL(
-    new Blob([csv([["name", "file", "line", ...FIELDS], ...lines])], { type: "text/csv" }),
-  );
-  element("a", { href, download: "statistics.csv" }).click();
-  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+  download("statistics.csv", csv([["name", "file", "line", ...FIELDS], ...lines]));
 }
 
 /** @type {Panel["create"]} */

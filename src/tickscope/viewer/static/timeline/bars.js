@@ -20,10 +20,12 @@ import { FLAGS } from "./windows.js";
  * @property {(spans: Spans, index: number) => string[]} names longest first
  * @property {(spans: Spans, index: number) => boolean} [isDimmed]
  * @property {(spans: Spans, index: number) => boolean} [isOutlined]
+ * @property {boolean} [isGhostly]
  */
 
 const NARROWEST_TEXT = 22;
 const TOUCH = 2;
+const GHOST_STRENGTH = 0.42;
 
 /**
  * @param {CanvasRenderingContext2D} context
@@ -50,11 +52,13 @@ export function drawBars(context, pieces, lanes, style) {
 
       const [paint, number] = [style.paint(spans, index), spans.count[index]];
       const width = end - start - (end - start > 3 && x1 <= right ? 1 : 0);
-      context.globalAlpha = style.isDimmed?.(spans, index) ? 0.3 : 1;
+      const strength = style.isDimmed?.(spans, index) ? 0.3 : 1;
+      context.globalAlpha = style.isGhostly ? GHOST_STRENGTH : strength;
       if (number > 1) drawMerged(context, paint, number, start, top, width);
       else {
         context.fillStyle = paint.fill;
         context.fillRect(start, top, width, height);
+        context.globalAlpha = strength;
         if (spans.flags[index] & FLAGS.open && x1 <= right) drawOpenEnd(context, start, top, width);
         if (width >= NARROWEST_TEXT)
           drawName(context, paint, style.names(spans, index), start, top, width);

@@ -27,7 +27,7 @@ import { wholeTrace } from "../core/viewport.js";
  *   tables: Record<string, Spans>}} Window
  */
 
-export const FLAGS = { open: 1, suspended: 4, resumed: 8 };
+export const FLAGS = { open: 1, suspended: 4, resumed: 8, waiting: 16 };
 
 const MOST_KEPT = 6;
 /** Events merge below a width between half of this and this. */

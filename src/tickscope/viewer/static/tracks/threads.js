@@ -1,4 +1,4 @@
-/** A row for each thread: its messages, and under them its zones by depth. */
+/** A row for each thread: its messages and samples, and under them its zones by depth. */
 
 import { findZone, showInterval, threadKey } from "../core/actions.js";
 import {
@@ -10,6 +10,7 @@ import {
   moment,
   place,
   shortCount,
+  shortened,
   UNNAMED,
 } from "../core/format.js";
 import { setting } from "../core/settings.js";
@@ -17,13 +18,16 @@ import { option, state, update } from "../core/state.js";
 import { paintOf, paintOfSite, theme } from "../core/theme.js";
 import { viewport } from "../core/viewport.js";
 import { drawBars, spanAt } from "../timeline/bars.js";
+import { crashAt, drawCrashMarks } from "../timeline/crash_marks.js";
+import { drawGhosts, ghostAt, ghostLanes, hasGhosts } from "../timeline/ghosts.js";
 import { drawMessageMarks, messageAt, messageStrip } from "../timeline/message_marks.js";
+import { drawSampleMarks, sampleAt, sampleStrip } from "../timeline/sample_marks.js";
 import { FLAGS } from "../timeline/windows.js";
 
 /** @import {Site, Thread} from "../core/types.js" */
 /** @import {Lanes, Style} from "../timeline/bars.js" */
 /** @import {Hit, Row, Scene, TrackKind} from "../timeline/rows.js" */
-/** @import {Piece, Spans} from "../timeline/windows.js" */
+/** @import {Piece, Spans, Want} from "../timeline/windows.js" */
 
 /** With more threads than this, each starts as one lane. */
 const MANY_THREADS = 24;
@@ -58,12 +62,6 @@ function lanesNeeded({ spans, from, to }) {
     if (isWide || (kind !== "import" && kind !== "gc")) return spans.lane[index] + 1;
   }
   return 0;
-}
-
-/** @param {string} name without its classes and namespaces */
-function shortened(name) {
-  if (name.startsWith("import ")) return name.slice(7);
-  return name.includes(" ") ? name : name.replace(/^.*(\.|::)(?=[^\d.:])/, "");
 }
 
 /**
@@ -200,20 +198,30 @@ function zoneHit(thread, { spans, index }) {
  * @returns {Row}
  */
 function threadRow(thread, isOneOfMany) {
-  const [id, deepest] = [String(thread.id), Math.min(thread.depth, Number(setting("depth")))];
+  const [id, limit, isHaunted] = [String(thread.id), Number(setting("depth")), hasGhosts(thread)];
+  const deepest = Math.min(thread.depth, limit);
   /** @param {boolean} isFolded */
   const laneCount = (isFolded) =>
     isFolded
       ? 1
-      : Math.max(Math.min(Math.max(lanesInSight.get(thread.id) ?? 0, STEADY_LANES), deepest), 1);
+      : Math.max(
+          Math.min(lanesInSight.get(thread.id) ?? 0, isHaunted ? limit : deepest),
+          Math.min(STEADY_LANES, deepest),
+          1,
+        );
+  const hasBars = thread.depth > 0 || isHaunted;
   /** @param {boolean} isFolded */
-  const strip = (isFolded) => (thread.messages && thread.depth && !isFolded ? messageStrip() : 0);
+  const samplesTop = (isFolded) =>
+    thread.messages && (hasBars || thread.samples) && !isFolded ? messageStrip() : 0;
+  /** @param {boolean} isFolded */
+  const strip = (isFolded) =>
+    samplesTop(isFolded) + (thread.samples && hasBars ? sampleStrip() : 0);
   /** @param {Scene} scene */
   const lanesOf = ({ top, isFolded }) => ({
     top: top + PAD + strip(isFolded),
     count: laneCount(isFolded),
   });
-  const hasMore = thread.depth > 1 || (thread.depth > 0 && thread.messages > 0);
+  const hasMore = isHaunted || thread.depth > 1 || (thread.depth > 0 && thread.messages > 0);
   return {
     key: threadKey(thread.id),
     processId: thread.process_id,
@@ -224,35 +232,50 @@ function threadRow(thread, isOneOfMany) {
         ? `${count(thread.depth - deepest)} levels cut`
         : thread.zones
           ? `${shortCount(thread.zones)} ${thread.zones === 1 ? "zone" : "zones"}`
-          : "",
+          : thread.samples
+            ? "sampled"
+            : "",
     isIdle: thread.idle,
     startsFolded: hasMore ? isOneOfMany : undefined,
-    wants: thread.messages
-      ? [
-          ["zones", id],
-          ["messages", id],
-        ]
-      : [["zones", id]],
+    wants: Object.entries({
+      zones: true,
+      messages: thread.messages,
+      samples: thread.samples,
+      ghosts: isHaunted,
+    })
+      .filter(([, isWanted]) => isWanted)
+      .map(([table]) => /** @type {Want} */ ([table, id])),
     height: (isFolded) => strip(isFolded) + laneCount(isFolded) * theme.lane + 2 * PAD,
     laneTop: (lane) => PAD + strip(false) + lane * theme.lane,
     draw(scene) {
       const [pieces, lanes] = [scene.pieces("zones", id), lanesOf(scene)];
+      if (isHaunted) drawGhosts(scene, thread, lanes);
       drawBars(scene.context, pieces, lanes, styleOf(thread, scene.hover));
       drawOutliers(scene.context, thread, lanes);
+      if (thread.samples)
+        drawSampleMarks(scene, thread, scene.top + PAD + samplesTop(scene.isFolded));
       if (thread.messages) drawMessageMarks(scene, thread);
+      drawCrashMarks(scene, thread);
       if (!pieces.length) return;
-      lanesInSight.set(thread.id, Math.max(...pieces.map(lanesNeeded)));
+      const ghosts = isHaunted ? scene.pieces("ghosts", id) : [];
+      lanesInSight.set(thread.id, Math.max(...pieces.map(lanesNeeded), ...ghosts.map(ghostLanes)));
       if (laneCount(scene.isFolded) !== lanes.count) scene.redraw();
     },
     hit(scene, x, y) {
       const mark =
-        thread.messages && (y < scene.top + messageStrip() || !thread.depth)
+        thread.messages && (y < scene.top + messageStrip() || !(hasBars || thread.samples))
           ? messageAt(scene, thread, x)
           : null;
       const lanes = lanesOf(scene);
       const lane = Math.floor((y - lanes.top) / theme.lane);
       const found = lane < lanes.count ? spanAt(scene.pieces("zones", id), x, lane) : null;
-      return mark ?? (found && zoneHit(thread, found));
+      return (
+        crashAt(scene, thread, x, y) ??
+        mark ??
+        (found && zoneHit(thread, found)) ??
+        (thread.samples && (lane < 0 || !hasBars) ? sampleAt(scene, thread, x) : null) ??
+        (isHaunted && lane < lanes.count ? ghostAt(scene, thread, x, lane) : null)
+      );
     },
   };
 }

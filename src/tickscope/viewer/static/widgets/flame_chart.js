@@ -1,7 +1,8 @@
 /** One flame graph, widest boxes first. A double click zooms to a box. */
 
-import { count, duration, isolated, percent, place } from "../core/format.js";
+import { count, framePlace, isolated, percent } from "../core/format.js";
 import { paintOfSite, theme } from "../core/theme.js";
+import { amount } from "./sample_scope.js";
 import { fitted, Surface, widthOf } from "./surface.js";
 import { hideTooltip, showTooltip } from "./tooltip.js";
 
@@ -65,6 +66,8 @@ export class FlameChart {
   /** A path, so that the zoom outlasts new data. */
   #zoomedTo = "";
   #marks = { search: "", siteId: -1 };
+  /** @type {string | undefined} only samples have one */
+  #unit;
   #firstDepth;
   #surface;
 
@@ -93,8 +96,10 @@ export class FlameChart {
   /**
    * @param {Graph} graph
    * @param {Sites} sites
+   * @param {string} [unit]
    */
-  show(graph, sites) {
+  show(graph, sites, unit) {
+    this.#unit = unit;
     this.#boxes = boxesOf(graph, sites);
     this.#fit();
   }
@@ -144,10 +149,10 @@ export class FlameChart {
       {
         title: box.site.name,
         facts: [
-          ["Time", `${duration(box.total)} (${share})`],
-          box.parent && ["Self", duration(box.self)],
-          box.parent && ["Calls", count(box.count)],
-          ["Source", place(box.site)],
+          [this.#unit === "count" ? "Seen" : "Time", `${amount(box.total, this.#unit)} (${share})`],
+          box.parent && ["Self", amount(box.self, this.#unit)],
+          !this.#unit && box.parent && ["Calls", count(box.count)],
+          ["Source", framePlace(box.site)],
         ],
       },
       event,
@@ -167,7 +172,7 @@ export class FlameChart {
         context.strokeRect(left + 0.5, top + 0.5, width - 1, theme.lane);
       }
       if (width < 22) continue;
-      const both = `${isolated(box.site.name)}  ${duration(box.total)}`;
+      const both = `${isolated(box.site.name)}  ${amount(box.total, this.#unit)}`;
       context.fillStyle = paint.ink;
       const text =
         widthOf(context, both) < width - 8 ? both : fitted(context, box.site.name, width - 8);

@@ -164,6 +164,15 @@ def test_ghosts_show_what_a_zone_called_and_whole_stacks_between_zones(tmp_path)
     ] == [(0, "main", 30, 50), (1, "collide", 0, 30), (1, "draw", 30, 40), (2, "dgemm <b>", 30, 40)]
 
 
+def test_a_late_sample_does_not_end_a_ghost_but_a_long_pause_does(tmp_path):
+    trace = Sampled(tmp_path / "t.tick")
+    for start in (0, 6 * MS, 60 * MS):
+        trace.add(1, start, FRAMES[:1], count=2)
+    with Explorer(trace.close()) as explorer:
+        spans = explorer.timeline.pictures["ghosts"](Window(0, 70 * MS, 10), [1]).spans
+    assert spans[["start_ns", "end_ns"]].tolist() == [(0, 8 * MS), (60 * MS, 62 * MS)]
+
+
 def test_a_program_that_only_waits_is_shown_and_untimed_waits_are_counted(tmp_path):
     trace = Sampled(tmp_path / "t.tick")
     trace.add(2, 5, [("poll", None, None, "libc.so", 1)], 0, waiting=True, count=7)

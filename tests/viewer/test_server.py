@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from builders import new_writer, random_zones
 
-from tickscope.model.tables import Section, Site
+from tickscope.model.tables import Section, Site, StackFrame
 from tickscope.store import framing
 from tickscope.store.columns import Texts
 from tickscope.store.reader import TraceReader
@@ -20,6 +20,7 @@ from tickscope.viewer.parameters import Parameters
 from tickscope.viewer.shown import Shown
 
 EVERY_ROW = {"zones": "1,2,3,4", "frames": "1.1", "plots": "1.2", "messages": "1", "sections": "1"}
+EVERY_ROW |= {"samples": "1", "ghosts": "1"}
 REQUESTS = [
     ("state", {"seen": "", "following": "true", "wait_ms": 0}),
     ("overview", {}),
@@ -43,6 +44,12 @@ REQUESTS = [
     ("frame", {"set": "1.1"}),
     ("frame-statistics", {"set": "1.1", "budget": 5}),
     ("zone-in-frames", {"set": "1.1", "site": 3, "start": 0, "end": 10**5}),
+    ("samples", {"by": "stack", "layer": "python", "within": 3, "image": "", "start": 0}),
+    ("sample-flame", {"kind": "sandwich", "site": 1, "state": "running"}),
+    ("line-costs", {"frame": 2}),
+    ("instructions", {"frame": 2}),
+    ("stack", {"id": 2}),
+    ("site", {"site": 3}),
     ("messages", {"text": "a", "hide": "debug", "time": 5, "serial": 1, "backwards": "true"}),
     ("source", {"site": 3}),
 ]
@@ -157,6 +164,11 @@ def test_nonsense_with_good_checksums_never_fails_a_route(tmp_path):
     for number, piece in enumerate(np.array_split(events, 14)):
         times, ones = piece["time_ns"], np.ones(len(piece), int)
         writer.add_zone_events(piece)
+        writer.define("stack_frames", number + 1, StackFrame(number // 2, "f", "file.py", number))
+        stacks = {"stack_id": ones + number, "waiting": times % 2}
+        writer.add_rows(
+            "samples", {"track_id": ones, "time_ns": times, "weight_ns": ones, **stacks}
+        )
         writer.add_rows(
             "plots", {"site_id": 2 * ones, "track_id": ones, "time_ns": times, "value": times / 3}
         )

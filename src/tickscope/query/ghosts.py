@@ -16,6 +16,7 @@ from tickscope.store.zone_layout import SLICE
 
 FLAG_WAITING = 16
 _DEEPEST = 256
+_LONGEST_GAP_NS = 12_000_000  # a busy machine delays samples, which is no reason to end a call
 
 
 def _is_function_of(site: Site, frame: StackFrame) -> bool:
@@ -88,8 +89,7 @@ def _runs(samples: Array, zones: Array, calls: _Calls, window: Window) -> Array:
         table[: len(path), column] = path[:deepest]
     numbers = table[:, members]  # by level and sample
 
-    # Samples come a little irregularly, which is no reason to end a call.
-    slack = np.maximum((ends - starts)[:-1].clip(max=2_000_000) // 2, 1 << window.shift)
+    slack = max(_LONGEST_GAP_NS, 1 << window.shift)
     touches = (starts[1:] - ends[:-1] <= slack) & (until[1:] == until[:-1])
     goes_on = np.pad(touches & (numbers[:, 1:] == numbers[:, :-1]), ((0, 0), (1, 1)))
     levels, firsts = np.nonzero((numbers > 0) & ~goes_on[:, :-1])

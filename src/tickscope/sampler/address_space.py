@@ -13,7 +13,7 @@ from tickscope.sampler.elf import Symbol
 from tickscope.sampler.images import NO_FRAME_TABLE, Image
 
 _VDSO = "[vdso]"
-_PERF_MAP_PIECE = 1 << 20
+_PERF_MAP_PIECE = 1 << 16
 
 
 class Mapping(NamedTuple):
@@ -35,11 +35,12 @@ def _mappings_of(pid: int) -> Iterator[Mapping]:
 
 def _own_vdso() -> Image:
     """The kernel gives every process the same one."""
-    with open(os.memfd_create("vdso"), "wb", buffering=0) as file:
+    with contextlib.suppress(OSError), open(os.memfd_create("vdso"), "wb", buffering=0) as file:
         for each in _mappings_of(os.getpid()):
             if each.path == _VDSO:
                 file.write(ctypes.string_at(each.start, each.end - each.start))
         return Image(_VDSO, f"/proc/self/fd/{file.fileno()}")
+    return Image(_VDSO, os.devnull)
 
 
 class PerfMap:

@@ -8,6 +8,7 @@ import functools
 import importlib.util
 import json
 import os
+import signal
 import subprocess
 import sys
 from collections import deque
@@ -16,6 +17,7 @@ from tickscope.model.channel import SESSION_VARIABLE
 from tickscope.sampler.dwarf import Dwarf, Place
 
 _MOST_ASKED = 256  # so few that their pipe never fills
+_LONGEST_SECONDS = 60  # for an answer, since a damaged file can send the parser in circles
 
 
 def can_read_dwarf() -> bool:
@@ -94,7 +96,9 @@ def _serve() -> None:
     with contextlib.ExitStack() as files:
         opened = functools.cache(lambda path: Dwarf(files.enter_context(open(path, "rb"))))
         for path, address in map(json.loads, sys.stdin):
+            signal.alarm(_LONGEST_SECONDS)
             print(json.dumps(opened(path).places(address)), flush=True)
+            signal.alarm(0)
 
 
 if __name__ == "__main__":

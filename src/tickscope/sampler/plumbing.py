@@ -5,7 +5,7 @@ import re
 
 EVALUATOR = "_PyEval_EvalFrameDefault"
 
-_OWN_IMAGE = re.compile(r"/tickscope/recorder/_native\.[^/]*$")
+_WHOLE_IMAGES = re.compile(r"/(tickscope/recorder/_native|lib-dynload/_asyncio)\.[^/]*$")
 _PLATFORM = re.compile(
     r"/lib-dynload/|/(ld-linux-x86-64|lib(c|m|pthread|stdc\+\+|gcc_s))\.so[^/]*$"
 )
@@ -20,8 +20,8 @@ _IN_THE_INTERPRETER = re.compile(
     | builtin_(exec|eval|next|__build_class__|__import__)(_impl)? | thread_run | pythread_wrapper
     | _?PyImport_Import\w* | import_(name|find_and_load) | (_Py)?context_run
     # Running bytecode
-    | _?PyEval_(Eval|Vector|Frame|Import|Unpack|Builtin)\w* | _PyEvalFrame\w+ | _PyFrame_\w+
-    | _TAIL_CALL_\w+
+    | _?PyEval_(Eval|Vector|Frame|Import|Unpack|Builtin|Load)\w* | _PyEvalFrame\w+ | _PyFrame_\w+
+    | _TAIL_CALL_\w+ | PyUnstable_Code_GetExtra
     | _PyThreadState_(Push|Pop)\w+ | initialize_locals | clear_(thread|gen)_frame | _PyStack\w+
     | py_trampoline_evaluator | _?Py_?(Leave|Enter|Check)Recursive\w+ | _Py_Specialize_\w+
     | gen_(send|iternext|throw|close)\w* | _gen_throw | PyGen_am_send | async_gen_a\w+
@@ -50,7 +50,7 @@ def is_platform(image: str) -> bool:
 
 def is_plumbing(function: str, image: str) -> bool:
     return function == EVALUATOR or bool(
-        _OWN_IMAGE.search(image)
+        _WHOLE_IMAGES.search(image)
         or _ANYWHERE.fullmatch(function)
         or (is_interpreter(image) and _IN_THE_INTERPRETER.fullmatch(function))
     )

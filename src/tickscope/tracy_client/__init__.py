@@ -19,13 +19,15 @@ def __getattr__(name: str) -> ColorType | PlotFormatType:  # noqa: F405
 
 def _serve_tracy_port() -> None:
     """A program that uses Tracy's package needs no launcher, so neither does this one."""
-    if not _os.environ.get("TRACY_PORT") or _tickscope.is_recording():
+    has_port, waits = _os.environ.get("TRACY_PORT"), _os.environ.get("TRACY_NO_EXIT", "")[:1] == "1"
+    if not (has_port or waits) or _tickscope.is_recording():
         return
-    try:
-        _tickscope.start()
-    except (_tickscope.TickscopeError, OSError, ValueError) as error:
-        from tickscope.recorder.control import _say
+    from tickscope.recorder.control import _say
 
+    try:
+        if path := _tickscope.start() if has_port else _tickscope.start(tracy_port=8086):
+            _say(f"recording to {path}")
+    except (_tickscope.TickscopeError, OSError, ValueError) as error:
         _say(f"not recording for TRACY_PORT: {error}")
 
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tickscope.store.columns import Array
+from tickscope.store.columns import Array, pick
 
 _HEADER = struct.Struct("<6s26xQQ8xH2xHH")
 _SEGMENT, _SECTION = struct.Struct("<I4xQQ8xQ16x"), struct.Struct("<II16xQQI20x")
@@ -130,10 +130,10 @@ class Elf:
             table, link = self._content(name), self._sections[name].link
             rows = np.frombuffer(table, _SYMBOL, len(table) // _SYMBOL.itemsize)
             is_function = np.isin(rows["info"] & 15, _FUNCTION_TYPES)
-            rows = rows[np.flatnonzero(is_function & (rows["section"] > 0) & (rows["size"] > 0))]
+            rows = pick(rows, is_function & (rows["section"] > 0) & (rows["size"] > 0))
             if len(rows) and link < len(self._numbered):
                 # Of several names for one function, the last is used: a global one, if any.
-                rows = rows[np.lexsort((rows["info"] >> 4 == 1, rows["start"]))]
+                rows = pick(rows, np.lexsort((rows["info"] >> 4 == 1, rows["start"])))
                 return rows["start"].copy(), rows, self._numbered[link].offset
         return np.empty(0, np.uint64), np.empty(0, _SYMBOL), 0
 

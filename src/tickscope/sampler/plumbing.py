@@ -5,13 +5,15 @@ import re
 
 EVALUATOR = "_PyEval_EvalFrameDefault"
 
-_WHOLE_IMAGES = re.compile(r"/(tickscope/recorder/_native|lib-dynload/_asyncio)\.[^/]*$")
+_WHOLE_IMAGES = re.compile(
+    r"/(tickscope/recorder/_native|lib-dynload/_asyncio|libffi[-\w]*)\.[^/]*$"
+)
 _PLATFORM = re.compile(
     r"/lib-dynload/|/(ld-linux-x86-64|lib(c|m|pthread|stdc\+\+|gcc_s))\.so[^/]*$"
 )
 _ANYWHERE = re.compile(
     r"_start|__libc_start_\w+|start_thread|_*(GI_+)?clone3?|py::.*|__Pyx_\w*Call\w*"
-    r"|__Pyx_CyFunction_\w+|ffi_call_\w+|dispatcher_vectorcall"
+    r"|__Pyx_CyFunction_\w+|dispatcher_vectorcall"
 )
 _IN_THE_INTERPRETER = re.compile(
     r"""

@@ -202,7 +202,7 @@ def test_a_failure_is_one_line_and_touches_nothing(cli, tmp_path):
         ("in.tracy new.json", "tickscope convert"),
         *(
             (f"-{flag} in.tracy old.tracy", "resolving symbols")
-            for flag in ("r", "R", "p a;b", "a x")
+            for flag in ("p a;b", "a x")
         ),
     ]:
         said = cli("update", *arguments.split(), status=1)

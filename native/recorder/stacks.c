@@ -3,8 +3,9 @@
 #include "sites.h"
 
 #define LONGEST_NAME_BYTES 1024
+#define SITE_FIELDS 5 /* options, name, function or a frame's parent, file, line */
 
-StackSettings stack_settings;
+unsigned forced_depth;
 
 /* Known stacks by fingerprint, for all threads. An entry is one word, the fingerprint's high bits
  * and the site, so it needs no lock. One that was pushed out is just defined again. */
@@ -57,9 +58,16 @@ static Value as_utf8(PyObject *text, char *buffer) {
     return text_value(buffer, length);
 }
 
+static uint32_t write_site(Thread *thread, const Value fields[SITE_FIELDS]) {
+    uint64_t site = session_count(next_site) + 1;
+    bool written =
+        site < SITE_LIMIT && write_record(thread, RECORD_SITE, &site, 1, fields, SITE_FIELDS, 0);
+    return written ? (uint32_t)site : 0;
+}
+
 COLD uint32_t define_place(Thread *thread, uint64_t options, const Place *place, uint32_t parent) {
     char function[LONGEST_NAME_BYTES], file[LONGEST_NAME_BYTES];
-    Value fields[5] = {integer_value((int64_t)options), text_value("", 0)};
+    Value fields[SITE_FIELDS] = {integer_value((int64_t)options), text_value("", 0)};
     if (place) {
         fields[1] = fields[2] = as_utf8(place->code->co_qualname, function);
         fields[3] = as_utf8(place->code->co_filename, file);
@@ -67,10 +75,7 @@ COLD uint32_t define_place(Thread *thread, uint64_t options, const Place *place,
     }
     bool is_frame = (options & 0xFF) == SITE_STACK;
     if (is_frame) fields[2] = stack_value(parent);
-    uint64_t site = session_count(next_site) + 1;
-    return site < SITE_LIMIT && write_record(thread, RECORD_SITE, &site, 1, fields, 5, 0)
-               ? (uint32_t)site
-               : 0;
+    return write_site(thread, fields);
 }
 
 /* Sites hold for one recording, and a new one has a new epoch. */
@@ -123,7 +128,7 @@ uint32_t stack_of(Thread *thread, PyThreadState *state, unsigned depth) {
 }
 
 /* Addresses stand for the same code until any code is freed. */
-#define RECENT_SLOTS 4096
+#define RECENT_SLOTS (1 << 15)
 static _Atomic uint64_t recent[RECENT_SLOTS], freed_code_count;
 static destructor free_code;
 
@@ -155,24 +160,36 @@ uint32_t stack_of_quickly(Thread *thread, PyThreadState *state, unsigned depth) 
     return stack;
 }
 
+/* Not from the resolver: a collection's zone must run no Python code. */
+static uint32_t stack_key(Thread *thread) {
+    static _Atomic uint64_t cached; /* epoch << 32 | site */
+    uint64_t key = load_acquire(&cached), epoch = thread->identity >> 32;
+    if (key >> 32 == epoch) return (uint32_t)key;
+    Value fields[SITE_FIELDS] = {integer_value(PLAIN_OPTIONS(SITE_BUILTIN_KEY)),
+                                 text_value("stack_id", strlen("stack_id"))};
+    uint32_t site = write_site(thread, fields);
+    if (site) store_release(&cached, epoch << 32 | site);
+    return site;
+}
+
 void zone_begin_with_stack(Thread *thread, uint32_t site, unsigned depth, ZoneRef *zone) {
     Value stack = stack_value(stack_of(thread, thread_state(), depth));
+    uint32_t key = stack.integer ? stack_key(thread) : 0;
     zone_begin(thread, site, zone);
     if (!zone->identity || !stack.integer) return;
-    uint64_t head[] = {zone->identity << 32 | stack_settings.key_site, zone->serial};
-    if (!stack_settings.key_site || !write_record(thread, RECORD_ATTRIBUTE, head, 2, &stack, 1, 0))
+    uint64_t head[] = {zone->identity << 32 | key, zone->serial};
+    if (!key || !write_record(thread, RECORD_ATTRIBUTE, head, 2, &stack, 1, 0))
         count_loss(dropped_events);
 }
 
-static PyObject *configure_stacks(PyObject *Py_UNUSED(module), PyObject *arguments) {
+static PyObject *force_stacks(PyObject *Py_UNUSED(module), PyObject *arguments) {
     unsigned char depth;
-    if (!PyArg_ParseTuple(arguments, "bI", &depth, &stack_settings.key_site)) return NULL;
-    stack_settings.forced_depth = depth;
+    if (!PyArg_ParseTuple(arguments, "b", &depth)) return NULL;
+    forced_depth = depth;
     Py_RETURN_NONE;
 }
 
 int stacks_init(PyObject *module) {
-    static PyMethodDef functions[] = {{"configure_stacks", configure_stacks, METH_VARARGS, NULL},
-                                      {0}};
+    static PyMethodDef functions[] = {{"force_stacks", force_stacks, METH_VARARGS, NULL}, {0}};
     return PyModule_AddFunctions(module, functions);
 }

@@ -11,14 +11,9 @@ typedef struct {
     int offset; /* of the instruction, in bytes */
 } Place;
 
-typedef struct {
-    unsigned forced_depth; /* for markup that asks for none */
-    uint32_t key_site;     /* of the attribute `stack_id` */
-} StackSettings;
+SHARED unsigned forced_depth; /* for markup that asks for none */
 
-SHARED StackSettings stack_settings;
-
-HOT unsigned stack_depth(unsigned asked) { return asked ? asked : stack_settings.forced_depth; }
+HOT unsigned stack_depth(unsigned asked) { return asked ? asked : forced_depth; }
 
 /* Fills `places`, innermost first, and returns how many. `state` is the calling thread's. */
 size_t stack_walk(PyThreadState *state, Place *places, size_t depth);

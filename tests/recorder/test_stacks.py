@@ -1,9 +1,10 @@
 """Call stacks on demand, and those of uncaught exceptions and crashes."""
 
+import os
 import signal
 
 import pytest
-from support import SANITIZED
+from support import SANITIZED, holder_of, wait_until
 
 import tickscope as ts
 
@@ -91,6 +92,30 @@ def test_forced_stacks_have_the_lines_of_tracebacks_and_keep_nothing(work):
     assert run.zone("forced")["stack_id"] == run.rows("allocations")[0]["stack_id"] is not None
 
 
+def test_stacks_outlast_their_collector(work):
+    # The clock stands still, so the first allocation waits behind the watermark.
+    source = """
+        def make(address): ts.alloc(address, 1, stack=1)
+        spend(1); make(1); ts.message("saved")
+        print(flush=True); sys.stdin.readline()
+        ts.alloc(2, 1, stack=1); make(3)
+        """
+    process = work.spawn_run(source, env={"TICKSCOPE_CLOCK": "manual", "TMPDIR": str(work.folder)})
+    process.stdout.readline()
+    wait_until(lambda: work.read().rows("messages"))
+    (journal,) = wait_until(lambda: list(work.folder.glob("*.waiting")))
+    written = journal.stat().st_mtime_ns
+    wait_until(lambda: journal.stat().st_mtime_ns > written)  # so that save has ended
+    os.kill(holder_of(work.output), signal.SIGKILL)
+    process.communicate("\n")
+    assert [row["stack"] for row in work.read().rows("allocations")] == [
+        ["make"],
+        ["<module>"],
+        ["make"],
+    ]
+    assert work.read().problems == {"collector_died": 1}
+
+
 @pytest.mark.parametrize(("depth", "error"), [(-1, ValueError), ("3", TypeError)])
 def test_a_bad_depth_raises_without_a_recording(depth, error):
     for markup in (ts.zone, ts.message, ts.free):
@@ -163,3 +188,15 @@ def test_an_overflow_of_the_c_stack_is_seen(work):
     limit = "resource.setrlimit(resource.RLIMIT_STACK, (1 << 20, 1 << 20)); crash()"
     run = work.run(CRASH.format(fault) + limit, status=-signal.SIGSEGV, problems=None)
     assert messages(run) == [("fatal", "crashed with SIGSEGV", ["<module>", "crash"])]
+
+
+@own_handlers
+def test_damaged_frames_do_not_change_the_signal(work):
+    fault = (
+        "code = crash.__code__; words = (ctypes.c_size_t * 24).from_address(id(code)); "
+        "words[[*words].index(id(code.co_linetable))] = 8; os.abort()"
+    )
+    run = work.run(
+        CRASH.format(fault) + "crash()", status=-signal.SIGABRT, problems=["process_killed"]
+    )
+    assert not run.rows("messages")

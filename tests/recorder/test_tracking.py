@@ -48,6 +48,20 @@ def test_exact_tracking_shows_the_leaks_and_not_the_modules(work):
     assert not [row for row in rows if "Resolver.resolve" in (row["stack"] or ())]
 
 
+def test_new_code_at_an_old_address_gets_its_own_stack(work):
+    run = work.run(
+        """
+        import gc
+        for number in range(10):
+            exec(f"def f{number}(): bytes(100_000)", globals(), made := {})
+            made.popitem()[1](); gc.collect()
+        """,
+        "--memory=exact",
+    )
+    rows = [row for row in run.rows("allocations") if row["size"] // 1000 == 100]
+    assert [row["stack"][-1] for row in rows] == [f"f{number}" for number in range(10)]
+
+
 def test_samples_add_up_to_the_truth(work):
     # The manual clock seeds the sampling. Each sum has a standard error under 3%.
     run = work.run(

@@ -66,12 +66,15 @@ class Allocations:
             ids = _own_ids(columns)
             self._inherit(take(columns, np.isin(columns["allocation_id"], ids[~is_freed[ids]])))
 
-    def collect(self, settled_ns: int) -> int:
-        """Move what the drain holds towards the writer. Returns the number of events."""
+    def collect(self) -> int:
+        """Take what the drain holds. Returns the number of events."""
         marks = np.frombuffer(self._drain.take_marks(_MEMORY_GROUP)[0], MARK)
         self.backlog.add(marks)
-        self._pair(*self.backlog.take(settled_ns))
         return len(marks)
+
+    def hand_over(self, settled_ns: int) -> None:
+        """Only before a save, since large batches cost less."""
+        self._pair(*self.backlog.take(settled_ns))
 
     def end_process(self, process_id: int, time_ns: int) -> None:
         self._pair(*self.backlog.take(time_ns, process_id))

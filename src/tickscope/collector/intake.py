@@ -99,6 +99,7 @@ class Intake:
         self._taken += len(events)
         self._sites.save()
         self.guests.hand_over()
+        self._allocations.hand_over(self._settled_ns)
         self._writer.flush()
         self._waiting.save()
         self.drain.commit()
@@ -121,7 +122,7 @@ class Intake:
 
     def _collect(self) -> None:
         self._taken += self._marks.collect(self._settled_ns)
-        self._taken += self._allocations.collect(self._settled_ns)
+        self._taken += self._allocations.collect()
         self._images.collect(self._settled_ns)
         for kind, count in self.drain.take_repairs().items():
             if count:

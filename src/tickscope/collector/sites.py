@@ -86,6 +86,8 @@ class Sites:
                 self._sources.want(file)
         if not self._is_own_code[file]:
             stack_id = self._stacks.child(StackFrame(stack_id, str(function), file, int(line)))
+            # Saved at once, so that a later collector gives marks that still wait the same ids.
+            self._writer.definitions.require("stack_frames", [stack_id])
         self._stack_ids[site] = stack_id
         return stack_id, False
 

@@ -69,12 +69,9 @@ class Session:
     def join(self) -> None:
         global current
         _native.attach(self.path)
-        # Other threads may record at once, and must not use the key of an earlier recording.
-        _native.configure_stacks(self.options["stacks"], 0)
+        _native.force_stacks(self.options["stacks"])
         current = self
         self.announce()
-        key = define(plain_options("builtin_key"), "stack_id")
-        _native.configure_stacks(self.options["stacks"], max(key, 0))
         if self.wants("children"):
             os.environ[SESSION_VARIABLE] = self.path
             self._on_import["multiprocessing.process"] = self._invite_children

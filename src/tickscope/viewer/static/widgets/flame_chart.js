@@ -1,6 +1,6 @@
 /** One flame graph, widest boxes first. A double click zooms to a box. */
 
-import { count, framePlace, isolated, percent } from "../core/format.js";
+import { count, framePlace, isolated, percent, size } from "../core/format.js";
 import { paintOfSite, theme } from "../core/theme.js";
 import { amount } from "./sample_scope.js";
 import { fitted, Surface, widthOf } from "./surface.js";
@@ -66,7 +66,7 @@ export class FlameChart {
   /** A path, so that the zoom outlasts new data. */
   #zoomedTo = "";
   #marks = { search: "", siteId: -1 };
-  /** @type {string | undefined} only samples have one */
+  /** @type {string | undefined} only samples and allocations have one */
   #unit;
   #firstDepth;
   #surface;
@@ -113,6 +113,11 @@ export class FlameChart {
     this.#fit();
   }
 
+  /** @param {number} value */
+  #amount(value) {
+    return this.#unit === "bytes" ? size(value) : amount(value, this.#unit);
+  }
+
   #fit() {
     const lanes = (this.#boxes.at(-1)?.depth ?? 0) + 1 - this.#firstDepth;
     this.element.style.height = `${lanes * (theme.lane + 2)}px`;
@@ -145,13 +150,16 @@ export class FlameChart {
     const box = this.#boxAt(event);
     if (!box) return hideTooltip();
     const share = percent(box.total / this.#boxes[0].total);
+    const isSize = this.#unit === "bytes";
+    const title = isSize ? "Size" : this.#unit === "count" ? "Seen" : "Time";
     showTooltip(
       {
         title: box.site.name,
         facts: [
-          [this.#unit === "count" ? "Seen" : "Time", `${amount(box.total, this.#unit)} (${share})`],
-          box.parent && ["Self", amount(box.self, this.#unit)],
+          [title, `${this.#amount(box.total)} (${share})`],
+          box.parent && ["Self", this.#amount(box.self)],
           !this.#unit && box.parent && ["Calls", count(box.count)],
+          isSize && box.parent && ["Allocations", count(box.count)],
           ["Source", framePlace(box.site)],
         ],
       },
@@ -172,7 +180,7 @@ export class FlameChart {
         context.strokeRect(left + 0.5, top + 0.5, width - 1, theme.lane);
       }
       if (width < 22) continue;
-      const both = `${isolated(box.site.name)}  ${amount(box.total, this.#unit)}`;
+      const both = `${isolated(box.site.name)}  ${this.#amount(box.total)}`;
       context.fillStyle = paint.ink;
       const text =
         widthOf(context, both) < width - 8 ? both : fitted(context, box.site.name, width - 8);

@@ -1,4 +1,4 @@
-"""Show where the time went, by zone or by sampled function and line."""
+"""Show where the time went, by zone or by sampled function and line, or where the memory did."""
 
 import argparse
 import sys
@@ -18,8 +18,12 @@ _ORDERS = {
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE")
-    parser.add_argument(
+    subject = parser.add_mutually_exclusive_group()
+    subject.add_argument(
         "--samples", action="store_true", help="the hot functions and lines, from samples"
+    )
+    subject.add_argument(
+        "--memory", action="store_true", help="the peak of memory and the leaks, by line"
     )
     parser.add_argument(
         "--layer", choices=("python", "native"), help="with --samples: only frames of this kind"
@@ -27,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--name",
         metavar="TEXT",
-        help="zones or functions whose name has TEXT in it; * is a wildcard",
+        help="zones, functions or pools whose name has TEXT in it; * is a wildcard",
     )
     parser.add_argument(
         "--track", metavar="TEXT", help="threads with this name, or else with TEXT in it"
@@ -44,7 +48,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--limit",
         type=int,
         metavar="N",
-        help="rows to show; 0 is all (default: 40, 15 with --samples, or all in JSON)",
+        help="rows to show; 0 is all (default: 40, 15 with --samples or --memory, or all in JSON)",
     )
     parser.add_argument("--json", action="store_true", help="print JSON")
 
@@ -82,6 +86,43 @@ def _show_samples(arguments: argparse.Namespace) -> int:
     return 0
 
 
+def _show_memory(arguments: argparse.Namespace) -> int:
+    if arguments.exact or arguments.sort not in ("self", "count"):
+        raise OptionError("--memory sorts by size unless you give --sort count, and has no --exact")
+    with tickscope.open(arguments.file) as trace:
+        memory = trace.memory_stats(
+            name=arguments.name,
+            track=arguments.track,
+            start=arguments.start,
+            end=arguments.end,
+            progress=progress_bar,
+        )
+        info = trace.info()
+    for key in ("peak_lines", "leaks"):
+        if arguments.sort == "count":
+            memory[key].sort(key=lambda line: -line["count"])
+        if arguments.json:
+            memory[key] = memory[key][: arguments.limit or None]
+    if arguments.json:
+        print_json(memory)
+        return 0
+
+    from tickscope.cli.memory_reports import report_memory, report_pools
+    from tickscope.cli.reports import Report
+
+    report, limit = Report(sys.stdout), 15 if arguments.limit is None else arguments.limit
+    report.headline(info)
+    if memory["pools"]:
+        report_pools(report, memory["pools"], limit)
+        report_memory(report, memory, limit)
+    elif info["counts"]["allocations"]:
+        report.line("No allocations match.")
+    else:
+        report.line("It has no allocations. Record them with tickscope run --memory.")
+    report.problems(memory["problems"])
+    return 0
+
+
 def main(arguments: argparse.Namespace) -> int:
     if (arguments.limit or 0) < 0:
         raise OptionError("--limit must be 0 or more")
@@ -89,6 +130,8 @@ def main(arguments: argparse.Namespace) -> int:
         return _show_samples(arguments)
     if arguments.layer:
         raise OptionError("--layer is for samples; add --samples")
+    if arguments.memory:
+        return _show_memory(arguments)
     with tickscope.open(arguments.file) as trace:
         stats = trace.stats(
             name=arguments.name,

@@ -9,6 +9,7 @@ from tickscope.cli.output import progress_bar
 
 _SUMMARY_ROWS = 12
 _HOT_ROWS, _MINOR_ROWS = 5, 3
+_MOST_ALLOCATIONS = 3_000_000  # more would keep the terminal waiting
 
 
 def short_path(path: str) -> str:
@@ -17,6 +18,7 @@ def short_path(path: str) -> str:
 
 
 def summarise(path: str) -> None:
+    from tickscope.cli.memory_reports import report_memory
     from tickscope.cli.reports import Report
     from tickscope.cli.sample_reports import report_samples
 
@@ -24,6 +26,9 @@ def summarise(path: str) -> None:
     with tickscope.open(path) as trace:
         info, stats = trace.info(), trace.stats(progress=progress_bar)
         samples = trace.sample_stats(progress=progress_bar)
+        allocations = info["counts"]["allocations"]
+        is_quick = 0 < allocations <= _MOST_ALLOCATIONS
+        memory = trace.memory_stats(progress=progress_bar) if is_quick else None
     is_unmarked = all(zone["kind"] in ("gc", "import") for zone in stats["zones"])
     is_sampled, quoted = bool(samples["functions"]), shlex.quote(path)
     report = Report(sys.stderr)
@@ -33,8 +38,12 @@ def summarise(path: str) -> None:
     report.frames(stats["frames"], _SUMMARY_ROWS)
     if is_sampled:
         report_samples(report, samples, _HOT_ROWS, waiting_limit=_MINOR_ROWS)
+    if memory and memory["pools"]:
+        report_memory(report, memory, _MINOR_ROWS)
     report.problems(stats["problems"])
     report.line()
+    if allocations:
+        report.line(f"For the peak and the leaks in full: tickscope stats --memory {quoted}", "dim")
     if is_unmarked and is_sampled:
         report.line("To count and time each call, try --auto or @tickscope.zone.", "dim")
         report.line(f"More: tickscope view {quoted}, or tickscope stats --samples {quoted}", "dim")

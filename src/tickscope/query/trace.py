@@ -13,6 +13,7 @@ from tickscope.model.tables import COLUMNS, STORED
 from tickscope.model.units import parse_duration
 from tickscope.query import liveness, rows
 from tickscope.query.lookups import Lookups, objects
+from tickscope.query.memory_statistics import memory_statistics
 from tickscope.query.samples import LAYERS, sample_statistics
 from tickscope.query.statistics import Selection, frame_statistics, zone_statistics
 from tickscope.query.table import Progress, Table
@@ -134,6 +135,23 @@ class Trace:
         return {
             "duration_ns": self._reader.end_ns,
             **sample_statistics(self._lookups, selection, layer, progress),
+            "problems": self._problems(),
+        }
+
+    def memory_stats(
+        self,
+        *,
+        name: str | None = None,
+        track: str | None = None,
+        start: int | str | None = None,
+        end: int | str | None = None,
+        progress: Progress = iter,
+    ) -> dict[str, Any]:
+        """What `tickscope stats --memory --json` prints. `name` picks pools."""
+        selection = _selection(name, track, start, end)
+        return {
+            "duration_ns": self._reader.end_ns,
+            **memory_statistics(self._lookups, selection, progress),
             "problems": self._problems(),
         }
 

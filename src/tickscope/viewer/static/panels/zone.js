@@ -1,4 +1,4 @@
-/** One call: its times, what it said, where it was called from, and what it called. */
+/** One call: its times, what it said, where it was called from, and what it called and allocated. */
 
 import {
   findZone,
@@ -15,7 +15,9 @@ import { button, element, facts, fill, link } from "../core/dom.js";
 import { count, counted, duration, exactDuration, moment, percent, place } from "../core/format.js";
 import { selection, state, update, watch } from "../core/state.js";
 import { viewport } from "../core/viewport.js";
+import { CallStack } from "../widgets/stack.js";
 import { siteName, Table, withShare } from "../widgets/table.js";
+import { zoneMemory } from "../widgets/zone_memory.js";
 
 /** @import {Fact} from "../core/dom.js" */
 /** @import {Figures, Message, Site, Sites, ZonePlace} from "../core/types.js" */
@@ -24,7 +26,7 @@ import { siteName, Table, withShare } from "../widgets/table.js";
 
 /**
  * @typedef {ZonePlace & Omit<Site, "id"> & {site_id: number, self_ns: number, run_ns: number, open: boolean,
- *   label: string | null, text: string | null, value: string | null}} Zone
+ *   label: string | null, text: string | null, value: string | null, stack_id: number | null}} Zone
  * @typedef {ZonePlace & {site_id: number, whole: boolean}} Parent
  * @typedef {{site_id: number, count: number, run_ns: number, longest: ZonePlace}} Children
  * @typedef {{zone: Zone | null, stretch: ZonePlace | null, attributes: [string, string][], parents: Parent[], children: Children[],
@@ -103,19 +105,20 @@ function create(isShown) {
   const children = new Table("Children", childColumns, {
     pick: (row) => selectAndKeepInSight(row.longest),
   });
+  const [stack, memory] = [new CallStack("Call stack", isShown), zoneMemory(isShown)];
   const hint = element("p", "empty");
   const own = element(
     "div",
     "column wide",
     heading,
-    element("div", "scrolls padded", details, said),
+    element("div", "scrolls padded", details, memory.summary, said),
   );
   const columns = element(
     "div",
     "columns",
     own,
-    element("div", "column", parents.element),
-    element("div", "column", children.element),
+    element("div", "column stacked", parents.element, stack.element),
+    element("div", "column stacked", children.element, memory.table),
   );
 
   /** @type {Figures | null | undefined} */
@@ -204,6 +207,8 @@ function create(isShown) {
         : null,
     );
     said.hidden = !ran;
+    memory.show(ran || null, zone?.run_ns === zone?.dur_ns);
+    stack.show(zone?.stack_id ?? null);
     compare();
   };
   const query = new Query(

@@ -52,6 +52,12 @@ REQUESTS = [
     ("site", {"site": 3}),
     ("messages", {"text": "a", "hide": "debug", "time": 5, "serial": 1, "backwards": "true"}),
     ("source", {"site": 3}),
+    ("pools", {"start": 5}),
+    ("memory-plots", {"pools": "1.3", "start": 0, "end": 10**5, "shift": 8}),
+    ("allocation-stacks", {"kind": "all"}),
+    ("allocation-tree", {"inverted": "true"}),
+    ("allocations", {"stack": 0, "address": "0x0-0xff"}),
+    ("memory-map", {"end": 9000}),
 ]
 
 

@@ -2,12 +2,17 @@
 
 import json
 
+import numpy as np
 import pytest
 from browsing import moment
-from heaps import HOSTILE, MS, leaky, write_heap
+from heaps import HOSTILE, MS, chunks_of, heap_writer, leaky, random_allocations, save, write_heap
 from support import shared
 
 import tickscope
+from tickscope.viewer import routes
+from tickscope.viewer.answers import encode_json
+from tickscope.viewer.parameters import Parameters
+from tickscope.viewer.shown import Shown
 
 
 def column(rows, *titles):
@@ -55,12 +60,26 @@ def test_a_planted_leak_is_found(served, visit):
     screen.type("Address", "107E8")  # just past its end
     assert screen.table("Allocations") == []
 
-    for query in (
-        "allocations?address=zz",
-        "memory-map?kind=all",
-        "memory-plots?start=0&end=99999&shift=0",
-    ):
-        assert served.send(f"api/0/{query}").status == 400
+    assert served.send("api/0/memory-map?kind=all").status == 400
+
+
+def test_nonsense_in_the_tables_fails_no_route(tmp_path):
+    handlers, generator = routes.load(), np.random.default_rng(0)
+    odd = np.array([0, 1, 2, 3, 101, -1, -5, 2**31, 2**62, 2**63 - 1, -(2**63)])
+    for seed in range(12):
+        chunks = chunks_of(random_allocations(seed, 40), 20)
+        for _, columns in chunks:
+            for name in generator.choice(list(columns), 3):
+                columns[name] = generator.choice(odd, len(columns[name]))
+        writer = heap_writer(tmp_path / f"{seed}.tick")
+        save(writer, chunks)
+        writer.close(0)
+        shown = Shown(str(tmp_path / f"{seed}.tick"))
+        plot = {"pools": "1.101", "start": "0", "end": "9999", "shift": "4"}
+        for route in ("pools", "allocation-stacks", "allocation-tree", "allocations", "memory-map"):
+            assert encode_json(handlers[route]["GET"](shown, Parameters({})))
+        assert encode_json(handlers["memory-plots"]["GET"](shown, Parameters(plot)))
+        assert encode_json(shown.explorer.memory_stats())
 
 
 def test_a_spike_is_seen_from_afar_and_leads_to_who_made_it(served, visit):

@@ -22,6 +22,7 @@ ALLOCATIONS, FREES = STORED["allocations"].tag, STORED["frees"].tag
 NEVER = 2**63 - 1
 
 _MOST_HELD_BYTES = 64 << 20
+_LARGEST = 1 << 48  # more is a failed allocation or damage, and would overflow the sums
 
 
 def _by_id(rows: Columns) -> Columns:
@@ -165,7 +166,7 @@ class Lifetimes(ABC):
         processes = self.lookups.table("tracks").get(track_ids[firsts], id="process_id")["id"]
         rows |= {
             "row": np.arange(len(track_ids)),
-            "bytes": np.where(weights > 0, weights, rows["size"]),
+            "bytes": np.clip(np.where(weights > 0, weights, rows["size"]), 0, _LARGEST),
             "pool": np.repeat(processes << 32, np.diff(firsts, append=len(track_ids)))
             | rows["site_id"],
         }

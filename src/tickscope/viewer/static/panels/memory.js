@@ -156,12 +156,11 @@ function create(isShown) {
     [oneStack.hidden, estimated.hidden] = [stackId === null, !answer.estimated];
     setText(summary, headline(answer));
     [whole.hidden, hint.hidden] = [!pools.pools().length, pools.pools().length > 0];
-    setText(
-      hint,
+    const reason =
       state.range || state.tracks.length
         ? "Nothing was allocated by the end of the selection."
-        : "This trace has no allocations. Record them with tickscope run --memory.",
-    );
+        : "This trace has no allocations. Record them with tickscope run --memory.";
+    setText(hint, pools.isRead() ? reason : "Reading…");
   }
   return { element: element("div", "column", whole, hint), update };
 }

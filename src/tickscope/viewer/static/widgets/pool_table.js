@@ -16,6 +16,7 @@ import { Table } from "./table.js";
  * @param {() => void} onArrival
  */
 export function poolTable(isShown, onArrival) {
+  let isRead = false;
   /** @param {Pool} pool */
   const name = (pool) => {
     const isShared = table.rows.some((other) => other.process_id !== pool.process_id);
@@ -62,7 +63,10 @@ export function poolTable(isShown, onArrival) {
   });
   const query = new Query(
     "pools",
-    (/** @type {{pools: Pool[]}} */ { pools }) => {
+    (/** @type {{pools: Pool[], done: number}} */ { pools, done }) => {
+      isRead = done === 1;
+      const isShared = pools.some((pool) => pool.process_id !== pools[0].process_id);
+      table.element.classList.toggle("with-pids", isShared);
       table.show(pools);
       onArrival();
     },
@@ -72,6 +76,7 @@ export function poolTable(isShown, onArrival) {
   return {
     element: table.element,
     pools: () => table.rows,
+    isRead: () => isRead,
     /** @param {string[]} shown the ids of those that the panel is narrowed to */
     update(shown) {
       query.ask(selection());

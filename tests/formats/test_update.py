@@ -200,10 +200,7 @@ def test_a_failure_is_one_line_and_touches_nothing(cli, tmp_path):
         ("-z 23 in.tracy old.tracy", "to 22"),
         ("-4 in.tracy new.tick", "for a .tracy output"),
         ("in.tracy new.json", "tickscope convert"),
-        *(
-            (f"-{flag} in.tracy old.tracy", "resolving symbols")
-            for flag in ("p a;b", "a x")
-        ),
+        *((f"-{flag} in.tracy old.tracy", "resolving symbols") for flag in ("p a;b", "a x")),
     ]:
         said = cli("update", *arguments.split(), status=1)
         assert (said.out, said.err.count("\n"), words in said.err) == ("", 1, True), said.err

@@ -7,7 +7,6 @@ import pytest
 from builders import finish
 from heaps import FRAMES, chunks_of, heap_writer, random_allocations, save, write_heap
 
-from tickscope.model.tables import STORED
 from tickscope.query import lifetimes, memory_levels, memory_map
 from tickscope.query.explorer import Explorer
 from tickscope.query.memory_holdings import KINDS, ByStack, Listing, Wanted
@@ -15,14 +14,6 @@ from tickscope.query.memory_levels import SITE_BITS, Levels
 from tickscope.query.memory_map import MemoryMap
 from tickscope.query.memory_stacks import Origins
 from tickscope.query.statistics import Selection, as_rows
-
-
-@pytest.fixture(autouse=True)
-def weights(monkeypatch):
-    if "weight" not in (stored := STORED["allocations"]).columns:
-        monkeypatch.setitem(
-            STORED, "allocations", stored._replace(columns=stored.columns + " weight")
-        )
 
 
 @pytest.fixture(params=range(6))

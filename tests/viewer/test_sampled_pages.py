@@ -74,6 +74,14 @@ def test_marks_ghosts_and_the_crash(tmp_path, serve, visit):
     assert "update  30.0 ms" in screen.texts()
 
 
+def test_a_trace_without_markup_opens_on_its_samples(tmp_path, serve, visit):
+    trace = sampled.Sampled(tmp_path / "plain.tick")
+    trace.add(1, 0, sampled.COLLIDE, count=9)
+    screen = visit(serve(trace.close()).url)
+    assert screen.table("Sample statistics")[0]["Self"] == "9.00 ms"
+    assert {"main", "update"} <= set(screen.texts())
+
+
 def test_tracys_samples_show_the_known_split(serve, visit):
     (capture,) = shared("tracy/captures/0.13.1/everything-sampled.tracy")
     screen = visit(f"{serve(capture).url}#panel=samples&function=burn_")

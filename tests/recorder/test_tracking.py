@@ -32,7 +32,7 @@ def test_exact_tracking_shows_the_leaks_and_not_the_modules(work):
         def churn():
             block = bytearray(100_000); block *= 2
         leak()
-        thread = threading.Thread(target=churn); thread.start(); thread.join()
+        thread = threading.Thread(target=churn, name="churner"); thread.start(); thread.join()
         with ts.zone("markup"): ts.message(1.5)
         """,
         "--memory=exact",
@@ -41,6 +41,7 @@ def test_exact_tracking_shows_the_leaks_and_not_the_modules(work):
     assert np.diff([row["size"] for row in leaks]).tolist() == [1] * 49
     assert {(row["free_ns"], *row["stack"]) for row in leaks} == {(None, "<module>", "leak")}
     assert large(made_in(run, "churn")) == [("python", 100, False), ("python", 200, False)]
+    assert [row["name"] for row in run.rows("tracks")] == ["MainThread", "churner"]
     rows = run.rows("allocations")
     live = [row for row in rows if row["free_ns"] is None]
     assert large(live) == [("python", 500, True)]

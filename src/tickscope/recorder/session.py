@@ -138,7 +138,7 @@ class Session:
     def _follow_threads(self, threading: Any) -> None:
         if self.wants("thread-names"):
             self._undo.append(threads.follow_renames(threading))
-        if self.wants("thread-names") and self.options["sample_hz"]:
+        if self.wants("thread-names") and (self.options["sample_hz"] or self.options["memory"]):
             self._undo.append(threads.name_all(threading))
         if self.wants("crashes"):
             self._undo.append(failures.watch_threads(threading))

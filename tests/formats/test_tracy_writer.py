@@ -224,8 +224,8 @@ def test_what_is_past_a_limit_is_counted(sink, tmp_path, monkeypatch):
     for time in [*range(30), 2**47]:
         sink.row("messages", 0, 4, time, 0, f"text {time}")
     site = sink.site(Site("pool", "default"))
-    sink.row("allocations", 0, site, 1, 0x7F << 56 | 16, 8, 1, 0)
-    sink.row("allocations", 1, site, 1, 32, 2**47, 1, 0)
+    sink.row("allocations", 0, site, 1, 0x7F << 56 | 16, 8, 1, 0, 0)
+    sink.row("allocations", 1, site, 1, 32, 2**47, 1, 0, 0)
     sink.row("flows", site, 1, 0, 2, 1)
     sink.row("waits", site, 1, 2, 0, 1)
     sink.row("samples", 1, 0, 10, 0, 0)
@@ -305,7 +305,7 @@ def test_rows_of_every_kind_may_come_in_any_order(sink, tmp_path):
         sink.row("messages", 0, track, time, 0, f"text {step}")
         sink.row("samples", track, time, 7 * (step > 1), step == 1, 1 + step % 5)
         sink.row("cpu_slices", step % 3, (1, 2, 6)[step % 3], time, 5, 2, 100, 0, 0)
-        sink.row("allocations", step, heap, track, 64, step, time, 3)
+        sink.row("allocations", step, heap, track, 64, step, time, 3, 0)
         sink.row("gpu_zones", step, 1, 5, time, 15 if step % 2 else 2, 1 - step % 2, 1, 0)
         sink.row("hardware_samples", 1, time, -(step % 2) - 1, step % 3)
         if step < 8:

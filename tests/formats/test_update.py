@@ -64,7 +64,7 @@ def full(tmp_path, cli):
     sink.row("waits", site["lock"], 1, 2, 0, 1)
     sink.row("messages", 0, 1, 0, 0, "text")
     sink.row("plots", site["plot"], 1, 0, 1.0)
-    sink.row("allocations", 0, site["pool"], 1, 64, 8, 0, 0)
+    sink.row("allocations", 0, site["pool"], 1, 64, 8, 0, 0, 0)
     sink.row("frees", 0, 1, 1, 0)
     sink.row("cpu_slices", 0, 1, 0, 1, 0, 0, 0, 0)
     sink.row("samples", 1, 0, 1, 0, 1)

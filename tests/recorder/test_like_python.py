@@ -13,7 +13,9 @@ PROBE = """
     assert type(pickle.loads(pickle.dumps(Mine()))) is Mine
     print(sys.argv, sys.path, __name__, globals().get("__file__"), __spec__ and __spec__.name, sys.flags)
     print(sorted(os.listdir("/proc/self/fd")), len(os.listdir("/proc/self/task")), sys._getframe().f_back is None)
-    print([line for line in open("/proc/self/status") if line.startswith(("SigBlk", "SigIgn", "SigCgt"))])
+    masks = dict(line.split() for line in open("/proc/self/status") if line.startswith(("SigBlk", "SigIgn", "SigCgt")))
+    crashes = sum(1 << number - 1 for number in (signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE, signal.SIGABRT))
+    print(masks["SigBlk:"], masks["SigIgn:"], int(masks["SigCgt:"], 16) & ~crashes, [*map(signal.getsignal, range(1, 32))])
     print(sorted(name for name in os.environ if name != "TICKSCOPE_SESSION"), sys.stdin.read())
     atexit.register(print, "at exit")
     import broken

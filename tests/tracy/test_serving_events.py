@@ -106,10 +106,10 @@ def write_everything(path):
 
     default, pool = site(Site("pool", "default")), site(Site("pool", "arena"))
     sink.row("frees", 1, 20, 2, 1)
-    sink.row("allocations", 1, default, 1, 4096, 64, 10, 2)
-    sink.row("allocations", 2, default, 1, 4096, 32, 20, 0)
-    sink.row("allocations", 3, default, CHILD_TRACK, 4096, 16, 5, 0)
-    sink.row("allocations", 4, pool, 1, 0, 2**60, 6, 1)
+    sink.row("allocations", 1, default, 1, 4096, 64, 10, 2, 0)
+    sink.row("allocations", 2, default, 1, 4096, 32, 20, 0, 0)
+    sink.row("allocations", 3, default, CHILD_TRACK, 4096, 16, 5, 0, 0)
+    sink.row("allocations", 4, pool, 1, 0, 2**60, 6, 1, 0)
     lock = site(Site("lock", "queue"))
     steps = ["release", "obtain", "wait_shared", "release", "obtain_shared", "release_shared"]
     for time, step in enumerate(steps):
@@ -348,6 +348,7 @@ def test_allocations_stay_valid_in_whatever_order_they_were_saved(path, monkeypa
                 address,
                 8,
                 time // 2,
+                0,
                 0,
             )
             truth.append([address, time // 2, None])

@@ -103,7 +103,8 @@ def run(folder: Path, rounds: int) -> Iterator[Result]:
         yield Result(f"`--memory`, {name}", _shown(ours), target, median(ours) <= _MOST_SLOWDOWN)
     for name in WORKLOADS:
         ours, theirs = slowdowns["exact", name], slowdowns["memray", name]
-        collector = median(collecting["exact", name])
+        # The other collector is all but idle, so it shows what waiting between turns costs.
+        collector = median(collecting["exact", name]) - median(collecting["sampled", name])
         shown = f"{_shown(ours)}, and {collector:.1f}x in the collector"
         shown += f"; memray {_shown(theirs)}" if theirs else "; memray is not installed"
         met = max(median(ours), collector) < median(theirs) if theirs else None

@@ -57,6 +57,15 @@ static PyObject *admit_collector(PyObject *Py_UNUSED(module), PyObject *Py_UNUSE
     Py_RETURN_NONE;
 }
 
+static PyObject *name_system_thread(PyObject *Py_UNUSED(module), PyObject *name) {
+    const char *text = PyUnicode_AsUTF8(name);
+    if (!text) return NULL;
+#ifdef __linux__
+    prctl(PR_SET_NAME, text, 0, 0, 0);
+#endif
+    Py_RETURN_NONE;
+}
+
 /* Returns the new site's id for RECORD_SITE, else 1; or -1 if the record was not written. */
 static PyObject *write_fields(unsigned type, PyObject *const *fields, Py_ssize_t count) {
     if (count > MAX_FIELDS) return PyErr_Format(PyExc_TypeError, "too many fields");
@@ -157,6 +166,7 @@ static struct PyModuleDef definition = {
             {"resume", resume, METH_NOARGS, NULL},
             {"pause", pause_recording, METH_NOARGS, NULL},
             {"is_live", is_live, METH_NOARGS, NULL},
+            {"name_system_thread", name_system_thread, METH_O, NULL},
             {"admit_collector", admit_collector, METH_NOARGS, NULL},
             {"define_site", METHOD(define_site), METH_FASTCALL, NULL},
             {"write_fact", METHOD(write_fact), METH_FASTCALL, NULL},

@@ -43,6 +43,9 @@ static void *sample_forever(void *argument) {
         /* With very many threads, the rate gives way rather than the machine. */
         int64_t cost_ns = cpu_ns() - used_ns;
         used_ns += cost_ns;
+        /* One dear round, which meets much new code, must not leave a long gap. */
+        if (cost_ns > 4 * usual_cost_ns + self->period_ns)
+            cost_ns = 4 * usual_cost_ns + self->period_ns;
         usual_cost_ns += (cost_ns - usual_cost_ns) / 32;
         int64_t step_ns = usual_cost_ns * self->rest_factor;
         if (step_ns < self->period_ns) step_ns = self->period_ns;
@@ -77,15 +80,17 @@ static PyObject *sampler_add(Sampler *self, PyObject *arguments) {
 
 static PyObject *sampler_remove(Sampler *self, PyObject *argument) {
     uint32_t id = (uint32_t)PyLong_AsUnsignedLongMask(argument);
+    int obstacle = 0;
     if (PyErr_Occurred()) return NULL;
     lock(self);
     for (size_t index = self->targets.count; index--;) {
         if (self->targets.items[index].interpreter.id != id) continue;
+        obstacle = self->harvest.walker.is_full ? ENOSPC : self->targets.items[index].obstacle;
         free_target(&self->harvest, &self->targets.items[index]);
         vector_remove(&self->targets, index);
     }
     pthread_mutex_unlock(&self->mutex);
-    Py_RETURN_NONE;
+    return PyLong_FromLong(obstacle);
 }
 
 static PyObject *sampler_take(Sampler *self, PyObject *Py_UNUSED(unused)) {
@@ -133,6 +138,7 @@ static void sampler_dealloc(Sampler *self) {
     vector_free(&harvest->walker.new_codes);
     vector_free(&harvest->walker.new_nodes);
     map_free(&harvest->walker.nodes);
+    map_free(&harvest->walker.code_numbers);
     Py_TYPE(self)->tp_free(self);
 }
 

@@ -10,13 +10,14 @@
 #define LONGEST_NAME 4096
 #define LONGEST_LINE_TABLE (1 << 22)
 #define OBJECT_HEAD_BYTES 96 /* at least as long as that of a string */
+#define TRUSTED_NS 4000000   /* of a caller's code; the innermost is trusted an eighth as long */
 #define GENERATOR_OWNER 1
 #define FIRST_SHIM_OWNER 3
 
 typedef struct {
-    uint64_t name, file, lines, first_line,
-        length; /* these tell it from a later one in its place */
-    uint64_t checked_round, copy_index, copy_address;
+    /* These tell it from a later one in its place. */
+    uint64_t name, file, lines, first_line, length, file_ending;
+    uint64_t seen_round, checked_ns, copy_index, copy_address;
     uint32_t number;
 } Code;
 
@@ -44,9 +45,10 @@ typedef struct {
 
 typedef struct {
     Pages pages;
-    uint64_t round;
+    uint64_t round, now_ns;
     Map nodes;
-    uint32_t code_count;
+    Map code_numbers; /* plus one, by a hash of the content, so that forks share them */
+    bool is_full;
     RawFrame raw_frames[DEEPEST]; /* both from the innermost */
     Node frames[DEEPEST];
     /* What Python has not taken yet. */
@@ -61,39 +63,63 @@ typedef struct {
     Map codes; /* by address */
 } Interpreter;
 
-static uint32_t copy_object(Walker *walker, const Interpreter *from, uint64_t address, size_t unit,
-                            size_t longest, bool *fine) {
-    uint64_t length = word_at(&walker->pages, address, from->layout.object_size, fine);
-    size_t size = OBJECT_HEAD_BYTES + (length < longest ? length : longest) * unit;
+static uint32_t copy_object(Walker *walker, const Interpreter *from, uint64_t address, bool is_text,
+                            uint64_t *hash, bool *fine) {
+    const Layout *layout = &from->layout;
+    uint64_t length = word_at(&walker->pages, address, layout->object_size, fine),
+             longest = is_text ? LONGEST_NAME : LONGEST_LINE_TABLE;
+    if (length > longest) length = longest;
+    size_t size = OBJECT_HEAD_BYTES + length * (is_text ? 4 : 1);
     if (!(*fine = *fine && vector_reserve(&walker->new_codes, size))) return 0;
     /* It may reach past the object, and then past the mapping, so a part will do. */
-    size = read_remote(from->pid, address, walker->new_codes.items + walker->new_codes.count, size);
+    char *copy = walker->new_codes.items + walker->new_codes.count;
+    size = read_remote(from->pid, address, copy, size);
     walker->new_codes.count += size;
+    /* A text's head has its own hash, which stands in for characters that are wider. */
+    size_t end = (size_t)(is_text ? layout->ascii_data : layout->bytes_data) + length;
+    for (size_t place = (size_t)layout->object_size; place < end && place < size; place++)
+        *hash = mix_bits(*hash + (uint8_t)copy[place] + 1);
     return (uint32_t)size;
 }
 
 /* Its names are copied at once, since a module's code is freed as soon as it has run. */
 static bool describe_code(Walker *walker, const Interpreter *from, Code *code) {
     size_t start = walker->new_codes.count;
-    bool fine =
-        walker->code_count < MOST_CODES && vector_reserve(&walker->new_codes, sizeof(CodeHead));
+    bool fine = vector_reserve(&walker->new_codes, sizeof(CodeHead));
     if (!fine) return false;
     walker->new_codes.count += sizeof(CodeHead);
     CodeHead head = {from->id, (uint32_t)code->first_line};
-    head.lengths[0] = copy_object(walker, from, code->name, 4, LONGEST_NAME, &fine);
-    head.lengths[1] = copy_object(walker, from, code->file, 4, LONGEST_NAME, &fine);
-    head.lengths[2] = copy_object(walker, from, code->lines, 1, LONGEST_LINE_TABLE, &fine);
+    uint64_t hash = code->first_line;
+    head.lengths[0] = copy_object(walker, from, code->name, true, &hash, &fine);
+    head.lengths[1] = copy_object(walker, from, code->file, true, &hash, &fine);
+    head.lengths[2] = copy_object(walker, from, code->lines, false, &hash, &fine);
     memcpy(walker->new_codes.items + start, &head, sizeof head);
-    if (fine) code->number = walker->code_count++;
-    if (!fine) walker->new_codes.count = start;
+    hash = hash >> 1 | 1;
+    uint64_t count = walker->code_numbers.count, known = map_get(&walker->code_numbers, hash);
+    if (fine && !known) {
+        walker->is_full |= count >= MOST_CODES;
+        fine = count < MOST_CODES && map_set(&walker->code_numbers, hash, count + 1);
+    }
+    code->number = (uint32_t)(known ? known - 1 : count);
+    if (!fine || known) walker->new_codes.count = start;
     return fine;
 }
 
-static Code *code_at(Walker *walker, Interpreter *from, uint64_t address) {
+/* The last bytes of a name. The code of one module after another can have the same pointers. */
+static uint64_t ending_of(Pages *pages, const Layout *layout, uint64_t text, bool *fine) {
+    uint64_t length = word_at(pages, text, layout->object_size, fine), ending = 0;
+    for (uint64_t back = 1; back <= length && back <= 32; back++) {
+        uint64_t octet = field_at(pages, text + length - back, layout->ascii_data, 1, fine);
+        ending = mix_bits(ending + octet);
+    }
+    return ending;
+}
+
+static Code *code_at(Walker *walker, Interpreter *from, uint64_t address, uint64_t trusted_ns) {
     Code *known = map_pointer(map_get(&from->codes, address));
-    /* One that was running in the last round has not been replaced since. */
-    if (known && known->checked_round + 1 >= walker->round)
-        return known->checked_round = walker->round, known;
+    if (known && known->seen_round + 1 >= walker->round &&
+        walker->now_ns < known->checked_ns + trusted_ns)
+        return known->seen_round = walker->round, known;
     const Layout *layout = &from->layout;
     Pages *pages = &walker->pages;
     bool fine = true;
@@ -104,9 +130,11 @@ static Code *code_at(Walker *walker, Interpreter *from, uint64_t address) {
                  word_at(pages, address, layout->code_lines, &fine),
                  field_at(pages, address, layout->code_first_line, 4, &fine),
                  word_at(pages, address, layout->object_size, &fine),
-                 .checked_round = walker->round};
+                 .seen_round = walker->round,
+                 .checked_ns = walker->now_ns};
+    code.file_ending = ending_of(pages, layout, code.file, &fine);
     if (!fine || code.length >= LONGEST_BYTECODE) return NULL;
-    if (known && !memcmp(known, &code, offsetof(Code, checked_round))) {
+    if (known && !memcmp(known, &code, offsetof(Code, seen_round))) {
         code.number = known->number;
     } else if (!describe_code(walker, from, &code)) {
         return NULL;
@@ -162,7 +190,7 @@ static int read_frames(Walker *walker, const Layout *layout, uint64_t frame, Gue
 static bool identify_frames(Walker *walker, Interpreter *from, int depth) {
     for (int index = 0; index < depth; index++) {
         const RawFrame *raw = &walker->raw_frames[index];
-        Code *code = code_at(walker, from, raw->code);
+        Code *code = code_at(walker, from, raw->code, index ? TRUSTED_NS : TRUSTED_NS / 8);
         if (!code) return false;
         /* A frame that has not started is one before its first. */
         uint64_t after =
@@ -185,6 +213,7 @@ static uint32_t node_of(Walker *walker, int depth) {
             number = (uint32_t)walker->nodes.count + 1;
             if (number >= MOST_NODES || !vector_reserve(&walker->new_nodes, 1) ||
                 !map_set(&walker->nodes, key, number)) {
+                walker->is_full = true;
                 break;
             }
             node.parent = parent;

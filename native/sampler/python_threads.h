@@ -5,18 +5,18 @@
 
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #define MOST_THREADS 20000
 #define MOST_SAMPLES (1 << 21)
 #define LIST_NS 100000000
 #define LONGEST_WAIT_NS 250000000 /* of one row */
-#define SLEEPY_ROUNDS 64          /* after so many, a thread is looked at less often */
-#define SLEEPY_STRIDE 8
+#define SPARE_FILES 64            /* for the rest of the collector */
 
 typedef struct {
     uint64_t state;
-    uint32_t id, still_rounds;
+    uint32_t id;
     int status_file, schedule_file;
     int64_t seen_ns;
     char schedule[64]; /* as it was when the thread began to wait */
@@ -31,6 +31,7 @@ typedef struct {
     Map places; /* in `threads`, plus one, by the system's id */
     uint64_t newest_state, newest_id;
     int64_t listed_ns, seen_ns;
+    int obstacle; /* an errno that has kept samples from being taken */
 } Target;
 
 typedef struct {
@@ -50,7 +51,12 @@ static void keep(Harvest *harvest, Sample *sample) {
 static int open_task_file(pid_t pid, uint32_t id, const char *name) {
     char path[64];
     snprintf(path, sizeof path, "/proc/%d/task/%u/%s", (int)pid, id, name);
-    return open(path, O_RDONLY | O_CLOEXEC);
+    struct rlimit limit;
+    int file = open(path, O_RDONLY | O_CLOEXEC);
+    if (file < 0 || getrlimit(RLIMIT_NOFILE, &limit) || (rlim_t)file + SPARE_FILES < limit.rlim_cur)
+        return file;
+    close(file);
+    return errno = EMFILE, -1;
 }
 
 static void drop_thread(Harvest *harvest, Thread *thread) {
@@ -65,6 +71,7 @@ static bool list_thread(Target *target, uint64_t state, uint32_t id) {
         pid_t pid = target->interpreter.pid;
         Thread thread = {
             .id = id, .status_file = open_task_file(pid, id, "stat"), .seen_ns = target->seen_ns};
+        if (thread.status_file < 0 && errno == EMFILE) target->obstacle = EMFILE;
         if (thread.status_file < 0) return false;
         if (!vector_reserve(&target->threads, 1) ||
             !map_set(&target->places, id, place = target->threads.count + 1))
@@ -82,8 +89,9 @@ static void list_threads(Harvest *harvest, Target *target, int64_t now_ns) {
     const Layout *layout = &target->interpreter.layout;
     Pages *pages = &harvest->walker.pages;
     uint64_t state = 0, id = 0;
-    if (read_remote(pages->pid, (uint64_t)layout->thread_list, &state, 8) && state)
-        read_remote(pages->pid, state + (uint64_t)layout->thread_id, &id, 8);
+    if (!read_remote(pages->pid, (uint64_t)layout->thread_list, &state, 8) && errno == EPERM)
+        target->obstacle = EPERM;
+    if (state) read_remote(pages->pid, state + (uint64_t)layout->thread_id, &id, 8);
     if (state == target->newest_state && id == target->newest_id &&
         now_ns < target->listed_ns + LIST_NS)
         return;
@@ -139,17 +147,11 @@ static bool has_not_run(Thread *thread) {
 /* A sample stands for the time since the thread's last one, so a missed round skews nothing. */
 static void sample_thread(Harvest *harvest, Target *target, Thread *thread) {
     bool was_waiting = thread->wait.is_waiting;
-    if (thread->still_rounds > SLEEPY_ROUNDS &&
-        (harvest->walker.round + thread->id) % SLEEPY_STRIDE)
-        return;
     Sample sample = thread->wait;
-    if (was_waiting && has_not_run(thread)) {
-        thread->still_rounds++;
-    } else {
+    if (!was_waiting || !has_not_run(thread)) {
         char state = read_state(thread);
         sample = (Sample){
             .process = target->interpreter.id, .thread = thread->id, .is_waiting = state != 'R'};
-        thread->still_rounds = 0;
         if (!state || !read_stack(&harvest->walker, &target->interpreter, thread->state,
                                   &thread->guess, &sample)) {
             harvest->torn += state && !sample.is_waiting && read_state(thread) == 'R';
@@ -171,6 +173,7 @@ static void sample_thread(Harvest *harvest, Target *target, Thread *thread) {
 
 static void sample_target(Harvest *harvest, Target *target) {
     int64_t now_ns = (int64_t)monotonic_ns();
+    harvest->walker.now_ns = (uint64_t)now_ns;
     harvest->walker.pages.pid = target->interpreter.pid;
     list_threads(harvest, target, now_ns);
     for (size_t index = 0; index < target->threads.count; index++)

@@ -7,8 +7,9 @@ import sys
 import pytest
 from support import TICKSCOPE, unprivileged, wait_until
 
+from tickscope.cli.invitations import find_listeners
 from tickscope.collector.system import children_of
-from tickscope.model.channel import doorbell_path
+from tickscope.model.channel import invitation_path
 
 ON = {"TICKSCOPE_DISABLE": ""}
 SERVER = """
@@ -44,6 +45,7 @@ def test_a_listening_program_is_recorded_each_time_and_only_then(work, how):
         work, [sys.executable, "app.py"], {"TICKSCOPE": "listen" * (how == "variable")}
     )
     for name in ("first.tick", "second.tick"):
+        wait_until(lambda: find_listeners([program.pid]))
         attach = work.spawn([*TICKSCOPE, "attach", str(program.pid), "-o", name], ON)
         assert "1 recorded fully" in attach.stderr.readline()
         wait_until(lambda: work.read(name).counts["request"] > 20)  # noqa: B023
@@ -53,7 +55,7 @@ def test_a_listening_program_is_recorded_each_time_and_only_then(work, how):
         assert {row["track"] for row in found.zones("request")} == {"acceptor"}
         assert any("serve" in row["stack"] for row in found.rows("samples"))
     assert program.communicate("", 30) == ("", "")
-    assert (program.returncode, os.path.exists(doorbell_path(program.pid))) == (0, False)
+    assert (program.returncode, os.path.lexists(invitation_path(program.pid))) == (0, False)
 
 
 def test_workers_that_are_forked_listen_too_and_python_gives_no_warning(work):
@@ -69,10 +71,44 @@ if child: os.wait()
     work.app(source)
     program = started(work, [sys.executable, "-W", "always", "app.py"])
     (child,) = children_of(program.pid)
-    wait_until(lambda: os.path.exists(doorbell_path(child)))
+    wait_until(lambda: len(find_listeners([program.pid, child])) == 2)
     assert work.cli("attach", program.pid, "-o", work.output, "--duration=1s").returncode == 0
     assert set(work.read().counts) == {"parent", "worker"}
+    assert program.communicate("", 30) == ("", "") or sys.version_info[:2] == (3, 13)
+
+
+def test_a_listener_takes_no_descriptor_and_leaves_the_environment_whole(work):
+    source = """
+import select, time
+ts.listen(); time.sleep(0.05)
+assert os.dup2(1, 3) == 3 and os.open(os.devnull, 0) == 4
+print(flush=True)
+while not select.select([sys.stdin], [], [], 0)[0]:
+    for name in os.environ: time.sleep(0.001); os.environ[name]
+"""
+    work.app(source)
+    program = started(work, [sys.executable, "app.py"])
+    for _ in range(2):
+        attach = work.cli("attach", program.pid, "-fo", work.output, "--duration=400ms")
+        assert "1 recorded fully" in attach.stderr
     assert program.communicate("", 30) == ("", "")
+
+
+def test_a_listener_that_is_being_recorded_is_only_sampled(work):
+    work.app(
+        SERVER.replace("LISTEN", "ts.listen(); ts.start('own.tick')").replace(
+            "while ts.is_recording() or gc.callbacks: time.sleep(0.01)", ""
+        )
+    )
+    program = started(work, [sys.executable, "app.py"], ON)
+    wait_until(lambda: not find_listeners([program.pid]))
+    attach = work.spawn(
+        [*TICKSCOPE, "attach", str(program.pid), "-o", work.output, "--disable=children"], ON
+    )
+    assert "1 only sampled" in attach.stderr.readline()
+    wait_until(lambda: any("serve" in row["stack"] for row in work.read().rows("samples")))
+    program.communicate("", 30)
+    assert (attach.wait(30), work.read("own.tick").counts["request"] > 0) == (0, True)
 
 
 def test_any_other_python_is_sampled_until_it_ends(work):

@@ -104,7 +104,7 @@ def test_damaged_files_and_stacks_give_less_but_never_fail(work):
         registers = struct.pack("17Q", *[1 << 20] * 8, address, *[0] * 8)
         words = [generator.choice((address + 1, (1 << 20) + 64, 2**64 - 1)) for _ in range(64)]
         stack = struct.pack("64Q", *words)[: generator.randrange(512)]
-        found, _ = _unwind.Unwinder().unwind(registers, stack, image.place_in_frame_table)
+        found, *_ = _unwind.Unwinder().unwind(registers, stack, image.place_in_frame_table)
         assert found[:8] == struct.pack("Q", address)
         outcomes.add((symbol.name == "twice", len(found) > 8))
     assert len(outcomes) == 4

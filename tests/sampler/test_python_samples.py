@@ -128,6 +128,40 @@ while churner.is_alive(): assert libc.usleep(500) == 0 and libc.poll(None, 0, 1)
     assert {stack[0] for stack in stacks} == {"Thread._bootstrap"}
 
 
+def test_code_that_takes_the_place_of_other_code_has_its_own_file(work):
+    source = """
+import time
+for number in range(10):
+    text = "end = time.thread_time() + 0.04\\nwhile time.thread_time() < end: pass"
+    exec(compile(text, f"made{number}", "exec"))
+"""
+    found = work.run(source, "--disable=native-stacks", env=ON)
+    files = {row["stack_id"]: row["file"] for row in found.rows("stack_frames")}
+    assert {f"made{n}" for n in range(10)} <= set(
+        weights(found, lambda row: files[row["stack_id"]])
+    )
+
+
+@pytest.mark.parametrize(
+    ("limit", "source", "words"),
+    [
+        (1000, "time.sleep(0.5); ctypes.CDLL(None).prctl(4, 0); time.sleep(0.3)", "undumpable"),
+        (
+            150,
+            "[threading.Thread(target=time.sleep, args=[1]).start() for _ in range(90)]",
+            "ulimit",
+        ),
+    ],
+)
+def test_samples_that_cannot_be_taken_are_reported(work, limit, source, words):
+    work.app("import ctypes, threading, time\n" + source)
+    run = [*TICKSCOPE, "run", "--disable=native-stacks", "-o", work.output, "app.py"]
+    limited = ["sh", "-c", f'ulimit -n {limit}; exec "$@"', "sh", *unprivileged(run, work.folder)]
+    process = work.call(limited, ON)
+    assert (process.returncode, words in process.stderr) == (0, True), process.stderr
+    assert "not_sampled" in work.read().problems
+
+
 def test_it_can_be_switched_off(work):
     found = work.run("import time; time.sleep(0.15)", "--no-sample", "--disable=usage", env=ON)
     assert found.rows("samples") == found.rows("plots") == []

@@ -10,40 +10,25 @@ import argparse
 import contextlib
 import os
 import signal
-import stat
 import time
 
+from tickscope.cli import invitations
 from tickscope.cli.outcome import report_outcome
 from tickscope.cli.output import say
 from tickscope.cli.recording_flags import add_recording_arguments
 from tickscope.cli.status_line import StatusLine
 from tickscope.collector import system
-from tickscope.model.channel import RECORDING, STOP_NOW, Channel, doorbell_path
+from tickscope.model.channel import RECORDING, STOP_NOW, Channel
 from tickscope.model.errors import OptionError, TickscopeError
 from tickscope.model.options import make_options
 from tickscope.model.units import parse_duration
 from tickscope.recorder.launcher import Collector
-
-_RING_SECONDS = 1.0  # for a listener that is still leaving the recording before
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("pid", type=int, metavar="PID")
     parser.add_argument("--duration", metavar="TIME", help="stop after TIME, such as 10s")
     add_recording_arguments(parser)
-
-
-def _doorbell(pid: int) -> int | None:
-    """A descriptor, if the process is listening and is this user's."""
-    path, deadline = doorbell_path(pid), time.monotonic() + _RING_SECONDS
-    with contextlib.suppress(OSError):
-        folder = os.lstat(os.path.dirname(path))
-        is_private = folder.st_uid == os.geteuid() and not folder.st_mode & 0o077
-        while is_private and stat.S_ISFIFO(os.lstat(path).st_mode) and time.monotonic() < deadline:
-            with contextlib.suppress(OSError):
-                return os.open(path, os.O_WRONLY | os.O_NONBLOCK)
-            time.sleep(0.02)
-    return None
 
 
 def _why_not_sampled(pid: int) -> str | None:
@@ -80,20 +65,17 @@ def main(arguments: argparse.Namespace) -> int:
         raise OptionError(f"there is no process {pid}")
 
     family = [pid] if "children" in options["disabled"] else system.family_of([pid])
-    doorbells = {each: _doorbell(each) for each in family if each != os.getpid()}
-    reasons = {each: _why_not_sampled(each) for each, bell in doorbells.items() if bell is None}
+    family = [each for each in family if each != os.getpid()]
+    listening = invitations.find_listeners(family)
+    reasons = {each: _why_not_sampled(each) for each in family if each not in listening}
     options["outsiders"] = [each for each, reason in reasons.items() if reason is None]
-    listening = [bell for bell in doorbells.values() if bell is not None]
     if not listening and not options["outsiders"]:
         raise TickscopeError(f"cannot sample process {pid}: {reasons.get(pid)}")
     if not listening and not options["sample_hz"]:
         raise OptionError(f"process {pid} is not listening, so it can only be sampled")
 
     collector = Collector.start(options)
-    with Channel(collector.arena) as channel:
-        for bell in listening:
-            with contextlib.suppress(OSError), open(bell, "wb", buffering=0) as pipe:
-                pipe.write(os.fsencode(collector.arena))
+    with Channel(collector.arena) as channel, invitations.invite(listening, collector.arena):
         counts = (len(listening), "recorded fully"), (len(options["outsiders"]), "only sampled")
         described = ", ".join(f"{count} {how}" for count, how in counts if count)
         say(f"attached to {pid} (processes: {described}); Ctrl-C ends the recording")

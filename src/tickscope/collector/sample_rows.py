@@ -43,10 +43,10 @@ class SampleRows:
         if self._native is not None:
             self._native.watch(process_id, pid)
 
-    def forget(self, process_id: int) -> None:
-        self._python.forget(process_id)
+    def forget(self, process_id: int) -> str | None:
         if self._native is not None:
             self._native.forget(process_id)
+        return self._python.forget(process_id)
 
     def unwind_some(self) -> None:
         if self._native is not None:

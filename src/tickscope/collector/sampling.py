@@ -16,9 +16,12 @@ from tickscope.formats.sink import Sink
 from tickscope.model.channel import CLOCKS, Channel
 from tickscope.model.tables import FIRST_NATIVE_ID, Track
 from tickscope.sampler.python_layout import UnknownInterpreterError, find_layout
+from tickscope.store.log import StoppedError
 from tickscope.store.writer import TraceWriter
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from tickscope.model.options import Options
 
 _FIRST_ID = FIRST_NATIVE_ID // 2  # of its own tracks and sites, above those of recorders
@@ -59,9 +62,8 @@ class Sampling:
             UsagePlots(self._sink, self._origin_ns, self._new_track) if has_usage else None
         )
         self._members: dict[int, Member] = {}  # those that it has met, until they end
-        self._ended: dict[
-            int, tuple[int, Member]
-        ] = {}  # with when, until their samples are written
+        # With when they ended, until their samples are written.
+        self._ended: dict[int, tuple[int, Member]] = {}
         self._refused: dict[int, float] = {}  # since when
         self._due, self._is_finished = 0.0, False
         for process_id, pid in enumerate(options["outsiders"], _FIRST_ID):
@@ -77,8 +79,23 @@ class Sampling:
             self._processes.announce(process_id, 0, pid, *facts, len(words) - first, version)
 
     def step(self) -> None:
-        if self._is_finished:
-            return
+        self._guarded(self._step)
+
+    def finish(self) -> None:
+        self._guarded(self._finish)
+
+    def _guarded(self, work: Callable[[], None]) -> None:
+        """It parses foreign memory and files. A fault in that must not cost the other events."""
+        try:
+            if not self._is_finished:
+                work()
+        except StoppedError:
+            raise
+        except Exception as error:
+            self._rows, self._is_finished = None, True
+            self._writer.report("not_sampled", 1, f"the sampler failed, and stopped: {error!r}")
+
+    def _step(self) -> None:
         members = self._processes.members
         for process_id in (members.keys() - self._members.keys()) | self._refused.keys():
             member = members.get(process_id)
@@ -91,7 +108,7 @@ class Sampling:
             self._rows.unwind_some()
         self._collect([key for key, member in self._members.items() if not member.is_recording])
 
-    def finish(self) -> None:
+    def _finish(self) -> None:
         self._due, self._is_finished = 0, True
         self._collect(list(self._members))
 
@@ -120,8 +137,9 @@ class Sampling:
         self._due = time.monotonic() + _TAKE_SECONDS
         for process_id in ended:
             self._ended[process_id] = (time.monotonic_ns(), self._members.pop(process_id))
-            if self._rows is not None:
-                self._rows.forget(process_id)
+            if self._rows is not None and (reason := self._rows.forget(process_id)):
+                name = describe(self._processes.rows[process_id])
+                self._writer.report("not_sampled", 1, f"{name} lacks some samples: {reason}")
             if self._usage is not None:
                 self._usage.forget(process_id)
         if self._usage is not None:

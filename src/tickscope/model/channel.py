@@ -90,8 +90,17 @@ class Channel:
         self["notice_length"] = os.pwrite(self.descriptor, encoded, _NOTICE_AT)
 
 
-def doorbell_path(pid: int) -> str:
-    """Where a listening process is told of a recording. It does not depend on its environment."""
+# The system's names for the thread that waits for `attach`.
+FREE_LISTENER, BUSY_LISTENER = "tickscope-wait", "tickscope-busy"
+
+
+def is_private(folder: str) -> bool:
+    status = os.lstat(folder)
+    return status.st_uid == os.geteuid() and not status.st_mode & 0o077
+
+
+def invitation_path(pid: int) -> str:
+    """Of a link to the arena that a listener is to join. It depends on no environment."""
     folder = "/dev/shm" if os.path.isdir("/dev/shm") else "/tmp"
     return f"{folder}/tickscope-{os.geteuid()}-listening/{pid}"
 

@@ -16,7 +16,8 @@ COLUMNS: dict[str, tuple[str, ...]] = {
         "waits": "kind name pid track holder start_ns dur_ns process_id track_id holder_id",
         "flows": "kind from_track from_ns to_track to_ns from_track_id to_track_id",
         "cpu_slices": "cpu pid track start_ns dur_ns process_id track_id",
-        "allocations": "pool address size pid alloc_ns free_ns stack process_id track_id stack_id",
+        "allocations": "pool address size pid alloc_ns free_ns stack process_id track_id stack_id "
+        "weight",
         "gpu_zones": "name context pid start_ns dur_ns cpu_start_ns process_id track_id",
         "lock_events": "name event pid track time_ns lock_id process_id track_id",
         "images": "pid time_ns width height flipped process_id",

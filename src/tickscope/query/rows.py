@@ -135,6 +135,7 @@ def _allocations(lookups: Lookups, stored: Columns) -> Batch:
         **lookups.sites.get(stored["site_id"], pool="name"),
         **lookups.late("frees").columns(stored["allocation_id"], "free_ns"),
         **lookups.of_stacks(stored["stack_id"]),
+        "weight": np.maximum(stored["weight"], stored["size"]),
     }
 
 

@@ -86,7 +86,7 @@ def _leave_on_demand() -> None:
 
     with _lock:
         if _owned is None and session.current is not None:
-            session.current.leave()
+            session.current.leave(keeps_variable=True)
 
 
 class record:  # noqa: N801 - used like a function
@@ -222,7 +222,4 @@ def _after_fork() -> None:
 if "TICKSCOPE_SESSION" in os.environ:
     follow(os.environ["TICKSCOPE_SESSION"])
 if os.environ.get("TICKSCOPE", "").lower() == "listen":
-    try:
-        listen()
-    except RecordingError as error:
-        _say(str(error))
+    listen()

@@ -116,7 +116,8 @@ class Session:
         if self.wants("tracy") and _native.is_live():
             tracy_start.wait_for_call(self.path)
 
-    def leave(self) -> None:
+    def leave(self, *, keeps_variable: bool = False) -> None:
+        """Removing the variable raises in any other thread that is copying `os.environ`."""
         global current
         memory.stop()
         if _native.is_live():
@@ -124,7 +125,7 @@ class Session:
         self._let_client_connect()
         _native.pause()
         current = None
-        if os.environ.get(SESSION_VARIABLE) == self.path:
+        if not keeps_variable and os.environ.get(SESSION_VARIABLE) == self.path:
             del os.environ[SESSION_VARIABLE]
         self._tracer.stop()
         self.targets.unmark()

@@ -5,6 +5,7 @@ import contextlib
 import ctypes
 import os
 import stat
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -35,7 +36,7 @@ def _mappings_of(pid: int) -> Iterator[Mapping]:
 
 def _own_vdso() -> Image:
     """The kernel gives every process the same one."""
-    with contextlib.suppress(OSError), open(os.memfd_create("vdso"), "wb", buffering=0) as file:
+    with contextlib.suppress(OSError), tempfile.TemporaryFile(buffering=0) as file:
         for each in _mappings_of(os.getpid()):
             if each.path == _VDSO:
                 file.write(ctypes.string_at(each.start, each.end - each.start))

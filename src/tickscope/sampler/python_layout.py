@@ -37,12 +37,12 @@ class Layout(NamedTuple):
     code_copies: int
     object_type: int
     object_size: int
+    ascii_data: int
+    bytes_data: int
 
     text_state: int
     text_kind_bit: int
-    ascii_data: int
     wide_data: int
-    bytes_data: int
     version: str
 
     def packed(self) -> bytes:

@@ -1,5 +1,6 @@
 """Samples the Python stacks of other processes."""
 
+import errno
 import struct
 from typing import NamedTuple
 
@@ -21,6 +22,12 @@ SAMPLE = np.dtype(
 # The share of a core that it may use is one over this.
 _REST_FACTOR, _FAST_REST_FACTOR, _FAST_HZ = 6, 2, 2000
 
+_OBSTACLES = {
+    errno.EPERM: "it changed its user or made itself undumpable, which takes CAP_SYS_PTRACE",
+    errno.EMFILE: "each thread takes two open files, and `ulimit -n` allows too few",
+    errno.ENOSPC: "the recording has too many distinct functions or stacks",
+}
+
 
 class Node(NamedTuple):
     parent: int
@@ -35,11 +42,14 @@ class PythonSampler:
         self._layouts: dict[int, Layout] = {}
         self._codes: list[Code] = []
         self._nodes = bytearray(_NODE.size)  # there is no node 0
-        self.forget = self._sampler.remove
 
     def watch(self, process_id: int, pid: int, layout: Layout) -> None:
         self._layouts[process_id] = layout
         self._sampler.add(process_id, pid, layout.packed())
+
+    def forget(self, process_id: int) -> str | None:
+        """Returns why some of its samples are missing, if they are."""
+        return _OBSTACLES.get(self._sampler.remove(process_id))
 
     def take(self) -> tuple[Array, int]:
         """The new samples, with times on CLOCK_MONOTONIC, and how many were torn."""

@@ -8,6 +8,7 @@
 #endif
 
 #define LONGEST_NAP_NS 20000000
+#define MOST_DEBT_NS 10000000
 
 typedef struct {
     PyObject_HEAD
@@ -26,7 +27,8 @@ static void *sample_forever(void *argument) {
 #ifdef __linux__
     prctl(PR_SET_TIMERSLACK, 1000);
 #endif
-    int64_t due_ns = (int64_t)monotonic_ns(), used_ns = cpu_ns(), usual_cost_ns = 0;
+    int64_t due_ns = (int64_t)monotonic_ns(), beat_ns = due_ns, used_ns = cpu_ns(),
+            usual_cost_ns = 0;
     while (load_relaxed(&self->is_running)) {
         int64_t now_ns = (int64_t)monotonic_ns(), nap_ns = due_ns - now_ns;
         if (nap_ns > 0) {
@@ -49,9 +51,12 @@ static void *sample_forever(void *argument) {
         usual_cost_ns += (cost_ns - usual_cost_ns) / 32;
         int64_t step_ns = usual_cost_ns * self->rest_factor;
         if (step_ns < self->period_ns) step_ns = self->period_ns;
+        /* After a late wake-up it goes a little faster, for a while. */
+        beat_ns += step_ns;
+        if (beat_ns < now_ns - MOST_DEBT_NS) beat_ns = now_ns - MOST_DEBT_NS;
+        due_ns = beat_ns > now_ns + step_ns * 2 / 3 ? beat_ns : now_ns + step_ns * 2 / 3;
         /* An even beat could fall in step with the program's own. */
-        due_ns += step_ns * 3 / 4 + (int64_t)(mix_bits(round) % (uint64_t)(step_ns / 2));
-        if (due_ns < now_ns + step_ns / 4) due_ns = now_ns + step_ns / 4;
+        due_ns += (int64_t)(mix_bits(round) % (uint64_t)(step_ns / 2)) - step_ns / 4;
     }
     return NULL;
 }

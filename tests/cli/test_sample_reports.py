@@ -36,6 +36,20 @@ def test_stats_names_the_hot_functions_and_lines(work, tmp_path):
     assert (found["running_ns"], found["waiting_ns"], found["problems"]) == (30 * MS, 0, [])
 
 
+def test_the_interpreter_and_libraries_do_not_hide_the_program(work, tmp_path):
+    trace = Sampled(tmp_path / "library.tick")
+    allocator = ("_PyObject_Malloc", None, None, "/usr/lib/libpython3.12.so.1.0", 9)
+    trace.add(1, 0, [MAIN, ("count", "/app/game.py", 11), allocator], count=40)
+    trace.add(1, 40 * MS, [MAIN, ("sort", "/v/site-packages/numpy/core.py", 7)], count=60)
+    path = str(trace.close())
+    text = work.cli("stats", "--samples", path).stdout
+    lines = [" ".join(line.split()) for line in text.splitlines()]
+    assert "count 40.0 ms 40.0% 40.0 ms 40.0% game.py" in lines
+    assert "game.py:3 60.0 ms 60.0% 100 ms 100.0% main" in lines
+    assert "Malloc" not in text
+    assert "Malloc" in work.cli("stats", "--samples", "--layer=native", path).stdout
+
+
 def test_the_summary_of_a_program_without_markup(tmp_path, capsys):
     summarise(str(unmarked(tmp_path / "sampled.tick")))
     text = capsys.readouterr().err

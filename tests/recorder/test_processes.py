@@ -123,7 +123,7 @@ def test_a_descendant_that_lives_on_is_not_waited_for(work):
 def test_a_command_with_no_python_says_so(work):
     process = work.cli("run", "-o", work.output, "--", "sh", "-c", "echo hi; exit 3")
     assert (process.returncode, process.stdout) == (3, "hi\n")
-    assert "no Python process" in process.stderr
+    assert "no process joined" in process.stderr
 
 
 def test_gunicorn_workers_are_recorded(work):

@@ -156,7 +156,7 @@ def test_frames_images_and_sections(server):
     }
     image = (4, 4, 1, bytes([1, 2, 3, 4, 0b01100011, 0xFF, 0b01010101, 0]))
     assert server.images == {1: image, 2: image, 3: image}
-    sections = {1: ("level 1", 5, 90), 2: ("worker 78: never left", 95, 2**34)}
+    sections = {1: ("level 1", 5, 90), 2: ("worker 78: never left", 95, 2**34 + 50)}
     assert server.sections == (sections if server.protocol.version >= 82 else {})
 
 

@@ -79,6 +79,8 @@ def main(arguments: argparse.Namespace) -> int:
         counts = (len(listening), "recorded fully"), (len(options["outsiders"]), "only sampled")
         described = ", ".join(f"{count} {how}" for count, how in counts if count)
         say(f"attached to {pid} (processes: {described}); Ctrl-C ends the recording")
+        if not listening and (options["auto"] or options["memory"] or options["zones"]):
+            say("--auto, --zone and --memory need the program to have TICKSCOPE=listen")
         for line in collector.greetings(options):
             say(line)
         _wait(collector, channel, pid, seconds)

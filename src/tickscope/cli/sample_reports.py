@@ -5,6 +5,9 @@ import os
 from tickscope.cli.reports import Report, Row, plural
 from tickscope.model.units import format_duration
 
+_TOP = 3  # if these lines are the program's own, a second table would say nothing new
+_LONGEST_NAME = 70
+
 
 def _file(row: Row) -> str:
     has_file = row["file"] and row["file"] != "[unknown]"
@@ -14,7 +17,8 @@ def _file(row: Row) -> str:
 def _named(row: Row) -> tuple[str, str]:
     if "line" in row:
         return f"{_file(row)}:{row['line']}", row["name"]
-    return row["name"], _file(row)
+    name = row["name"]
+    return name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 1] + "…", _file(row)
 
 
 def _table(
@@ -57,9 +61,13 @@ def report_samples(
     whole = samples["running_ns"] or samples["samples"]
     functions = sorted(samples["functions"], key=lambda row: -row[f"{order}_{running}"])
     _table(report, "hot function", functions, running, whole, limit)
-    _table(report, "hot line", _by(samples["lines"], f"{order}_{running}"), running, whole, limit)
+    lines, own = (_by(samples[key], f"{order}_{running}") for key in ("lines", "program_lines"))
+    _table(report, "hot line", lines, running, whole, limit)
+    if own[:_TOP] != lines[:_TOP]:
+        _table(report, "your line, with libraries", own, running, whole, limit)
     for figure in ("waiting_ns", "untimed_waits"):
         key = f"{order}_{figure}"
-        rows = _by(samples["lines"], key) or _by(samples["functions"], key)
+        choices = (_by(samples[each], key) for each in ("program_lines", "lines", "functions"))
+        rows: list[Row] = next(filter(None, choices), [])
         title = "waiting at" if figure == "waiting_ns" else "times waiting at"
         _table(report, title, rows, figure, samples[figure], waiting_limit)

@@ -67,7 +67,7 @@ def _show_samples(arguments: argparse.Namespace) -> int:
         )
         info = trace.info()
     if arguments.json:
-        for key in ("functions", "lines"):
+        for key in ("functions", "lines", "program_lines"):
             rows = sorted(samples[key], key=lambda row: -row[_ORDERS[arguments.sort]])
             samples[key] = rows[: arguments.limit or None]
         print_json(samples)
@@ -149,10 +149,13 @@ def main(arguments: argparse.Namespace) -> int:
         from tickscope.cli.reports import Report
 
         report, limit = Report(sys.stdout), 40 if arguments.limit is None else arguments.limit
-        report.headline(trace.info())
+        report.headline(info := trace.info())
     if not stats["zones"]:
         report.line("No zones match.")
     report.zones(stats["zones"], limit)
     report.frames(stats["frames"], limit)
+    if info["counts"]["samples"]:
+        report.line()
+        report.line("It has samples too; --samples names the hot functions and lines.", "dim")
     report.problems(stats["problems"])
     return 0

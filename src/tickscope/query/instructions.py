@@ -71,7 +71,7 @@ def instruction_costs(reader: TraceReader, view: SampleView, frame: StackFrame) 
         for address, _, operation, operands in decoded
     ]
     tree = view.tree
-    places, own, total = tree.costs(view.weights, tree.addresses, tree.in_layer("all"))
+    places, own, total = tree.costs(view.weights, tree.addresses, np.ones(len(tree.frames), bool))
     for place, (own_cost,), (total_cost,) in zip(places, own.tolist(), total.tolist(), strict=True):
         seen = tree.frames[place]
         if seen.address is None or seen.image != frame.image or not rows:

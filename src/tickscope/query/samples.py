@@ -109,10 +109,13 @@ def sample_statistics(
         totals.read(frame)
     tree, weights = totals.weights()
     whole = weights.sum(axis=0).tolist()
+    in_program = tree.in_layer(layer) & tree.has_line & ~tree.is_library
+    program_lines = tree.costs(weights, tree.lines, in_program)
     return {
         **dict(zip(("running_ns", *FIGURES[1:]), whole, strict=True)),
         "functions": _rows(
             tree, costs_by(tree, weights, "function", layer), selection.name, "image"
         ),
         "lines": _rows(tree, costs_by(tree, weights, "line", layer), selection.name, "line"),
+        "program_lines": _rows(tree, program_lines, selection.name, "line"),
     }

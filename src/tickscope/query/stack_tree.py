@@ -8,7 +8,7 @@ import numpy as np
 
 from tickscope.model.tables import StackFrame
 from tickscope.query.lookups import Lookup
-from tickscope.query.stacks import is_native
+from tickscope.query.stacks import is_interpreter, is_library, is_native
 from tickscope.store.columns import Array
 
 
@@ -64,9 +64,18 @@ class StackTree:
     def is_native(self) -> Array:
         return np.array([*map(is_native, self.frames)])
 
+    @cached_property
+    def is_library(self) -> Array:
+        return np.array([*map(is_library, self.frames)])
+
+    @cached_property
+    def _is_interpreter(self) -> Array:
+        return np.array([*map(is_interpreter, self.frames)])
+
     def in_layer(self, layer: str) -> Array:
         if layer == "all":
-            return np.ones(len(self.frames), bool)
+            # CPython's allocator and arithmetic would outrank the Python code that they serve.
+            return ~self._is_interpreter
         return self.is_native if layer == "native" else ~self.is_native
 
     def nearest(self, is_kept: Array) -> Array:

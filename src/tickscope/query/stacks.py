@@ -11,10 +11,15 @@ _LIBRARY_FILE = re.compile(r"^<frozen |/(site|dist)-packages/|/lib(64)?/python\d
 _LIBRARY_IMAGE = re.compile(
     r"^[<\[]|^(/usr)?/lib(64)?/|/(site|dist)-packages/|/lib-dynload/|(^|/)(lib)?python[\d.]*t?($|\.so)"
 )
+_INTERPRETER = re.compile(r"(^|/)(lib)?python[\d.]*t?($|\.so)")
 
 
 def is_native(frame: StackFrame) -> bool:
     return frame.image is not None or frame.address is not None
+
+
+def is_interpreter(frame: StackFrame) -> bool:
+    return bool(_INTERPRETER.search(frame.image or ""))
 
 
 def is_library(frame: StackFrame) -> bool:

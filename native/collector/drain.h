@@ -151,6 +151,9 @@ void stream_free(Stream *stream);
 /* records.c: `words` starts with the ticks. */
 Outcome read_record(Drain *drain, Stream *stream, unsigned type, const uint64_t *words,
                     size_t count);
+/* The usual records of memory, in place. Stops at the first that needs `read_record`. */
+uint32_t read_memory_records(Drain *drain, Stream *stream, const uint64_t *words, uint32_t position,
+                             uint32_t used);
 
 /* pairing.c. A stream is asked to WAIT only while it has patience. */
 void emit_begins(Drain *drain, Stream *stream, size_t depth);

@@ -141,8 +141,8 @@ static Outcome read_mark(Drain *drain, Stream *stream, Words *words, bool is_att
     return DONE;
 }
 
-static Outcome read_memory(Drain *drain, Stream *stream, const uint64_t *body, size_t length,
-                           uint64_t ticks) {
+HOT Outcome read_memory(Drain *drain, Stream *stream, const uint64_t *body, size_t length,
+                        uint64_t ticks) {
     uint32_t entry = site_entry(drain, word_subject(body[0])), type = word_kind(body[0]);
     uint32_t stack = word_amount(body[0]);
     if (type < MARK_ALLOCATE || type > MARK_TRACKED_FREE || length != 2u + is_allocation(type))
@@ -162,6 +162,21 @@ static Outcome read_memory(Drain *drain, Stream *stream, const uint64_t *body, s
                    .stack_id = stack_id_of(drain, stack),
                    .type = (uint16_t)type};
     return DONE;
+}
+
+uint32_t read_memory_records(Drain *drain, Stream *stream, const uint64_t *words, uint32_t position,
+                             uint32_t used) {
+    while (position < used && !stream->horizon_ns) {
+        const uint64_t *record = &words[position], word = *record;
+        uint32_t count = word_amount(word);
+        if (word != make_word(WORD_RECORD, RECORD_MEMORY, count) || count < 3 ||
+            count >= used - position ||
+            read_memory(drain, stream, record + 2, count - 1, record[1]) != DONE) {
+            break;
+        }
+        position += 1 + count;
+    }
+    return position;
 }
 
 static Outcome read_pixels(Drain *drain, Stream *stream, Words *words, int64_t time_ns) {

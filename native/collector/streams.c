@@ -202,6 +202,8 @@ int stream_read(Drain *drain, Stream *stream, size_t budget) {
         if (stream->damaged) position = used; /* still consumed, so that the arena does not fill */
         for (; position < used; position++) {
             position = read_plain_words(drain, stream, block->words, position, used);
+            if (position < used && word_kind(block->words[position]) == WORD_RECORD)
+                position = read_memory_records(drain, stream, block->words, position, used);
             if (position == used) break;
             word = block->words[position];
             if (word_kind(word) == WORD_RECORD ||

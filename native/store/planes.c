@@ -3,6 +3,7 @@
 #include "kernels.h"
 
 #define DELTAS 0x80
+#define BATCH 256 /* a loop over one plane of these uses vector instructions */
 
 HOT int64_t item_at(const Py_buffer *column, Py_ssize_t index) {
     int64_t value;
@@ -21,23 +22,36 @@ static PyObject *pack(const Py_buffer *column) {
     for (Py_ssize_t index = 0; index < count; index++) {
         int64_t value = item_at(column, index);
         uint64_t plain = zigzag(value), delta = zigzag(minus(value, before));
-        any_bits[0] |= plain, total_bits[0] += bit_length(plain);
-        any_bits[1] |= delta, total_bits[1] += bit_length(delta);
+        any_bits[0] |= plain, any_bits[1] |= delta;
         before = value;
     }
-    bool deltas = total_bits[1] + (uint64_t)count < total_bits[0];
+    /* Counting bits is slow, and some hundred rows tell which form is shorter. */
+    for (Py_ssize_t index = 0; index < count; index += count / 512 | 1) {
+        int64_t value = item_at(column, index);
+        total_bits[0] += bit_length(zigzag(value));
+        total_bits[1] +=
+            bit_length(zigzag(minus(value, index ? item_at(column, index - 1) : 0))) + 1;
+    }
+    bool deltas = total_bits[1] < total_bits[0];
     Py_ssize_t width = (bit_length(any_bits[deltas]) + 7) / 8;
     PyObject *packed = PyBytes_FromStringAndSize(NULL, 1 + width * count);
     if (!packed) return NULL;
     uint8_t *bytes = (uint8_t *)PyBytes_AS_STRING(packed);
     *bytes++ = (uint8_t)(width | (deltas ? DELTAS : 0));
     before = 0;
-    for (Py_ssize_t index = 0; width && index < count; index++) {
-        int64_t value = item_at(column, index);
-        uint64_t coded = zigzag(minus(value, before));
-        for (Py_ssize_t plane = 0; plane < width; plane++)
-            bytes[plane * count + index] = (uint8_t)(coded >> 8 * plane);
-        if (deltas) before = value;
+    for (Py_ssize_t start = 0; width && start < count; start += BATCH) {
+        Py_ssize_t length = count - start < BATCH ? count - start : BATCH;
+        uint64_t coded[BATCH];
+        for (Py_ssize_t index = 0; index < length; index++) {
+            int64_t value = item_at(column, start + index);
+            coded[index] = zigzag(minus(value, before));
+            if (deltas) before = value;
+        }
+        for (Py_ssize_t plane = 0; plane < width; plane++) {
+            uint8_t *restrict into = bytes + plane * count + start;
+            for (Py_ssize_t index = 0; index < length; index++)
+                into[index] = (uint8_t)(coded[index] >> 8 * plane);
+        }
     }
     return packed;
 }

@@ -24,6 +24,7 @@ _SEGMENT_FRAMES = 2048
 _LARGEST_TALLY = 1 << 20
 _CHUNK_TEXT_BYTES = 4 << 20
 _MOST_DETAILS = 20
+_MANY_IDS = 1000
 _ID_GAP = 1 << 16
 _EVENTS_IN_CACHE = 4096
 
@@ -191,7 +192,7 @@ class TraceWriter:
         elif key.endswith("_id"):
             # Joins look chunks up by their range of ids, so a few old ids must not widen it.
             if (keys[1:] < keys[:-1]).any():
-                columns = take(columns, np.argsort(keys, kind="stable"))
+                columns = take(columns, _stable_order(keys))
             gaps = np.diff(columns[key])
             if len(gaps) and gaps.max() > max(_ID_GAP, gaps.sum() // 2):
                 cut = int(gaps.argmax()) + 1
@@ -276,9 +277,22 @@ class TraceWriter:
             )
 
 
+def _stable_order(keys: Array) -> Array:
+    """Sorting numbers that carry their places is several times as fast as `argsort`."""
+    lowest, place_bits = int(keys.min()), len(keys).bit_length()
+    if (int(keys.max()) - lowest) << place_bits >= 2**63:
+        return np.argsort(keys, kind="stable")
+    carriers = (keys.astype(np.int64) - lowest) << place_bits | np.arange(len(keys))
+    order: Array = np.sort(carriers) & (1 << place_bits) - 1
+    return order
+
+
 def _distinct(row_ids: Array) -> list[int]:
     """Drops repeats of the row before, which is cheap and leaves little for a set to do."""
     changes = np.ones(len(row_ids), bool)
     changes[1:] = row_ids[1:] != row_ids[:-1]
-    distinct: list[int] = row_ids[changes].tolist()
+    kept = np.compress(changes, row_ids)
+    if len(kept) > _MANY_IDS and kept.min() >= 0 and kept.max() < 16 * len(kept):
+        kept = np.flatnonzero(np.bincount(kept.astype(np.intp, copy=False)))
+    distinct: list[int] = kept.tolist()
     return distinct

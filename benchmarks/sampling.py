@@ -35,9 +35,9 @@ def _commands(folder: Path) -> dict[str, list[str]]:
     return commands
 
 
-def _slowdowns(folder: Path, rounds: int) -> dict[str, list[float]]:
+def _measure(folder: Path, rounds: int) -> dict[str, list[float]]:
     """Each runs in a fresh process every round, since a process's layout alone shifts its speed."""
-    ratios: dict[str, list[float]] = {name: [] for name in _commands(folder)}
+    ratios: dict[str, list[float]] = {name: [] for name in (*_commands(folder), "delivered")}
     for _ in range(rounds):
         for name, command in list(_commands(folder).items())[1:]:
             with _Worker([sys.executable]) as bare, _Worker(command) as profiled:
@@ -45,6 +45,7 @@ def _slowdowns(folder: Path, rounds: int) -> dict[str, list[float]]:
                 for _ in range(_TURNS_PER_ROUND):
                     before, during, after = bare.turn(), profiled.turn(), bare.turn()
                     ratios[name].append(2 * during / (before + after))
+        ratios["delivered"].append(_delivered(folder / "10000.tick", 10_000))
     return ratios
 
 
@@ -79,7 +80,7 @@ def _figure(ratios: list[float]) -> str:
 
 
 def run(folder: Path, rounds: int) -> Iterator[Result]:
-    ratios = _slowdowns(folder, rounds)
+    ratios = _measure(folder, rounds)
     ours = median(ratios["1000"])
     yield Result("slowdown at 1 kHz", _figure(ratios["1000"]), "at most 1.03x", ours <= 1.03)
     for peer in ("py-spy", "pyinstrument"):
@@ -92,6 +93,7 @@ def run(folder: Path, rounds: int) -> Iterator[Result]:
             )
         else:
             yield Result(f"{peer} at 1 kHz", "not installed", "more than ours", None)
-    fast, share = ratios["10000"], _delivered(folder / "10000.tick", 10_000)
+    fast, share = ratios["10000"], sorted(ratios["delivered"])
     yield Result("slowdown at 10 kHz", _figure(fast), "at most 1.10x", median(fast) <= 1.1)
-    yield Result("samples delivered at 10 kHz", f"{share:.0%}", "at least 90%", share >= 0.9)
+    shown = f"{median(share):.1%} ({share[0]:.0%}-{share[-1]:.0%})"
+    yield Result("samples delivered at 10 kHz", shown, "at least 90%", median(share) >= 0.9)

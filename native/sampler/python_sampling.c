@@ -8,7 +8,7 @@
 #endif
 
 #define LONGEST_NAP_NS 20000000
-#define MOST_DEBT_NS 10000000
+#define MOST_DEBT_NS 50000000
 
 typedef struct {
     PyObject_HEAD

@@ -145,6 +145,11 @@ def test_uncaught_exceptions_leave_their_stacks_and_the_hooks_alone(work):
     ]
 
 
+def test_an_exception_that_ends_a_recording_leaves_its_stack(work):
+    work.python("def fail(): raise KeyError('k')\nwith ts.record('out.tick'): fail()", status=1)
+    assert messages(work.read()) == [("fatal", "uncaught KeyError: k", ["<module>", "fail"])]
+
+
 @own_handlers
 @pytest.mark.parametrize(
     ("name", "fault", "ending"),

@@ -45,6 +45,28 @@ def test_a_planted_hot_line_is_found(tmp_path, serve, visit):
     assert [row["Function"] for row in screen.table("Sampled stack")] == ["select", "serve"]
 
 
+def test_a_real_program_without_markup_shows_its_hot_line_and_its_leak(work, serve, visit):
+    source = """
+import time
+kept = []
+def remember(): kept.append(bytes(300_000))
+def crunch():
+    for _ in range(40): sum(range(5000))  # planted
+end = time.process_time() + 0.6
+while time.process_time() < end or len(kept) < 30: crunch(); remember(); bytes(500_000)
+"""
+    work.run(source, "--memory", env={"TICKSCOPE_DISABLE": ""})
+    screen = visit(serve(work.output).url + "#panel=samples")
+    hottest = screen.table("Sample statistics")[0]
+    assert hottest["Function"] == "crunch"
+    screen.push("Memory", "tab")
+    screen.choose("Which allocations", "Leaks")
+    assert screen.table("Allocations by stack")[0]["Allocated in"] == "remember"
+    line = 1 + (work.folder / "app.py").read_text().splitlines().index(source.splitlines()[5])
+    report = work.cli("stats", "--samples", work.output).stdout
+    assert report.partition("hot line")[2].splitlines()[1].startswith(f"app.py:{line} ")
+
+
 def test_marks_ghosts_and_the_crash(tmp_path, serve, visit):
     url = serve(sampled.game(tmp_path / "game.tick", frames=2)).url
     screen = visit(url, permissions=["clipboard-read", "clipboard-write"])

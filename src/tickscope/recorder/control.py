@@ -102,8 +102,15 @@ class record:  # noqa: N801 - used like a function
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if error is not None and _owned is not None:
+            from tickscope.recorder import failures, session
             from tickscope.recorder.values import describe_exception
 
+            if (
+                isinstance(error, Exception)
+                and session.current
+                and session.current.wants("crashes")
+            ):
+                _native.quietly(failures.write_exception, failures.FATAL, error)
             _native.write_fact("stopped_by", _native.quietly(describe_exception, error))
         stop()
 

@@ -137,6 +137,20 @@ class Elf:
                 return rows["start"].copy(), rows, self._numbered[link].offset
         return np.empty(0, np.uint64), np.empty(0, _SYMBOL), 0
 
+    def exported(self, names: tuple[str, ...]) -> dict[str, int]:
+        """The addresses of those that it has, counted from where the file is loaded."""
+        if (base := self.address_of(0)) is None:
+            return {}
+        table, texts = self._content(b".dynsym"), self._content(b".dynstr")
+        rows = np.frombuffer(table, _SYMBOL, len(table) // _SYMBOL.itemsize)
+        found = {}
+        for name in names:
+            place = -1
+            while (place := texts.find(name.encode() + b"\0", place + 1)) >= 0:  # also as a tail
+                for start in rows["start"][(rows["name"] == place) & (rows["section"] > 0)]:
+                    found[name] = int(start) - base
+        return found
+
     def symbol_at(self, address: int) -> Symbol | None:
         starts, rows, names_at = self._functions
         if not (place := int(starts.searchsorted(np.uint64(address % 2**64), "right"))):

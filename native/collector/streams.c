@@ -67,6 +67,9 @@ static int add_stream(Drain *drain, uint32_t index) {
                                                       found.process, block->os_thread);
     bool parsed =
         answer && PyArg_ParseTuple(answer, "IO!", &stream->track, &PyList_Type, &zone_ids);
+    /* Guests look for their host by its track, which may be one that the sampler made. */
+    if (parsed && !map_get(&drain->streams_by_id, stream->track))
+        map_set(&drain->streams_by_id, stream->track, map_value(stream));
     int status = parsed ? inherit_zones(stream, zone_ids) : -1;
     Py_XDECREF(answer);
     return status;
@@ -306,8 +309,9 @@ void streams_commit(Drain *drain) {
             set_head(drain, stream->head, false);
             give_back(drain, stream->head, 0);
             map_delete(&drain->streams_by_id, stream->id);
+            map_delete(&drain->streams_by_id, stream->track);
             if (stream->last_ns > 0)
-                map_set(&drain->last_times, stream->id, (uint64_t)stream->last_ns);
+                map_set(&drain->last_times, stream->track, (uint64_t)stream->last_ns);
             stream_free(stream);
             continue;
         }

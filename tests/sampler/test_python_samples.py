@@ -162,6 +162,22 @@ def test_samples_that_cannot_be_taken_are_reported(work, limit, source, words):
     assert "not_sampled" in work.read().problems
 
 
+def test_a_thread_that_is_sampled_before_its_first_zone_has_one_track(work):
+    source = """
+import threading, time
+def late():
+    while not os.path.exists("out.tick") or not len([*ts.open("out.tick").table("samples")]): time.sleep(0.05)
+    with ts.zone("late"): time.sleep(0.05)
+thread = threading.Thread(target=lambda: (started.wait(), late()), name="idler")
+started = threading.Event(); thread.start()
+with ts.record("out.tick", disable="gc,imports"): started.set(); thread.join()
+"""
+    work.python(source, env=ON)
+    found = work.read()
+    tracks = {row["track_id"] for row in found.rows("samples") if row["track"] == "idler"}
+    assert tracks == {found.zone("late")["track_id"]}
+
+
 def test_it_can_be_switched_off(work):
     found = work.run("import time; time.sleep(0.15)", "--no-sample", "--disable=usage", env=ON)
     assert found.rows("samples") == found.rows("plots") == []

@@ -137,8 +137,8 @@ class Intake:
     # The drain calls these, and the others whose names begin so.
 
     def on_stream(self, stream: int, process_id: int, os_thread: int) -> tuple[int, list[int]]:
-        self.processes.add_thread(stream, process_id, os_thread)
-        return stream, self._inherited.pop(stream, [])
+        track_id = self.processes.add_thread(stream, process_id, os_thread)
+        return track_id, self._inherited.pop(track_id, [])
 
     def on_site(self, site: int, fields: list[Any]) -> None:
         try:

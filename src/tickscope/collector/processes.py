@@ -23,6 +23,7 @@ class Member:
     exception: str | None = None
     last_words: str | None = None  # why it stopped recording while still alive
     tracks: dict[int, int] = field(default_factory=dict)  # by the system's thread id
+    only_sampled: set[int] = field(default_factory=set)  # those threads that have no stream yet
     names: dict[int, tuple[int, str]] = field(default_factory=dict)  # the same, with their time
 
     @property
@@ -74,14 +75,19 @@ class Processes:
             if row.end_ns is None:
                 self._watch(process_id, row.pid)
 
-    def add_thread(self, track_id: int, process_id: int, os_thread: int) -> None:
+    def add_thread(self, track_id: int, process_id: int, os_thread: int) -> int:
+        """Returns its track, which is the sampler's if that saw the thread first."""
         member = self.members.setdefault(process_id, Member())
         known = self._writer.definitions.rows["tracks"].get(track_id)
+        if known is None and os_thread in member.only_sampled:
+            member.only_sampled.remove(os_thread)
+            return member.tracks[os_thread]
         member.tracks[known.tid if known else os_thread] = track_id
         if known is None:
             self._writer.define(
                 "tracks", track_id, Track(process_id, f"thread {os_thread}", tid=os_thread)
             )
+        return track_id
 
     def name_thread(self, process_id: int, time_ns: int, os_thread: int, name: str) -> None:
         member = self.members.setdefault(process_id, Member())

@@ -69,6 +69,11 @@ class Sampling:
         for process_id, pid in enumerate(options["outsiders"], _FIRST_ID):
             if process_id not in rows["processes"]:
                 self._introduce(process_id, pid)
+        for track_id, track in rows["tracks"].items():  # those of a collector that died
+            member = self._processes.members.get(track.process_id)
+            if member and track.tid and _FIRST_ID <= track_id < FIRST_NATIVE_ID:
+                member.tracks[track.tid] = track_id
+                member.only_sampled.add(track.tid)
 
     def _introduce(self, process_id: int, pid: int) -> None:
         """A process that has no recorder to do that."""
@@ -157,6 +162,7 @@ class Sampling:
             pid = self._processes.rows[process_id].pid
             name = member.names[tid][1] if tid in member.names else system.thread_name(pid, tid)
             member.tracks[tid] = self._new_track(Track(process_id, name, tid=tid))
+            member.only_sampled.add(tid)
         return member.tracks[tid]
 
     def _new_track(self, track: Track) -> int:

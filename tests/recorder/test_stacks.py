@@ -165,6 +165,7 @@ def test_a_crash_leaves_its_stack_and_stays_fatal(work, name, fault, ending):
     ((level, text, stack),) = messages(run)
     assert (level, text, stack[-1]) == ("fatal", f"crashed with {name}", "crash")
     assert run.rows("messages")[0]["line"] == 11
+    assert any(row["detail"].endswith("app.py:11") for row in run.rows("problems"))
     assert run.process.stderr.count("Fatal Python error") == ("faulthandler" in ending)
 
 

@@ -50,7 +50,7 @@ class Intake:
         self._program_names: dict[int, str] = {}
         self._inherited: dict[int, list[int]] = {}
         self._settled_ns = -1
-        self.processes = Processes(writer)
+        self.processes = Processes(writer, self._marks.crash_sites)
         self.guests = Guests(self.drain, writer)
         self.on_late_guest, self.on_guest_zone = self.guests.side_track, self.guests.name_zone
         self.unfound_zones = set(options["zones"])

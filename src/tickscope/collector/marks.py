@@ -16,6 +16,7 @@ _ATTRIBUTES, _MESSAGES, _PLOTS, _OTHERS = range(4)
 _FRAME_COLUMNS = STORED["frames"].columns.split()
 _STACK_VALUE = len(VALUE_TYPES)
 _LONGEST_LAG = 256
+_CRASH = b"crashed with SIG"  # how `native/recorder/failures.c` begins its message
 
 
 class Marks:
@@ -30,6 +31,7 @@ class Marks:
         sections = (key for key in self._definitions["sections"] if key < FIRST_NATIVE_ID)
         self._next_section = max(sections, default=0) + 1
         self._frames: list[tuple[int, ...]] = []
+        self.crash_sites: dict[int, Site] = {}  # by process
 
     def continue_from(self, reader: TraceReader) -> None:
         for frame in reader.frames(STORED["frames"].tag):
@@ -51,6 +53,8 @@ class Marks:
             columns = {name: messages[name] for name in ("site_id", "track_id", "time_ns")}
             stack_ids = messages["zone_id"]
             self._writer.add_rows("messages", {**columns, "stack_id": stack_ids, "text": texts})
+            if _CRASH in texts.data:
+                self._note_crashes(messages, texts)
         points, _ = self._take(_PLOTS)
         if len(points):
             self._add_plots(points)
@@ -75,6 +79,14 @@ class Marks:
         rows, text = self._drain.take_marks(group)
         marks = np.frombuffer(rows, MARK)
         return marks, Texts(marks["text_length"], text)
+
+    def _note_crashes(self, messages: Array, texts: Texts) -> None:
+        start = 0
+        for site_id, track_id, length in messages[["site_id", "track_id", "text_length"]].tolist():
+            site = self._definitions["sites"].get(site_id, Site())
+            if texts.data.startswith(_CRASH, start) and site.level == "fatal" and site.file:
+                self.crash_sites[self._definitions["tracks"][track_id].process_id] = site
+            start += length
 
     def _add_attributes(self, attributes: Array, texts: Texts) -> None:
         columns = {name: attributes[name] for name in ("zone_id", "site_id", "track_id", "bits")}

@@ -7,7 +7,7 @@ import signal
 from dataclasses import dataclass, field
 
 from tickscope.collector import system
-from tickscope.model.tables import Process, Track
+from tickscope.model.tables import Process, Site, Track
 from tickscope.store.writer import TraceWriter
 
 
@@ -61,8 +61,8 @@ def describe_status(wait_status: int) -> tuple[int | None, str | None, str]:
 
 
 class Processes:
-    def __init__(self, writer: TraceWriter) -> None:
-        self._writer = writer
+    def __init__(self, writer: TraceWriter, crash_sites: dict[int, Site]) -> None:
+        self._writer, self._crash_sites = writer, crash_sites
         self._namespace = system.pid_namespace()
         self._poller = select.poll()
         self._polled: dict[int, int] = {}  # process ids by descriptor
@@ -173,7 +173,9 @@ class Processes:
             signal_ended != "SIGTERM" or row.parent_pid not in self.latest_by_pid
         ):
             # Pools end their idle workers with SIGTERM as a matter of course.
-            self._writer.report("process_killed", 1, f"{describe(row)} was {cause}")
+            site = self._crash_sites.get(process_id)
+            place = f" at {site.file}:{site.line}" if site else ""
+            self._writer.report("process_killed", 1, f"{describe(row)} was {cause}{place}")
         self._writer.define(
             "processes",
             process_id,

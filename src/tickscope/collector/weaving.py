@@ -9,7 +9,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from tickscope.sampler.native_stacks import NativeSample
+from tickscope.sampler.native_stacks import REGISTER_WORDS, NativeSample
 from tickscope.store.columns import Array
 
 WINDOW_NS = 100_000_000
@@ -47,14 +47,10 @@ class Weaver:
 
     def _choose(self, times: Array, instructions: Array, natives: list[NativeSample]) -> Array:
         native_times = np.array([each.time_ns for each in natives])
-        words = np.frombuffer(b"".join(each.interpreter_words for each in natives), np.int64)
-        owners = np.repeat(
-            np.arange(len(natives)), [len(each.interpreter_words) // 8 for each in natives]
-        )
-        order = np.argsort(words, kind="stable")
-        words, owners, chosen = words[order], owners[order], np.full(len(times), -1)
-
-        distinct = np.unique(instructions)
+        distinct, chosen = np.unique(instructions), np.full(len(times), -1)
+        pointers = _pointers(natives, distinct)
+        owners = np.argsort(pointers, kind="stable")
+        words = pointers[owners]
         lows, highs = np.searchsorted(words, [distinct, distinct + _AHEAD_BYTES + 1])
         is_met = highs > lows
         for instruction, low, high in zip(
@@ -73,6 +69,22 @@ class Weaver:
             np.arange(len(natives)), native_times, times[is_still], self._period_ns
         )
         return chosen
+
+
+def _pointers(natives: list[NativeSample], instructions: Array) -> Array:
+    """The word of each that points to one of the instructions; -1 if none does, or two differ."""
+    words = np.frombuffer(b"".join(each.interpreter_words for each in natives), np.int64)
+    starts = np.cumsum([0, *(len(each.interpreter_words) // 8 for each in natives)])
+    before = instructions[np.searchsorted(instructions, words, "right") - 1]
+    places = np.flatnonzero((before > 0) & (before <= words) & (words <= before + _AHEAD_BYTES))
+    owners = np.searchsorted(starts, places, "right") - 1
+    is_register = places - starts[owners] < REGISTER_WORDS
+    # Locals can be left over from an earlier instruction, so registers come first.
+    counts = is_register | ~np.isin(owners, owners[is_register])
+    lowest, highest = np.full(len(natives), 2**62), np.full(len(natives), -1)
+    np.minimum.at(lowest, owners[counts], words[places[counts]])
+    np.maximum.at(highest, owners[counts], words[places[counts]])
+    return np.where(highest - lowest <= _AHEAD_BYTES, highest, -1)
 
 
 def _nearest(candidates: Array, native_times: Array, times: Array, reach_ns: int) -> Array:

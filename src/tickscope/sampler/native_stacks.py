@@ -20,6 +20,7 @@ LINES_WAIT_NS = 3 * 10**9  # after which a sample makes do with the names of fun
 
 _TURN_SECONDS = 0.002
 _FRAME_WORDS, _LARGEST_FRAME = 7, 1024
+REGISTER_WORDS = _FRAME_WORDS - 1  # at the start of `interpreter_words`
 _MOST_RAW = 2048
 _LOOK_AGAIN_NS = 10**9
 _LOSS = "samples show only Python frames, and not the C functions below them"

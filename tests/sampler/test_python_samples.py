@@ -175,7 +175,7 @@ with ts.record("out.tick", disable="gc,imports"): started.set(); thread.join()
 """
     work.python(source, env=ON)
     found = work.read()
-    tracks = {row["track_id"] for row in found.rows("samples") if row["track"] == "idler"}
+    tracks = {row["track_id"] for row in found.rows("samples") if "late" in row["stack"]}
     assert tracks == {found.zone("late")["track_id"]}
 
 

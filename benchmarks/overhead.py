@@ -69,17 +69,14 @@ class Worker:
 
         self.case, self._calls = case, 0
         port, output = str(_FIRST_PORT + list(CASES).index(case)), str(folder / "-".join(case))
-        # Tracy's sampling is off, which only makes it cheaper.
-        environment = os.environ | {
-            "TRACY_NO_EXIT": "1",
-            "TRACY_NO_SYS_TRACE": "1",
-            "TRACY_PORT": port,
-        }
-        self._server = None
+        self._server, environment = None, dict(os.environ)
         if case[0] in _TRACY_CLIENTS:
+            # Tracy's sampling is off, which only makes it cheaper.
+            environment |= {"TRACY_NO_EXIT": "1", "TRACY_NO_SYS_TRACE": "1", "TRACY_PORT": port}
             self._server = start([os.environ["TRACY_CAPTURE"], "-f", "-p", port, "-o", output])
         module = "benchmarks.overhead_worker"
-        self._process = start([sys.executable, "-m", module, *case, output + ".json"])
+        output += ".tick" if case[0] == "tickscope" else ".json"
+        self._process = start([sys.executable, "-m", module, *case, output])
 
     def read_line(self) -> bytes:
         assert self._process.stdout is not None

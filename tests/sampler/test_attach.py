@@ -74,7 +74,10 @@ if child: os.wait()
     wait_until(lambda: len(find_listeners([program.pid, child])) == 2)
     assert work.cli("attach", program.pid, "-o", work.output, "--duration=1s").returncode == 0
     assert set(work.read().counts) == {"parent", "worker"}
-    assert program.communicate("", 30) == ("", "") or sys.version_info[:2] == (3, 13)
+    said = program.communicate("", 30)
+    if said[1].count("\n") == 2 and "multi-threaded" in said[1] and sys.version_info[:2] == (3, 13):
+        pytest.xfail("this 3.13 counts threads after the listener has come back")
+    assert said == ("", "")
 
 
 def test_a_listener_takes_no_descriptor_and_leaves_the_environment_whole(work):

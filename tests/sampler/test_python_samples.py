@@ -37,10 +37,10 @@ def weights(found, key, state="running"):
 
 
 def error_of_share(work, command, light):
-    """On a loaded machine one run has few independent samples, so more are pooled as needed."""
+    """On a loaded machine one run has few independent samples, so four are pooled."""
     work.app(SPLIT.replace("LIGHT", light))
     errors = []
-    while not errors or (abs(mean(errors)) > 0.03 and len(errors) < 12):
+    for _ in range(4):
         process = work.call(command, ON)
         assert process.returncode == 0, process.stderr
         totals = weights(work.read(), lambda row: frozenset(row["stack"]) & {"heavy", "light"})

@@ -63,7 +63,7 @@ def report_samples(
     _table(report, "hot function", functions, running, whole, limit)
     lines, own = (_by(samples[key], f"{order}_{running}") for key in ("lines", "program_lines"))
     _table(report, "hot line", lines, running, whole, limit)
-    if own[:_TOP] != lines[:_TOP]:
+    if [*map(_named, own[:_TOP])] != [*map(_named, lines[:_TOP])]:
         _table(report, "your line, with libraries", own, running, whole, limit)
     for figure in ("waiting_ns", "untimed_waits"):
         key = f"{order}_{figure}"

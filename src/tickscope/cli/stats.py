@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+from typing import Any
 
 import tickscope
 from tickscope.cli.output import print_json, progress_bar
@@ -53,17 +54,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON")
 
 
+def _selection(arguments: argparse.Namespace) -> dict[str, Any]:
+    chosen = {key: getattr(arguments, key) for key in ("name", "track", "start", "end")}
+    return chosen | {"progress": progress_bar}
+
+
 def _show_samples(arguments: argparse.Namespace) -> int:
     if arguments.exact or arguments.sort not in ("self", "total"):
         raise OptionError("--samples takes --sort self or --sort total, and no --exact")
     with tickscope.open(arguments.file) as trace:
         samples = trace.sample_stats(
-            name=arguments.name,
-            track=arguments.track,
-            start=arguments.start,
-            end=arguments.end,
+            **_selection(arguments),
             layer=arguments.layer or "all",
-            progress=progress_bar,
         )
         info = trace.info()
     if arguments.json:
@@ -91,11 +93,7 @@ def _show_memory(arguments: argparse.Namespace) -> int:
         raise OptionError("--memory sorts by size unless you give --sort count, and has no --exact")
     with tickscope.open(arguments.file) as trace:
         memory = trace.memory_stats(
-            name=arguments.name,
-            track=arguments.track,
-            start=arguments.start,
-            end=arguments.end,
-            progress=progress_bar,
+            **_selection(arguments),
         )
         info = trace.info()
     for key in ("peak_lines", "leaks"):
@@ -134,12 +132,8 @@ def main(arguments: argparse.Namespace) -> int:
         return _show_memory(arguments)
     with tickscope.open(arguments.file) as trace:
         stats = trace.stats(
-            name=arguments.name,
-            track=arguments.track,
-            start=arguments.start,
-            end=arguments.end,
+            **_selection(arguments),
             exact=arguments.exact,
-            progress=progress_bar,
         )
         stats["zones"].sort(key=lambda zone: -zone[_ORDERS[arguments.sort]])
         if arguments.json:

@@ -89,7 +89,8 @@ done.set()
     assert weight > 0.2e9
     waiting = weights(found, lambda row: (row["track"], "眠る" in row["stack"]), "waiting")
     assert min(waiting["sleeper", True], waiting["MainThread", False]) > 0.2e9
-    assert sum(row["track"] == "sleeper" for row in found.rows("samples")) < 100
+    states = Counter(row["state"] for row in found.rows("samples") if row["track"] == "sleeper")
+    assert states["waiting"] < 50  # it may also be ready for a while, on a loaded machine
     assert found.trace._reader.source(str(work.folder / "app.py"))
 
 
@@ -149,13 +150,13 @@ for number in range(10):
         (1000, "time.sleep(0.5); ctypes.CDLL(None).prctl(4, 0); time.sleep(0.3)", "undumpable"),
         (
             150,
-            "[threading.Thread(target=time.sleep, args=[1]).start() for _ in range(90)]",
+            "[_thread.start_new_thread(time.sleep, (99,)) for _ in range(90)]; time.sleep(1)",
             "ulimit",
         ),
     ],
 )
 def test_samples_that_cannot_be_taken_are_reported(work, limit, source, words):
-    work.app("import ctypes, threading, time\n" + source)
+    work.app("import _thread, ctypes, time\n" + source)
     run = [*TICKSCOPE, "run", "--disable=native-stacks", "-o", work.output, "app.py"]
     limited = ["sh", "-c", f'ulimit -n {limit}; exec "$@"', "sh", *unprivileged(run, work.folder)]
     process = work.call(limited, ON)

@@ -133,7 +133,9 @@ class Workspace:
 
     def _keywords(self, env, keywords):
         inherited = {key: value for key, value in os.environ.items() if "TICKSCOPE" not in key}
-        inherited["TICKSCOPE_DISABLE"] = "samples,usage"  # they differ from run to run
+        inherited["TICKSCOPE_DISABLE"] = (
+            "gil,samples,scheduler,usage"  # they differ from run to run
+        )
         return {"cwd": self.folder, "env": inherited | (env or {}), "encoding": "utf-8"} | keywords
 
     def call(self, command, env=None, **keywords):

@@ -19,9 +19,10 @@ typedef struct {
 } StackZone;
 
 typedef struct {
-    uint32_t id, process, track;
-    uint32_t head;            /* first block that is not yet given back */
-    uint32_t block, position; /* the next word to read */
+    uint32_t id, process;
+    uint32_t track, thread_track; /* the first is a task's or fiber's during its turn */
+    uint32_t head;                /* first block that is not yet given back */
+    uint32_t block, position;     /* the next word to read */
     uint64_t ticks, serial;
     int64_t last_ns;
     VECTOR(StackZone) stack;

@@ -67,6 +67,7 @@ static int add_stream(Drain *drain, uint32_t index) {
                                                       found.process, block->os_thread);
     bool parsed =
         answer && PyArg_ParseTuple(answer, "IO!", &stream->track, &PyList_Type, &zone_ids);
+    stream->thread_track = stream->track;
     /* Guests look for their host by its track, which may be one that the sampler made. */
     if (parsed && !map_get(&drain->streams_by_id, stream->track))
         map_set(&drain->streams_by_id, stream->track, map_value(stream));

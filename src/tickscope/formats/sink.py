@@ -44,7 +44,7 @@ class Sink:
         return site_id
 
     def row(self, table: str, *values: Any) -> None:
-        """The values are in the order of the stored columns."""
+        """The values are in the order of the stored columns. Last numbers left out are zeros."""
         self._rows[table].append(values)
         if len(self._rows[table]) >= _MOST_WAITING:
             self._pass_on(table)
@@ -79,10 +79,9 @@ class Sink:
         self.writer.close(self.end_ns)
 
     def _pass_on(self, table: str) -> None:
-        kinds, values = (
-            column_kinds(STORED[table].columns),
-            zip(*self._rows.pop(table), strict=True),
-        )
+        kinds, rows = column_kinds(STORED[table].columns), self._rows.pop(table)
+        values = list(itertools.zip_longest(*rows, fillvalue=0))
+        values += [(0,) * len(rows)] * (len(kinds) - len(values))
         pairs = zip(kinds.items(), values, strict=True)
         self.batch(table, {name: _column(column, kind) for (name, kind), column in pairs})
 

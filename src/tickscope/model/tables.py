@@ -133,7 +133,23 @@ STORED = {
     "messages": Stored(b"MESG", "time_ns", "site_id track_id time_ns stack_id text:text"),
     "attributes": Stored(b"ATTR", "zone_id", "zone_id site_id track_id type bits text:text"),
     "samples": Stored(b"SAMP", "time_ns", "track_id time_ns weight_ns waiting stack_id"),
-    "waits": Stored(b"WAIT", "start_ns", "site_id track_id holder_id start_ns dur_ns"),
+    # `held_ns` is a moment at which the holder had it, and `lock_id` tells a site's locks apart.
+    "waits": Stored(
+        b"WAIT",
+        "start_ns",
+        "site_id track_id holder_id start_ns dur_ns held_ns stack_id holder_stack_id open lock_id",
+    ),
+    "holds": Stored(
+        b"HOLD", "start_ns", "site_id track_id start_ns dur_ns shared stack_id open lock_id"
+    ),
+    # A stretch for which a task or fiber ran on the thread `host_id`.
+    "turns": Stored(b"TURN", "start_ns", "track_id host_id start_ns dur_ns"),
+    # Tasks take a track of kind "lane" one after another. `number` counts them there, from 1.
+    "tasks": Stored(
+        b"TASK",
+        "start_ns",
+        "track_id number kind start_ns dur_ns run_ns turns open stack_id function_id name:text",
+    ),
     "flows": Stored(b"FLOW", "from_ns", "site_id from_track_id from_ns to_track_id to_ns"),
     "cpu_slices": Stored(
         b"CPUS", "start_ns", "cpu track_id start_ns dur_ns ready_ns reason state host_id"
@@ -173,6 +189,8 @@ REFERENCES = {
     "to_track_id": "tracks",
     "process_id": "processes",
     "stack_id": "stack_frames",
+    "holder_stack_id": "stack_frames",
+    "function_id": "stack_frames",
 }
 
 # An attribute's `type`. Its `bits` hold a bool, an int64 or a double.

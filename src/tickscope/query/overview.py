@@ -12,6 +12,7 @@ from tickscope.query.timeline import Timeline
 from tickscope.store.columns import Array
 from tickscope.store.pyramid import Node
 
+_DIGESTED = ("zones", "frames", "plots", "messages", "samples", "sections")
 _FEW_THREADS = 12
 _IDLE_SHARE = 0.01
 _MOST_CHUNKS_READ = 64
@@ -69,7 +70,7 @@ class Overview:
 
     def describe(self) -> dict[str, Any]:
         lookups, timeline, reader = self._lookups, self._timeline, self._lookups.reader
-        digests = {table: timeline.digest(table) for table in (*timeline.pyramids, "sections")}
+        digests = {table: timeline.digest(table) for table in _DIGESTED}
         sets = _series(lookups, digests["frames"], "name")
         plots = _series(lookups, digests["plots"], "name", "format", "step", "fill", "color")
         threads = _threads(

@@ -28,43 +28,54 @@ _LARGEST_OUTLINE = 1 << 18
 
 
 class Outlined(NamedTuple):
-    """A kind of event that has outlines. Its value is its duration, unless it has its own."""
+    """One way to outline a table. An event's value is its duration, unless it has its own."""
 
     tag: bytes
-    chunk_tag: bytes
+    table: str
     cell_bits: int  # a cell is 2**cell_bits steps; for zones, wide enough to write a count in
     values: tuple[str, ...]  # the fields of a span that are worth storing
-    owner: str = "track_id"
+    # The columns that fill these fields of a span. None leaves one at 0.
+    owner: str | None = "track_id"
+    lane: str | None = "site_id"
+    site_id: str | None = "site_id"
+    id: str | None = None
+    flags: str | None = None
 
+    @property
+    def chunk_tag(self) -> bytes:
+        return framing.ZONES if self.table == "zones" else STORED[self.table].tag
+
+
+_LENGTHS = ("total", "high")
 
 OUTLINED = {
-    "zones": Outlined(b"ZONo", framing.ZONES, 6, ("total", "high")),
-    "frames": Outlined(b"FRAo", STORED["frames"].tag, 0, ("total", "high"), "process_id"),
-    "plots": Outlined(b"PLOo", STORED["plots"].tag, 0, ("total", "low", "high", "first", "last")),
-    "messages": Outlined(b"MESo", STORED["messages"].tag, 0, ()),
-    "samples": Outlined(b"SAMo", STORED["samples"].tag, 0, ("total", "high")),
+    "zones": Outlined(b"ZONo", "zones", 6, _LENGTHS),
+    "frames": Outlined(b"FRAo", "frames", 0, _LENGTHS, "process_id", id="index", flags="open"),
+    "plots": Outlined(b"PLOo", "plots", 0, ("total", "low", "high", "first", "last")),
+    "messages": Outlined(b"MESo", "messages", 0, ()),
+    "samples": Outlined(b"SAMo", "samples", 0, _LENGTHS, lane="waiting", site_id="stack_id"),
 }
 
 _VALUES = ("total", "low", "high", "first", "last")
+_SWITCHES = ("open", "waiting")
+_IN_ORDER = ("frames", "messages")  # within each lane
 _PLAIN = ("start_ns", "count", "id", "owner", "lane", "site_id", "flags")
 
 
-def slices_of(table: str, columns: Columns) -> tuple[Array, ...]:
-    """Stored rows as the arguments of `Outline.add`. Each site, or state of samples, is a lane."""
-    starts = columns[STORED[table].key]
+def slices_of(name: str, columns: Columns) -> tuple[Array, ...]:
+    """Stored rows as the arguments of `Outline.add`."""
+    kind = OUTLINED[name]
+    starts = columns[STORED[kind.table].key]
     slices = np.zeros(len(starts), SLICE)
-    slices["start_ns"], slices["end_ns"] = starts, starts + columns.get("dur_ns", 0)
-    slices["owner"] = columns[OUTLINED[table].owner]
-    if table == "samples":
-        slices["end_ns"] += np.maximum(columns["weight_ns"], 0)
-        slices["lane"], slices["site_id"] = columns["waiting"] != 0, columns["stack_id"]
-        # Spans merge in the order given, and not every source gives that of time.
-        return (pick(slices, np.argsort(starts, kind="stable")),)
-    slices["lane"] = slices["site_id"] = columns["site_id"]
-    if "index" in columns:
-        slices["id"], slices["flags"] = columns["index"], columns["open"] != 0
+    lengths = columns.get("dur_ns", columns.get("weight_ns", 0))
+    slices["start_ns"], slices["end_ns"] = starts, starts + np.maximum(lengths, 0)
+    for part in ("owner", "lane", "site_id", "id", "flags"):
+        if column := getattr(kind, part):
+            slices[part] = columns[column] != 0 if column in _SWITCHES else columns[column]
     if "value" in columns:
         return slices, np.ascontiguousarray(columns["value"], np.float64)
+    if kind.table not in _IN_ORDER and (starts[1:] < starts[:-1]).any():
+        slices = pick(slices, np.argsort(starts, kind="stable"))  # spans merge in the order given
     return (slices,)
 
 

@@ -140,7 +140,7 @@ class Pyramid:
                     outline.merge(self.digest_of(child))
             return spans_of(outline)
 
-        return self._cache.get(("digest", node.frame.offset), make)
+        return self._cache.get(("digest", self._table, node.frame.offset), make)
 
     def find_chunks(self, is_wanted: Callable[[Node], bool], *, backwards: bool) -> Iterator[Frame]:
         """A node that is not wanted is passed over with all that is under it."""
@@ -219,7 +219,9 @@ class Pyramid:
         if self._table == "zones":
             return (self._reader.replay(node.frame, rows=False).slices,)
         return self._cache.get(
-            ("slices", node.frame.offset),
-            lambda: outlines.slices_of(self._table, self._reader.rows(self._table, node.frame)),
+            ("slices", self._table, node.frame.offset),
+            lambda: outlines.slices_of(
+                self._table, self._reader.rows(self._kind.table, node.frame)
+            ),
             lambda arrays: sum(array.nbytes for array in arrays),
         )

@@ -212,10 +212,11 @@ class TraceWriter:
             ends = keys + np.maximum(columns["weight_ns"], 0)
         bounds = (int(keys.min()), int(ends.max()))
         self._log.append(stored.tag, pack_columns(columns), len(keys), bounds)
-        if table in OUTLINED:
-            self._outlines[table].begin_chunk(*bounds)
-            self._outlines[table].add(*slices_of(table, columns))
-            self._write_outlines(table)
+        for name, kind in OUTLINED.items():
+            if kind.table == table:
+                self._outlines[name].begin_chunk(*bounds)
+                self._outlines[name].add(*slices_of(name, columns))
+                self._write_outlines(name)
 
     def _write_zones(self, events: Array) -> None:
         chunk = zone_chunks.pack_chunk(events, self.nesting)

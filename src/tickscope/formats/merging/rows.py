@@ -12,7 +12,10 @@ from tickscope.formats.merging.zones import ZoneCopier
 from tickscope.model.tables import REFERENCES, STORED
 from tickscope.store.columns import Array, Columns, take
 
-_MOMENTS = ("time_ns", "start_ns", "from_ns", "to_ns", "alloc_ns", "free_ns", "cpu_start_ns")
+_MOMENTS = (
+    "time_ns", "start_ns", "from_ns", "to_ns", "alloc_ns", "free_ns", "cpu_start_ns", "held_ns",
+)  # fmt: skip
+_STRETCHES = ("waits", "holds", "turns", "tasks", "cpu_slices")  # cut to a crop, not left out
 _OWNERS = ("track_id", "from_track_id", "to_track_id", "process_id")
 _SERIALS = ("allocation_id", "gpu_zone_id")
 # These only add to rows of another table, whose track is the one that counts.
@@ -69,7 +72,7 @@ class RowCopier:
             is_kept &= (key <= kept.end_ns) & np.array(
                 [each is None or each >= kept.start_ns for each in freed], bool
             )
-        elif table in ("waits", "cpu_slices"):
+        elif table in _STRETCHES:
             is_kept &= (key <= kept.end_ns) & (key + columns["dur_ns"] >= kept.start_ns)
         elif STORED[table].key in _MOMENTS:
             is_kept &= kept.contains(key, columns.get("to_ns", key + columns.get("dur_ns", 0)))

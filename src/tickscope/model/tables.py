@@ -151,9 +151,15 @@ STORED = {
         "track_id number kind start_ns dur_ns run_ns turns open stack_id function_id name:text",
     ),
     "flows": Stored(b"FLOW", "from_ns", "site_id from_track_id from_ns to_track_id to_ns"),
+    # `from_cpu` is the CPU before, plus one, if the thread has moved. Codes: thread_states.py.
     "cpu_slices": Stored(
-        b"CPUS", "start_ns", "cpu track_id start_ns dur_ns ready_ns reason state host_id"
+        b"CPUS",
+        "start_ns",
+        "cpu track_id start_ns dur_ns ready_ns reason state host_id from_cpu woken_by waker_id",
     ),
+    "off_cpu": Stored(b"OFFC", "start_ns", "track_id start_ns dur_ns state"),
+    # Where switches cannot be had: how long a thread ran, and waited for a CPU, in an interval.
+    "cpu_times": Stored(b"CPUT", "start_ns", "track_id start_ns dur_ns run_ns ready_ns"),
     "allocations": Stored(
         b"ALOC", "alloc_ns", "allocation_id site_id track_id address size alloc_ns stack_id weight"
     ),
@@ -185,6 +191,7 @@ REFERENCES = {
     "holder_id": "tracks",
     "host_id": "tracks",
     "thread_id": "tracks",
+    "waker_id": "tracks",
     "from_track_id": "tracks",
     "to_track_id": "tracks",
     "process_id": "processes",

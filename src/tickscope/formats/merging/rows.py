@@ -15,7 +15,7 @@ from tickscope.store.columns import Array, Columns, take
 _MOMENTS = (
     "time_ns", "start_ns", "from_ns", "to_ns", "alloc_ns", "free_ns", "cpu_start_ns", "held_ns",
 )  # fmt: skip
-_STRETCHES = ("waits", "holds", "turns", "tasks", "cpu_slices")  # cut to a crop, not left out
+_STRETCHES = ("waits", "holds", "turns", "tasks", "cpu_slices", "off_cpu")  # cut to a crop
 _OWNERS = ("track_id", "from_track_id", "to_track_id", "process_id")
 _SERIALS = ("allocation_id", "gpu_zone_id")
 # These only add to rows of another table, whose track is the one that counts.

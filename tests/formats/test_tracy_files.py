@@ -75,7 +75,7 @@ def test_times_are_those_that_the_stock_loader_holds(name):
     # What is not kept, for its impossible times, is counted.
     lost = sum(row["count"] for row in found["problems"])
     assert (
-        len(found["cpu_slices"]) + lost
+        len(found["cpu_slices"]) + len(found["turns"]) + lost
         == dump["context_switches"] + dump["context_switches_per_cpu"]
     )
 

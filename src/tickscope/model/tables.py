@@ -13,6 +13,9 @@ COLUMNS: dict[str, tuple[str, ...]] = {
         "messages": "text level pid track time_ns color file line process_id track_id stack_id",
         "attributes": "zone_id key type value process_id track_id",
         "samples": "pid track time_ns weight_ns state stack process_id track_id stack_id",
+        "tasks": "name kind function file line pid start_ns dur_ns run_ns turns longest_ns "
+        "longest_at_ns open stack process_id track_id stack_id",
+        "turns": "pid track thread start_ns dur_ns process_id track_id thread_id",
         "waits": "kind name pid track holder start_ns dur_ns process_id track_id holder_id",
         "flows": "kind from_track from_ns to_track to_ns from_track_id to_track_id",
         "cpu_slices": "cpu pid track start_ns dur_ns process_id track_id",
@@ -56,6 +59,23 @@ class Track(NamedTuple):
     name: str = "<unknown>"
     kind: str = "thread"
     tid: int | None = None
+
+
+TAKING_TURNS = (
+    "lane",
+    "fiber",
+)  # the kinds of track that threads run. A lane has its thread's tid.
+
+
+class Occupant(NamedTuple):
+    """The task that has the lane with this id, until it ends and becomes a row of `tasks`."""
+
+    name: str = "<unknown>"
+    number: int = 0  # 0 for none
+    kind: int = 0
+    start_ns: int = 0
+    stack_id: int = 0
+    function_id: int = 0
 
 
 class Process(NamedTuple):
@@ -103,12 +123,13 @@ class Note(NamedTuple):
     value: str | int | float | None = None
 
 
-Definition = Site | Track | Process | StackFrame | Section | Problem | Note
+Definition = Site | Track | Occupant | Process | StackFrame | Section | Problem | Note
 
 # Definitions are rows with an id, above 0. A later row with the same id replaces an earlier one.
 DEFINITIONS: dict[str, type[Definition]] = {
     "sites": Site,
     "tracks": Track,
+    "occupants": Occupant,
     "processes": Process,
     "stack_frames": StackFrame,
     "sections": Section,
@@ -143,12 +164,13 @@ STORED = {
         b"HOLD", "start_ns", "site_id track_id start_ns dur_ns shared stack_id open lock_id"
     ),
     # A stretch for which a task or fiber ran on the thread `host_id`.
-    "turns": Stored(b"TURN", "start_ns", "track_id host_id start_ns dur_ns"),
+    "turns": Stored(b"TURN", "start_ns", "track_id host_id start_ns dur_ns depth function_id"),
     # Tasks take a track of kind "lane" one after another. `number` counts them there, from 1.
     "tasks": Stored(
         b"TASK",
         "start_ns",
-        "track_id number kind start_ns dur_ns run_ns turns open stack_id function_id name:text",
+        "track_id number kind start_ns dur_ns run_ns turns longest_ns longest_at_ns open stack_id "
+        "function_id name:text",
     ),
     "flows": Stored(b"FLOW", "from_ns", "site_id from_track_id from_ns to_track_id to_ns"),
     # `from_cpu` is the CPU before, plus one, if the thread has moved. Codes: thread_states.py.
@@ -181,6 +203,7 @@ STORED = {
 
 # What an `event` column counts among.
 LOCK_EVENTS = ("wait", "obtain", "release", "wait_shared", "obtain_shared", "release_shared")
+TASK_KINDS = ("task", "greenlet", "fiber")
 HARDWARE_EVENTS = ("cycle", "instruction", "cache_reference", "cache_miss", "branch", "branch_miss")
 
 # The definition table that a column points into.

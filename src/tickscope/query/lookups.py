@@ -6,7 +6,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from tickscope.model.tables import DEFINITIONS, STORED, Site
+from tickscope.model.tables import DEFINITIONS, STORED, Site, Track
+from tickscope.query.lanes import Lanes, task_ids
 from tickscope.store.columns import Array, Columns, take
 from tickscope.store.reader import TraceReader
 
@@ -100,6 +101,10 @@ def _first_alike(sites: Mapping[int, Site]) -> Array:
     return np.array([*(firsts.setdefault((s.name, s.file, s.line), key) for key, s in rows), 0])
 
 
+def _lane_ids(tracks: Mapping[int, Track]) -> Array:
+    return np.array([key for key, track in tracks.items() if track.kind == "lane"], np.int64)
+
+
 _LOOKUP_MAKERS = {table: partial(Lookup, table) for table in DEFINITIONS}
 
 
@@ -108,6 +113,7 @@ class Lookups:
         self.reader = reader
         self._derived: dict[Hashable, tuple[int, Any]] = {}
         self.late = cache(lambda table: LateFacts(reader, table))
+        self.lanes = Lanes(reader)
         self._stack = lru_cache(1 << 16)(self._functions)
 
     def derived(self, table: str, make: Callable[[Any], _T]) -> _T:
@@ -151,16 +157,30 @@ class Lookups:
     def of_processes(self, process_ids: Array) -> dict[str, Array]:
         return {"process_id": process_ids, **self.table("processes").get(process_ids, pid="pid")}
 
-    def of_tracks(self, track_ids: Array) -> dict[str, Array]:
+    def of_tracks(self, track_ids: Array, times: Array | None = None) -> dict[str, Array]:
+        """With `times`, a lane goes by the name of the task that had it."""
         found = self.table("tracks").get(track_ids, track="name", process_id="process_id")
+        if times is not None:
+            self.name_tasks(track_ids, times, found["track"])
         return {
             "track_id": track_ids.astype(np.int64),
             **found,
             **self.of_processes(found["process_id"]),
         }
 
-    def track_names(self, track_ids: Array) -> Array:
-        return nullable(self.table("tracks").get(track_ids, name="name")["name"], track_ids == 0)
+    def track_names(self, track_ids: Array, times: Array | None = None) -> Array:
+        return nullable(self.of_tracks(track_ids, times)["track"], track_ids == 0)
+
+    def name_tasks(self, track_ids: Array, times: Array, names: Array) -> Array:
+        """Replaces the names of lanes. Returns the ids that users get."""
+        public_ids, lane_ids = track_ids.astype(np.int64), self.derived("tracks", _lane_ids)
+        asked = np.flatnonzero(np.isin(track_ids, lane_ids)) if len(lane_ids) else lane_ids
+        if len(asked):
+            for places, tasks, rows in self.lanes.tasks_at(track_ids[asked], times[asked]):
+                distinct, members = np.unique(rows, return_inverse=True)
+                names[asked[places]] = objects(tasks["name"][distinct].strings())[members]
+                public_ids[asked[places]] = task_ids(tasks["track_id"][rows], tasks["number"][rows])
+        return public_ids
 
     def of_stacks(self, stack_ids: Array) -> dict[str, Array]:
         stacks = objects([list(self._stack(stack_id)) for stack_id in stack_ids.tolist()])

@@ -5,13 +5,30 @@ from typing import Any
 
 import numpy as np
 
-from tickscope.model.tables import DEFINITIONS, HARDWARE_EVENTS, LOCK_EVENTS, STORED, VALUE_TYPES
+from tickscope.model.tables import (
+    COLUMNS,
+    DEFINITIONS,
+    HARDWARE_EVENTS,
+    LOCK_EVENTS,
+    STORED,
+    TASK_KINDS,
+    VALUE_TYPES,
+)
+from tickscope.query.lanes import LANE_MASK, task_ids, unended_tasks
 from tickscope.query.lookups import Lookups, definition_column, nullable, objects
 from tickscope.store import framing, zone_layout
 from tickscope.store.columns import Array, Columns, take
 
 Batch = dict[str, Array]
 Source = Callable[[], Batch]
+
+# The columns that can name a task, each with that of its id and those that may tell when.
+_ON_LANES = {
+    "track": ("track_id", ("start_ns", "time_ns", "alloc_ns")),
+    "holder": ("holder_id", ("held_ns",)),
+    "from_track": ("from_track_id", ("from_ns",)),
+    "to_track": ("to_track_id", ("to_ns",)),
+}
 
 
 def _values(attributes: Columns) -> Array:
@@ -125,6 +142,25 @@ def _waits(lookups: Lookups, stored: Columns) -> Batch:
     }
 
 
+def _turns(lookups: Lookups, stored: Columns) -> Batch:
+    return {"thread": lookups.track_names(stored["host_id"]), "thread_id": stored["host_id"]}
+
+
+def _tasks(lookups: Lookups, stored: Columns) -> Batch:
+    frames, function_ids = lookups.table("stack_frames"), stored["function_id"]
+    functions = frames.get(function_ids, function="function")["function"]
+    is_lane = lookups.table("tracks").get(stored["track_id"], kind="kind")["kind"] == "lane"
+    return {
+        "name": objects(stored["name"].strings()),
+        "kind": _named(TASK_KINDS, stored["kind"]),
+        "function": nullable(functions, function_ids == 0),
+        "open": stored["open"] != 0,
+        "track_id": task_ids(stored["track_id"], stored["number"] * is_lane),
+        **frames.get(stored["stack_id"], file="file", line="line"),
+        **lookups.of_stacks(stored["stack_id"]),
+    }
+
+
 def _flows(lookups: Lookups, stored: Columns) -> Batch:
     ends = {end: lookups.track_names(stored[f"{end}_id"]) for end in ("from_track", "to_track")}
     return {**lookups.sites.get(stored["site_id"], kind="name"), **ends}
@@ -170,6 +206,8 @@ _EXTRAS: dict[str, Callable[[Lookups, Columns], Batch]] = {
     "attributes": _attributes,
     "samples": _samples,
     "waits": _waits,
+    "tasks": _tasks,
+    "turns": _turns,
     "flows": _flows,
     "cpu_slices": lambda lookups, stored: {},
     "allocations": _allocations,
@@ -182,7 +220,10 @@ _EXTRAS: dict[str, Callable[[Lookups, Columns], Batch]] = {
 
 
 def _events(lookups: Lookups, table: str, frame: framing.Frame) -> Batch:
-    stored = lookups.reader.rows(table, frame)
+    return from_stored(lookups, table, lookups.reader.rows(table, frame))
+
+
+def from_stored(lookups: Lookups, table: str, stored: Columns) -> Batch:
     if table == "attributes":  # the others are columns of `zones`
         kinds = lookups.sites.get(stored["site_id"], kind="kind")["kind"]
         stored = take(stored, np.flatnonzero(kinds != "builtin_key"))
@@ -205,17 +246,37 @@ def _definitions(lookups: Lookups, table: str) -> Batch:
         return {**batch, "stack_id": lookup.ids, "parent_id": nullable(parents, parents == 0)}
     batch |= lookups.of_processes(batch["process_id"])
     if table == "tracks":
-        return {**batch, "track_id": lookup.ids}
+        batch["track_id"] = lookup.ids
+        return {name: column[batch["kind"] != "lane"] for name, column in batch.items()}
     ends = [lookups.reader.end_ns if end is None else end for end in batch["end_ns"]]
     return {**batch, "dur_ns": np.maximum(np.array(ends, np.int64) - batch["start_ns"], 0)}
+
+
+def _tasks_as_tracks(lookups: Lookups, source: Source) -> Batch:
+    tasks = source()
+    tasks["tid"] = np.full(len(tasks["name"]), None, object)
+    return {name: tasks[name][tasks["track_id"] > LANE_MASK] for name in COLUMNS["tracks"]}
+
+
+def _with_tasks(lookups: Lookups, source: Source) -> Batch:
+    """Users see tasks, not the lanes that they share."""
+    batch = source()
+    for name, (id_name, time_names) in _ON_LANES.items():
+        times = next((batch[each] for each in time_names if each in batch), None)
+        if name in batch and times is not None and len(times):
+            ids = batch[id_name]
+            is_null = np.equal(ids, np.array(None)) if ids.dtype == object else None
+            plain = ids if is_null is None else np.where(is_null, 0, ids).astype(np.int64)
+            public = lookups.name_tasks(plain, times, batch[name])
+            batch[id_name] = public if is_null is None else nullable(public, is_null)
+    return batch
 
 
 def _bind(function: Callable[..., Batch], *arguments: Any) -> Source:
     return lambda: function(*arguments)
 
 
-def sources(lookups: Lookups, table: str) -> Iterator[Source]:
-    """A function for each batch of a table. Nothing is read until one is called."""
+def _sources(lookups: Lookups, table: str) -> Iterator[Source]:
     reader = lookups.reader
     if table == "zones":
         for frame in reader.frames(framing.ZONES):
@@ -226,3 +287,14 @@ def sources(lookups: Lookups, table: str) -> Iterator[Source]:
             yield _bind(_events, lookups, table, frame)
     else:
         yield _bind(_definitions, lookups, table)
+    if table == "tasks":
+        yield lambda: from_stored(lookups, table, unended_tasks(reader))
+    if table == "tracks":
+        yield from (_bind(_tasks_as_tracks, lookups, each) for each in _sources(lookups, "tasks"))
+
+
+def sources(lookups: Lookups, table: str) -> Iterator[Source]:
+    """A function for each batch of a table. Nothing is read until one is called."""
+    if table == "tasks":
+        return _sources(lookups, table)
+    return (_bind(_with_tasks, lookups, source) for source in _sources(lookups, table))

@@ -5,7 +5,15 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any, get_type_hints
 
-from tickscope.model.tables import DEFINITIONS, Definition, Process, Section, StackFrame, Track
+from tickscope.model.tables import (
+    DEFINITIONS,
+    Definition,
+    Occupant,
+    Process,
+    Section,
+    StackFrame,
+    Track,
+)
 from tickscope.store.framing import DamageError, Parts
 
 Tables = dict[str, dict[int, Any]]
@@ -19,6 +27,8 @@ def _is_restated(table: str, row: Definition) -> bool:
     """Whether every new segment begins with this row."""
     if isinstance(row, Process | Section):
         return row.end_ns is None
+    if isinstance(row, Occupant):
+        return row.number > 0
     return table in ("problems", "notes")
 
 
@@ -50,6 +60,9 @@ class Definitions:
                 missing.append(row.parent_id)
             elif isinstance(row, Track | Section):
                 self.require("processes", [row.process_id])
+            elif isinstance(row, Occupant):
+                self.require("tracks", [row_id])
+                self.require("stack_frames", [row.stack_id, row.function_id])
 
     def begin_segment(self) -> None:
         for table, rows in self.rows.items():

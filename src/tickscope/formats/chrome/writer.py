@@ -14,6 +14,7 @@ from tickscope.formats.chrome.reader import COPY_CATEGORY, FRAME_CATEGORY, SECTI
 from tickscope.formats.chrome.zones import OWN_KEYS
 from tickscope.query import rows as tables
 from tickscope.query.explorer import Explorer
+from tickscope.query.lanes import LANE_MASK
 from tickscope.query.statistics import Row, as_rows
 from tickscope.query.table import Progress
 
@@ -85,6 +86,8 @@ class _Export:
         dur_ns: int | None = None,
         **more: Any,
     ) -> str:
+        if isinstance(place, int):
+            place &= LANE_MASK
         where = self._places.get(place) or self._place(place, 0, "<unknown>")
         length = "" if dur_ns is None else f',"dur":{_microseconds(dur_ns)}'
         rest = _encode({"name": name, **{key: value for key, value in more.items() if value}})
@@ -133,6 +136,8 @@ class _Export:
             yield self._aside(row, f"frames: {row['set']}", row["set"], FRAME_CATEGORY)
         for row in self._rows("sections"):
             yield self._aside(row, "sections", row["name"], SECTION_CATEGORY)
+        for row in self._rows("turns"):
+            yield self._aside(row, f"tasks on {row['thread']}", row["track"], "turn")
         for row in self._rows("waits"):
             yield self._aside(
                 row,

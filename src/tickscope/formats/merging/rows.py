@@ -10,10 +10,12 @@ from tickscope.formats.merging.part import Part
 from tickscope.formats.merging.renaming import renamed_symbols
 from tickscope.formats.merging.zones import ZoneCopier
 from tickscope.model.tables import REFERENCES, STORED
+from tickscope.query.lanes import unended_tasks
 from tickscope.store.columns import Array, Columns, take
 
 _MOMENTS = (
     "time_ns", "start_ns", "from_ns", "to_ns", "alloc_ns", "free_ns", "cpu_start_ns", "held_ns",
+    "longest_at_ns",
 )  # fmt: skip
 _STRETCHES = ("waits", "holds", "turns", "tasks", "cpu_slices", "off_cpu")  # cut to a crop
 _OWNERS = ("track_id", "from_track_id", "to_track_id", "process_id")
@@ -32,6 +34,8 @@ class RowCopier:
 
     def copy(self, without: Sequence[str]) -> None:
         part = self._part
+        if "cpu_slices" in without:  # to Tracy, a fiber's turn is a context switch
+            without = [*without, "turns"]
         for table, stored in STORED.items():
             for frame in () if table in without else part.reader.frames(stored.tag):
                 if (
@@ -51,6 +55,9 @@ class RowCopier:
                 if table == "symbols" and part.resolver:
                     columns = renamed_symbols(columns, part.resolver)
                 part.sink.batch(table, self._renumbered(table, columns))
+        tasks = unended_tasks(part.reader)
+        tasks = take(tasks, np.flatnonzero(self._is_kept("tasks", tasks)))
+        part.sink.batch("tasks", self._renumbered("tasks", tasks))
 
     def _is_kept(self, table: str, columns: Columns) -> Array:
         kept, key = self._part.kept, columns[STORED[table].key]

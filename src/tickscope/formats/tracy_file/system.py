@@ -87,19 +87,23 @@ def read_scheduler(context: Context) -> None:
             map(_with_fiber_starts, payload.timed(switch, "wake", "start", "end")), "start"
         ):
             is_fiber = batch["reason"] == FIBER_REASON
-            hosts = [
-                names.track(host) if host else 0 for host in (batch["host"] * is_fiber).tolist()
-            ]
+            turns, batch = batch[is_fiber], batch[~is_fiber]
+            sink.columns(
+                "turns",
+                track_id=names.track(tid),
+                host_id=[names.track(host) if host else 0 for host in turns["host"].tolist()],
+                start_ns=turns["start"],
+                dur_ns=context.lengths(turns["start"], turns["end"]),
+            )
             sink.columns(
                 "cpu_slices",
-                cpu=np.where(is_fiber, -1, batch["cpu"].astype(np.int64)),
+                cpu=batch["cpu"],
                 track_id=names.track(tid),
                 start_ns=batch["start"],
                 dur_ns=context.lengths(batch["start"], batch["end"]),
                 ready_ns=np.clip(batch["start"] - batch["wake"], 0, batch["start"]),
                 reason=batch["reason"],
                 state=batch["state"],
-                host_id=np.array(hosts),
             )
 
     payload.number()  # their total

@@ -16,6 +16,7 @@ from tickscope.formats.tracy_file.writing.messages import Messages
 from tickscope.formats.tracy_file.writing.samples import Samples, draft_hardware_samples
 from tickscope.formats.tracy_file.writing.scheduler import Scheduler
 from tickscope.formats.tracy_file.writing.zones import Zones
+from tickscope.model.tables import TAKING_TURNS
 from tickscope.query.explorer import Explorer
 from tickscope.query.table import Progress
 
@@ -31,7 +32,7 @@ class _Threads(NamedTuple):
         write(self.zones.totals() + pack("Q", len(places)))
         for place in places:
             track = job.threads.track(job.threads.track_ids[place])
-            is_fiber, group = track.kind in ("fiber", "task"), groups.get(track.process_id, 0)
+            is_fiber, group = track.kind in TAKING_TURNS, groups.get(track.process_id, 0)
             tid, count = job.threads.tid_at(place), self.zones.count(place)
             write(pack("QQQ?i", tid, count, 0, is_fiber, group))
             self.zones.write(place, write)

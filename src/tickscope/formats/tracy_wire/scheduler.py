@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from tickscope.formats.tracy_terms import FIBER_REASON
 from tickscope.formats.tracy_wire.dispatch import handles
 from tickscope.formats.tracy_wire.peer import Handler, Peer
 from tickscope.formats.tracy_wire.protocols import SPLITS_SAMPLES, decode
@@ -81,8 +80,7 @@ class Switches(Handler):
     def change_fiber(self, kind: str, time: int, thread: int, track_id: int) -> None:
         if thread in self._fibers:
             fiber_id, start_ns, host_id = self._fibers.pop(thread)
-            row = (fiber_id, start_ns, max(time - start_ns, 0), 0, FIBER_REASON, 0, host_id)
-            self._sink.row("cpu_slices", -1, *row)
+            self._sink.row("turns", fiber_id, host_id, start_ns, max(time - start_ns, 0))
         if kind == "fiber_enter":
             self._fibers[thread] = (track_id, time, self._peer.threads.on_thread(thread))
 

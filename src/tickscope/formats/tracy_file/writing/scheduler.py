@@ -29,6 +29,10 @@ class Scheduler:
             batch = {**batch, "end": job.ends(batch["start_ns"] + np.maximum(batch["dur_ns"], 0))}
             self._add_to_threads(batch)
             self._add_to_cpus(take(batch, np.flatnonzero(batch["cpu"] >= 0)))
+        for batch in job.rows("turns"):
+            zeros, ends = 0 * batch["start_ns"], batch["start_ns"] + np.maximum(batch["dur_ns"], 0)
+            unused = dict.fromkeys(("ready_ns", "reason", "state"), zeros)
+            self._add_to_threads({**batch, **unused, "cpu": zeros - 1, "end": job.ends(ends)})
 
     def _add_to_threads(self, batch: Columns) -> None:
         threads, has_host = self._job.threads, batch["host_id"] != 0

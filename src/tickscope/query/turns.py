@@ -1,0 +1,43 @@
+"""Which threads ran a task or fiber."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tickscope.model.tables import STORED, TAKING_TURNS
+from tickscope.query.lookups import Lookups
+from tickscope.query.stretches import Stretches
+from tickscope.store.columns import Array
+
+
+class OnThreads(NamedTuple):
+    places: Array  # among the stretches that were asked about
+    track_ids: Array
+    starts: Array
+    ends: Array
+
+
+def on_threads(lookups: Lookups, track_ids: Array, starts: Array, ends: Array) -> OnThreads:
+    """The parts of these stretches that threads ran, in no order. A thread runs all of its own."""
+    track_ids = track_ids.astype(np.int64)
+    kinds = lookups.table("tracks").get(track_ids, kind="kind")["kind"]
+    takes_turns = np.isin(kinds, TAKING_TURNS)
+    own, asked = np.flatnonzero(~takes_turns), np.flatnonzero(takes_turns)
+    parts = [(own, track_ids[own], starts[own], ends[own])]
+    for frame in lookups.reader.frames(STORED["turns"].tag) if len(asked) else ():
+        near = asked[(starts[asked] <= frame.high) & (ends[asked] >= frame.low)]
+        if not len(near):
+            continue
+        turns = lookups.reader.rows("turns", frame)
+        wanted = np.flatnonzero(np.isin(turns["track_id"], track_ids[near]))
+        lane_ids, begins = turns["track_id"][wanted], turns["start_ns"][wanted]
+        finishes = begins + turns["dur_ns"][wanted]
+        places, rows = Stretches(lane_ids, begins, finishes).overlapping(
+            track_ids[near], starts[near], ends[near]
+        )
+        places = near[places]
+        lows = np.maximum(starts[places], begins[rows])
+        highs = np.minimum(ends[places], finishes[rows])
+        kept = (highs > lows) | (starts[places] == ends[places])
+        parts.append((places[kept], turns["host_id"][wanted][rows][kept], lows[kept], highs[kept]))
+    return OnThreads(*(np.concatenate(column) for column in zip(*parts, strict=True)))

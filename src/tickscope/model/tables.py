@@ -16,7 +16,11 @@ COLUMNS: dict[str, tuple[str, ...]] = {
         "tasks": "name kind function file line pid start_ns dur_ns run_ns turns longest_ns "
         "longest_at_ns open stack process_id track_id stack_id",
         "turns": "pid track thread start_ns dur_ns process_id track_id thread_id",
-        "waits": "kind name pid track holder start_ns dur_ns process_id track_id holder_id",
+        "waits": "kind name pid track holder start_ns dur_ns open stack held_ns holder_stack "
+        "holder_function holder_file holder_line process_id track_id holder_id lock_id stack_id "
+        "holder_stack_id",
+        "holds": "name pid track start_ns dur_ns shared open stack process_id track_id lock_id "
+        "stack_id",
         "flows": "kind from_track from_ns to_track to_ns from_track_id to_track_id",
         "cpu_slices": "cpu pid track start_ns dur_ns process_id track_id",
         "allocations": "pool address size pid alloc_ns free_ns stack process_id track_id stack_id "

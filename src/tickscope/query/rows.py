@@ -132,14 +132,29 @@ def _samples(lookups: Lookups, stored: Columns) -> Batch:
     return {"state": states, **lookups.of_stacks(stored["stack_id"])}
 
 
-def _waits(lookups: Lookups, stored: Columns) -> Batch:
-    holders = stored["holder_id"]
-    site = lookups.sites.get(stored["site_id"], kind="kind", name="name")
+def _of_lock(lookups: Lookups, stored: Columns) -> Batch:
     return {
-        **site,
+        **lookups.sites.get(stored["site_id"], kind="kind", name="name"),
+        **lookups.of_stacks(stored["stack_id"]),
+        "lock_id": stored["lock_id"] << 32 | stored["site_id"],
+        "open": stored["open"] != 0,
+    }
+
+
+def _waits(lookups: Lookups, stored: Columns) -> Batch:
+    holders, theirs = stored["holder_id"], stored["holder_stack_id"]
+    place = lookups.table("stack_frames").get(theirs, function="function", file="file", line="line")
+    place["function"] = nullable(place["function"], theirs == 0)
+    return {
+        **_of_lock(lookups, stored),
+        **{f"holder_{name}": each for name, each in (place | lookups.of_stacks(theirs)).items()},
         "holder": lookups.track_names(holders),
         "holder_id": nullable(holders, holders == 0),
     }
+
+
+def _holds(lookups: Lookups, stored: Columns) -> Batch:
+    return {**_of_lock(lookups, stored), "shared": stored["shared"] != 0}
 
 
 def _turns(lookups: Lookups, stored: Columns) -> Batch:
@@ -206,6 +221,7 @@ _EXTRAS: dict[str, Callable[[Lookups, Columns], Batch]] = {
     "attributes": _attributes,
     "samples": _samples,
     "waits": _waits,
+    "holds": _holds,
     "tasks": _tasks,
     "turns": _turns,
     "flows": _flows,

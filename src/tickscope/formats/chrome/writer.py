@@ -139,12 +139,8 @@ class _Export:
         for row in self._rows("turns"):
             yield self._aside(row, f"tasks on {row['thread']}", row["track"], "turn")
         for row in self._rows("waits"):
-            yield self._aside(
-                row,
-                f"waits: {row['track']}",
-                f"{row['name']}, held by {row['holder']}",
-                row["kind"],
-            )
+            name = row["name"] + (f", held by {row['holder']}" if row["holder"] else "")
+            yield self._aside(row, f"waits: {row['track']}", name, row["kind"])
         for row in self._rows("gpu_zones"):
             if row["start_ns"] is None:
                 self.left_out["GPU zones without times"] += 1

@@ -72,6 +72,12 @@ typedef struct {
 
 enum { GROUP_ATTRIBUTES, GROUP_MESSAGES, GROUP_PLOTS, GROUP_OTHERS, GROUP_MEMORY, GROUP_COUNT };
 
+/* Mirrored by `collector/gil_waits.py`. */
+typedef struct {
+    int64_t start_ns, dur_ns, held_ns, holder;
+    uint32_t track_id, stack_id, holder_stack_id, open;
+} GilWait;
+
 #define KNOT_COUNT 64
 #define REPAIRS(X) \
     X(unmatched_ends) \
@@ -97,6 +103,7 @@ typedef struct {
 
     int64_t next_zone_id;
     VECTOR(ZoneEvent) events;
+    VECTOR(GilWait) gil_waits;
     Marks marks[GROUP_COUNT];
     bool out_of_memory;
 #define DECLARE_REPAIR(name) uint64_t name;
@@ -138,6 +145,20 @@ HOT uint32_t site_entry(const Drain *drain, uint64_t site) {
     return likely(site < drain->sites.count) ? drain->sites.items[site] : 0;
 }
 HOT uint32_t entry_site_id(uint32_t entry) { return entry ? (entry >> 1) - 1 : 0; }
+
+/* Another thread may have defined it, in a stream that is yet to be read. */
+HOT bool awaits_stack(const Drain *drain, const Stream *stream, uint64_t stack) {
+    return stack && !site_entry(drain, stack) && stream->patience > 0;
+}
+
+HOT uint32_t stack_id_of(Drain *drain, uint64_t stack) {
+    drain->unknown_sites += stack && !site_entry(drain, stack);
+    return stack ? entry_site_id(site_entry(drain, stack)) : 0;
+}
+
+/* gil_waits.c */
+Outcome read_gil_wait(Drain *drain, Stream *stream, const uint64_t *body, uint64_t ticks);
+PyObject *take_gil_waits(Drain *drain, PyObject *unused);
 
 /* heaps.c */
 SHARED PyTypeObject HeapsType;

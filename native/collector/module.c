@@ -42,6 +42,7 @@ static void drain_dealloc(Drain *self) {
     vector_free(&self->sites);
     vector_free(&self->record);
     vector_free(&self->events);
+    vector_free(&self->gil_waits);
     for (Marks *marks = self->marks; marks < self->marks + GROUP_COUNT; marks++) {
         vector_free(&marks->rows);
         vector_free(&marks->text);
@@ -230,6 +231,7 @@ static PyTypeObject DrainType = {
             {"add_guests", METHOD(drain_add_guests), METH_VARARGS, NULL},
             {"take_events", METHOD(drain_take_events), METH_NOARGS, NULL},
             {"count_events", METHOD(drain_count_events), METH_NOARGS, NULL},
+            {"take_gil_waits", METHOD(take_gil_waits), METH_NOARGS, NULL},
             {"take_marks", METHOD(drain_take_marks), METH_O, NULL},
             {"take_repairs", METHOD(drain_take_repairs), METH_NOARGS, NULL},
             {"commit", METHOD(drain_commit), METH_NOARGS, NULL},

@@ -58,16 +58,6 @@ static Outcome read_fields(Words *words, PyObject **list) {
     return outcome;
 }
 
-/* Another thread may have defined it, in a stream that is yet to be read. */
-HOT bool awaits_stack(const Drain *drain, const Stream *stream, uint64_t stack) {
-    return stack && !site_entry(drain, stack) && stream->patience > 0;
-}
-
-HOT uint32_t stack_id_of(Drain *drain, uint64_t stack) {
-    drain->unknown_sites += stack && !site_entry(drain, stack);
-    return stack ? entry_site_id(site_entry(drain, stack)) : 0;
-}
-
 static Outcome read_site(Drain *drain, const Stream *stream, Words *words) {
     uint64_t site = *words->next++;
     if (site >= SUBJECT_LIMIT || site > load_relaxed(&drain->arena->next_site)) return DAMAGED;
@@ -223,6 +213,8 @@ Outcome read_record(Drain *drain, Stream *stream, unsigned type, const uint64_t 
         return read_fact(drain, stream, &words, advance(drain, stream, ticks));
     case RECORD_MEMORY:
         return count < 3 ? DAMAGED : read_memory(drain, stream, words.next, count - 1, ticks);
+    case RECORD_GIL_WAIT:
+        return count != 5 ? DAMAGED : read_gil_wait(drain, stream, words.next, ticks);
     case RECORD_PIXELS:
         return count < 4 ? DAMAGED
                          : read_pixels(drain, stream, &words, advance(drain, stream, ticks));

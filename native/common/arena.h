@@ -85,6 +85,7 @@ enum {
     RECORD_SITE,       /* site, values */
     RECORD_FACT,       /* values, which only Python interprets */
     RECORD_MEMORY,     /* a word of MARK_*, pool's site and stack; address; an allocation's size */
+    RECORD_GIL_WAIT,   /* start, held, stack << 32 | holder's, is unended << 32 | holder's tid */
     RECORD_PIXELS,     /* an ImageShape, the offset of this piece in bytes, a text of RGBA */
 };
 

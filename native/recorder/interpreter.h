@@ -89,6 +89,27 @@ HOT const void *frame_instruction(Frame *frame) {
 
 HOT bool frame_is_generator(Frame *frame) { return frame->owner == FRAME_OWNED_BY_GENERATOR; }
 
+/* For the state of another thread, which only `copy` may read. Entry frames are not passed over. */
+HOT bool copy_current_frame(PyThreadState *state, Frame **frame,
+                            bool (*copy)(void *into, const void *source, size_t size)) {
+#if PY_VERSION_HEX >= 0x030D0000
+    return state && copy(frame, &state->current_frame, sizeof *frame);
+#else
+    _PyCFrame *inner;
+    return state && copy(&inner, &state->cframe, sizeof inner) && inner &&
+           copy(frame, &inner->current_frame, sizeof *frame);
+#endif
+}
+
+/* Of a frame with no caller. A whole stack begins where C called Python. */
+HOT bool frame_can_be_root(Frame *frame) {
+#if PY_VERSION_HEX >= 0x030C0000
+    return !skip_entry_frames(frame);
+#else
+    return frame->is_entry && !frame_is_generator(frame);
+#endif
+}
+
 /* Of the instruction, in bytes. */
 HOT int frame_offset(Frame *frame) {
 #ifdef Py_GIL_DISABLED

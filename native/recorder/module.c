@@ -151,6 +151,7 @@ static int module_exec(PyObject *module) {
         failures_init(module) < 0 || allocators_init(module) < 0 || add_layout(module) < 0) {
         return -1;
     }
+    if (gil_init(module) < 0) return -1;
     first = Py_NewRef(module);
     return 0;
 }

@@ -144,9 +144,13 @@ void stacks_watch_code(void) {
     PyCode_Type.tp_dealloc = count_freed_code;
 }
 
+uint64_t stacks_generation(const Thread *thread) {
+    return stir(empty_fingerprint(thread) + load_acquire(&freed_code_count));
+}
+
 uint32_t stack_of_quickly(Thread *thread, PyThreadState *state, unsigned depth) {
     Frame *innermost = state ? current_frame(state) : NULL, *frame = innermost;
-    uint64_t fingerprint = stir(empty_fingerprint(thread) + load_acquire(&freed_code_count));
+    uint64_t fingerprint = stacks_generation(thread);
     for (unsigned left = depth; frame && left; frame = frame_caller(frame), left--)
         fingerprint = stir(fingerprint ^ frame_position(frame));
     uint64_t entry = load_acquire(&recent[fingerprint % RECENT_SLOTS]);

@@ -25,6 +25,8 @@ uint32_t stack_of(Thread *thread, PyThreadState *state, unsigned depth);
 /* The same, from the addresses of instructions alone. Call `stacks_watch_code` first. */
 uint32_t stack_of_quickly(Thread *thread, PyThreadState *state, unsigned depth);
 void stacks_watch_code(void);
+/* Changes whenever an address may have come to stand for another stack. */
+uint64_t stacks_generation(const Thread *thread);
 
 /* A site that names a place, or none if that is NULL. 0 if there is no room. */
 uint32_t define_place(Thread *thread, uint64_t options, const Place *place, uint32_t parent);

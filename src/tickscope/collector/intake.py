@@ -9,6 +9,7 @@ import numpy as np
 from tickscope.collector import _drain
 from tickscope.collector.allocations import Allocations
 from tickscope.collector.backlog import BacklogJournal
+from tickscope.collector.gil_waits import GilWaits
 from tickscope.collector.images import Images
 from tickscope.collector.marks import Marks
 from tickscope.collector.processes import Processes, describe
@@ -51,6 +52,7 @@ class Intake:
         self._inherited: dict[int, list[int]] = {}
         self._settled_ns = -1
         self.processes = Processes(writer, self._marks.crash_sites)
+        self.gil_waits = GilWaits(self.drain, writer, self.processes)
         self.guests = Guests(self.drain, writer)
         self.on_late_guest, self.on_guest_zone = self.guests.side_track, self.guests.name_zone
         self.unfound_zones = set(options["zones"])
@@ -115,6 +117,7 @@ class Intake:
         self._marks.end_process(process_id, end_ns)
         self._allocations.end_process(process_id, end_ns)
         self._images.end_process(process_id)
+        self.gil_waits.end_process(process_id, end_ns)
         process = self.processes.close(process_id, end_ns)
         if open_zones:
             detail = f"zones were still open in {describe(process)}: {process.cause}"
@@ -123,6 +126,7 @@ class Intake:
     def _collect(self) -> None:
         self._taken += self._marks.collect(self._settled_ns)
         self._taken += self._allocations.collect()
+        self._taken += self.gil_waits.collect()
         self._images.collect(self._settled_ns)
         for kind, count in self.drain.take_repairs().items():
             if count:
@@ -183,6 +187,9 @@ class Intake:
                     self._writer.note("app_info", text)
             case ["source", str(path), str(text)]:
                 self.sources.give(path, text)
+            case ["unhooked_gil"]:
+                self.gil_waits.unhooked.add(process_id)
+                self._writer.report("inexact_gil")
             case ["found", str(name)]:
                 self.unfound_zones.discard(name)
             case ["problem", str(kind), str(detail)] if kind in PROBLEMS:

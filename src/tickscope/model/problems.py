@@ -22,6 +22,7 @@ PROBLEMS = {
     "nested_recording": "a process left for a recording of its own",
     "zone_not_found": "a function named by --zone or --include was never found",
     "hook_unavailable": "another tool holds an interpreter hook that tickscope needs",
+    "inexact_gil": "a process's GIL could not be intercepted, so only samples show its waits",
     "slow_clock": "reading the clock is slow here, which inflates short zones",
     # Samples
     "torn_samples": "samples were dropped because the stack changed while it was read",

@@ -154,6 +154,9 @@ def watch_crashes(enable: bool, /) -> None: ...
 def track_memory(interval: int, depth: int, python_site: int, numpy_site: int, /) -> None:
     """An interval of 0 records every allocation."""
 
+def watch_gil(safe_seccomp_mode: int, /) -> bool:
+    """Record waits for the GIL until the next `pause`. False if they cannot be intercepted."""
+
 def track_numpy(array_api: object, /) -> bool:
     """False if this NumPy has no allocator that can be hooked."""
 

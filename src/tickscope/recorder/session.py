@@ -7,7 +7,7 @@ import os
 import sys
 
 from tickscope.model.channel import RECORDING, SESSION_VARIABLE, Channel
-from tickscope.recorder import _native, failures, memory, threads, tracy_start, values
+from tickscope.recorder import _native, failures, gil, memory, threads, tracy_start, values
 from tickscope.recorder.sites import Resolver, define, plain_options
 from tickscope.recorder.targets import Targets
 from tickscope.recorder.tracer import Tracer
@@ -56,6 +56,7 @@ class Session:
             if channel["state"] != RECORDING:
                 raise OSError("the recording has ended")
             self.options = channel.read_options()
+            self._collector_pid = channel["collector_pid"]
         self.path = path
         self.targets = Targets(self.options["zones"])
         self._tracer = Tracer()
@@ -101,6 +102,8 @@ class Session:
         _native.write_fact(
             "process", os.getpid(), os.getppid(), _pid_namespace(), command, len(sys.argv), version
         )
+        if self.wants("gil"):
+            gil.watch(self._collector_pid if self.options["sample_hz"] else None)
         threads.name_program()
         _name_thread()
 
@@ -139,7 +142,8 @@ class Session:
     def _follow_threads(self, threading: Any) -> None:
         if self.wants("thread-names"):
             self._undo.append(threads.follow_renames(threading))
-        if self.wants("thread-names") and (self.options["sample_hz"] or self.options["memory"]):
+        sees_all = self.options["sample_hz"] or self.options["memory"] or self.wants("gil")
+        if self.wants("thread-names") and sees_all:
             self._undo.append(threads.name_all(threading))
         if self.wants("crashes"):
             self._undo.append(failures.watch_threads(threading))

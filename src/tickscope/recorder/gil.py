@@ -1,0 +1,25 @@
+"""Starts the recording of waits for the GIL."""
+
+from __future__ import annotations
+
+from tickscope.recorder import _native
+
+_UNFILTERED, _FILTERED = 0, 2  # seccomp's modes
+
+
+def _filters_of(process: int | str) -> list[bytes] | None:
+    try:
+        with open(f"/proc/{process}/status", "rb") as file:
+            return [line for line in file if line.startswith(b"Seccomp")]
+    except OSError:
+        return None
+
+
+def watch(sampler_pid: int | None) -> None:
+    """A waiter copies the holder's frames with a call that a seccomp filter could kill it for.
+
+    So it does that under a filter only if the sampler, which makes the same call, has one too.
+    """
+    is_tried = sampler_pid and (own := _filters_of("self")) and own == _filters_of(sampler_pid)
+    if not _native.watch_gil(_FILTERED if is_tried else _UNFILTERED):
+        _native.write_fact("unhooked_gil")

@@ -111,6 +111,7 @@ class Recorded:
             "slow_clock",
             "torn_samples",
             "no_native_stacks",
+            "coarse_scheduler",
         ):  # which are about the machine
             del counts[kind]
         return dict(counts)

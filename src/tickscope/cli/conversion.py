@@ -91,7 +91,8 @@ class Conversion:
 
     def _as_one_trace(self, inputs: Sequence[str], changes: Changes, scratch: str) -> str:
         """The path of a .tick with just what is wanted: the input itself, or else `scratch`."""
-        crop = self.crop._replace(without=tuple(changes.without))
+        implied = ("off_cpu", "cpu_times") * ("cpu_slices" in changes.without)
+        crop = self.crop._replace(without=(*changes.without, *implied))
         resolver = changes.renaming.resolver if changes.renaming else None
         if len(inputs) == 1 and crop == Crop() and not (changes.more_sources or resolver):
             if (importer := opening.importer_for(inputs[0])) is None:

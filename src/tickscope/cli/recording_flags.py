@@ -71,6 +71,11 @@ def add_recording_arguments(parser: argparse.ArgumentParser) -> None:
     add("--sample-hz", type=int, metavar="N", help="samples a second, up to 10000 (default: 1000)")
     add("--no-sample", action="store_true", help="take no samples")
     add(
+        "--whole-machine",
+        action="store_true",
+        help="what other programs did on each CPU too; needs root",
+    )
+    add(
         "--stacks",
         type=int,
         metavar="DEPTH",

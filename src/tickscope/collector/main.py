@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, NoReturn
 from tickscope.collector import arena, system, timebase
 from tickscope.collector.output import create_trace
 from tickscope.collector.recording import Recording
+from tickscope.collector.scheduling import check_rights
 from tickscope.model import channel as states
 from tickscope.model import helpers
 from tickscope.model.channel import CLOCKS, Channel
@@ -53,6 +54,7 @@ def _describe_machine(writer: TraceWriter, channel: Channel) -> None:
 
 
 def _begin(options: Options) -> tuple[Channel, Options, TraceWriter, Recording]:
+    check_rights(options)
     channel = arena.create(options["buffer_size"])
     try:
         writer, options["output"] = create_trace(

@@ -30,6 +30,10 @@ class Member:
     def is_recording(self) -> bool:
         return self.ended_ns is None and self.exit_ns is None
 
+    def is_nameless(self, os_thread: int) -> bool:
+        """Whether it has a track, though Python has said nothing of it."""
+        return os_thread in self.only_sampled and os_thread not in self.names
+
 
 def program_name(command: list[str], argument_count: int) -> str:
     """The script or module. `argument_count` is the length of the process's `sys.argv`."""

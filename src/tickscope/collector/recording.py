@@ -10,6 +10,8 @@ from tickscope.collector import system
 from tickscope.collector.intake import Intake
 from tickscope.collector.processes import describe, describe_status
 from tickscope.collector.sampling import Sampling
+from tickscope.collector.scheduled_threads import ScheduledThreads
+from tickscope.collector.scheduling import Scheduling
 from tickscope.collector.strays import Strays
 from tickscope.collector.tracy.natives import Natives
 from tickscope.model import channel as states
@@ -41,6 +43,11 @@ class Recording:
         self._strays = Strays(options["owner_pid"])
         self._natives = Natives(self.intake, channel, options, writer)
         self._sampling = Sampling(self.intake, channel, options, writer)
+        threads = ScheduledThreads(
+            self._processes, writer, self._sampling.new_track, self._natives.threads_of
+        )
+        self._scheduling = Scheduling(self._processes, threads, channel, options, writer)
+        self._natives.takes_switches = not self._scheduling.has_switches
         self._owner = system.ExitWatch(options["owner_pid"])
         self._root: system.ExitWatch | None = None
         self._most_held = min(256, os.fstat(channel.descriptor).st_size // BLOCK_BYTES // 8)
@@ -68,6 +75,7 @@ class Recording:
 
     def wait_for_owner(self) -> None:
         """The owner reads the notice through the arena, which goes when this process does."""
+        self._scheduling.close()
         while not (
             self._channel["stop_request"] or self._owner.has_ended() or self._is_told_to_end()
         ):
@@ -88,6 +96,7 @@ class Recording:
             self._save_if_due()
         self._is_arena_read = self.intake.read()
         caught_up = self._is_arena_read and not has_more
+        self._scheduling.step()
         self._sampling.step()
         self._save_if_due()
         if caught_up:
@@ -176,6 +185,7 @@ class Recording:
             self._processes.end(process_id, self.intake.drain.now_ns())
 
         end_ns = self.intake.drain.now_ns()
+        self._scheduling.finish(end_ns)
         for process_id in self._survivors():
             if self._grace_ends is not None and process_id in self._processes.rows:
                 name = describe(self._processes.rows[process_id])

@@ -58,9 +58,7 @@ class Sampling:
             else None
         )
         has_usage = has_time and "usage" not in options["disabled"]
-        self._usage = (
-            UsagePlots(self._sink, self._origin_ns, self._new_track) if has_usage else None
-        )
+        self._usage = UsagePlots(self._sink, self._origin_ns, self.new_track) if has_usage else None
         self._members: dict[int, Member] = {}  # those that it has met, until they end
         # With when they ended, until their samples are written.
         self._ended: dict[int, tuple[int, Member]] = {}
@@ -161,10 +159,10 @@ class Sampling:
         if tid not in member.tracks:
             pid = self._processes.rows[process_id].pid
             name = member.names[tid][1] if tid in member.names else system.thread_name(pid, tid)
-            member.tracks[tid] = self._new_track(Track(process_id, name, tid=tid))
+            member.tracks[tid] = self.new_track(Track(process_id, name, tid=tid))
             member.only_sampled.add(tid)
         return member.tracks[tid]
 
-    def _new_track(self, track: Track) -> int:
+    def new_track(self, track: Track) -> int:
         self._writer.define("tracks", track_id := next(self._track_ids), track)
         return track_id

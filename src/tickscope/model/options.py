@@ -29,6 +29,7 @@ if TYPE_CHECKING:
         zone: Names
         sample_hz: int | None
         no_sample: bool
+        whole_machine: bool
         stacks: int | None
         memory: Memory
         memory_interval: int | str | None
@@ -66,6 +67,7 @@ if TYPE_CHECKING:
         min_duration_ns: int
         zones: list[str]
         sample_hz: int  # 0 for no samples
+        whole_machine: bool  # the context switches of other programs too
         stacks: int  # the depth for markup that asks for none
         memory: bool
         memory_interval: int  # mean bytes between samples; 0 is exact
@@ -200,6 +202,7 @@ def make_options(
     zone: Names = (),
     sample_hz: int | None = None,
     no_sample: bool = False,
+    whole_machine: bool = False,
     stacks: int | None = None,
     memory: Memory = False,
     memory_interval: int | str | None = None,
@@ -237,6 +240,8 @@ def make_options(
             "a recording is a .tick file; `tickscope convert` makes other formats of it"
         )
     disabled = _disabled(disable)
+    if whole_machine and "scheduler" in disabled:
+        raise OptionError("recording the whole machine needs the scheduler, which is disabled")
     tracy = (tracy_port, tracy_address, tracy_announce, tracy_no_exit)
     includes, excludes = _patterns(include, "include"), _patterns(exclude, "exclude")
     # Each of these means nothing without automatic zones, so each turns them on.
@@ -253,6 +258,7 @@ def make_options(
         "min_duration_ns": parse_duration(min_duration or 0, "the minimum duration"),
         "zones": zones,
         "sample_hz": 0 if no_sample or "samples" in disabled else sample_hz or DEFAULT_SAMPLE_HZ,
+        "whole_machine": bool(whole_machine),
         "stacks": stacks or 0,
         "memory": bool(memory) or memory_interval is not None,
         "memory_interval": _memory_interval(memory, memory_interval),

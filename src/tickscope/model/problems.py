@@ -28,6 +28,9 @@ PROBLEMS = {
     "torn_samples": "samples were dropped because the stack changed while it was read",
     "not_sampled": "a process could not be sampled",
     "no_native_stacks": "samples have no native frames",
+    # The scheduler
+    "coarse_scheduler": "threads have a running time for each interval, but no context switches",
+    "lost_switches": "records of context switches were lost, so threads' states have gaps",
     # Room
     "dropped_zones": (
         "zones were dropped because shared memory was full; raise --buffer-size or use --wait"

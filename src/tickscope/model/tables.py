@@ -6,7 +6,7 @@ COLUMNS: dict[str, tuple[str, ...]] = {
     name: tuple(columns.split())
     for name, columns in {
         "zones": "name label function file line pid track depth start_ns dur_ns self_ns run_ns "
-        "text value open kind level color process_id track_id zone_id parent_id stack_id",
+        "text value open kind level color process_id track_id zone_id parent_id stack_id cpu_ns",
         "frames": "set index pid start_ns dur_ns open process_id",
         "sections": "name pid start_ns dur_ns open process_id",
         "plots": "name pid time_ns value format step fill color process_id track_id",
@@ -22,7 +22,9 @@ COLUMNS: dict[str, tuple[str, ...]] = {
         "holds": "name pid track start_ns dur_ns shared open stack process_id track_id lock_id "
         "stack_id",
         "flows": "kind from_track from_ns to_track to_ns from_track_id to_track_id",
-        "cpu_slices": "cpu pid track start_ns dur_ns process_id track_id",
+        "cpu_slices": "cpu pid track start_ns dur_ns reason from_cpu ready_ns woken_by waker "
+        "process_id track_id waker_id",
+        "cpu_times": "pid track start_ns dur_ns run_ns ready_ns process_id track_id",
         "allocations": "pool address size pid alloc_ns free_ns stack process_id track_id stack_id "
         "weight",
         "gpu_zones": "name context pid start_ns dur_ns cpu_start_ns process_id track_id",

@@ -14,6 +14,7 @@ from tickscope.model.tables import (
     TASK_KINDS,
     VALUE_TYPES,
 )
+from tickscope.query import cpus
 from tickscope.query.lanes import LANE_MASK, task_ids, unended_tasks
 from tickscope.query.lookups import Lookups, definition_column, nullable, objects
 from tickscope.store import framing, zone_layout
@@ -98,7 +99,7 @@ def zones(lookups: Lookups, rows: Array) -> Batch:
     batch["open"] = rows["flags"] & zone_layout.FLAG_OPEN != 0
     said = annotations(lookups, batch["zone_id"], ("label", "text", "value", "color", "stack_id"))
     said["color"] = np.where(np.equal(said["color"], np.array(None)), batch["color"], said["color"])
-    return batch | said
+    return cpus.ZoneBatch(batch | said, lookups, rows)
 
 
 def _frames(lookups: Lookups, stored: Columns) -> Batch:
@@ -225,7 +226,8 @@ _EXTRAS: dict[str, Callable[[Lookups, Columns], Batch]] = {
     "tasks": _tasks,
     "turns": _turns,
     "flows": _flows,
-    "cpu_slices": lambda lookups, stored: {},
+    "cpu_slices": cpus.slice_columns,
+    "cpu_times": lambda lookups, stored: {},
     "allocations": _allocations,
     "gpu_zones": _gpu_zones,
     "lock_events": _lock_events,

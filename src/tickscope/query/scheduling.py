@@ -12,6 +12,7 @@ import numpy as np
 from tickscope.model.tables import STORED
 from tickscope.model.thread_states import BLOCKED, PREEMPTED, READY, RUNNING, STATES, UNKNOWN
 from tickscope.query.lookups import Lookups
+from tickscope.query.stretches import moments
 from tickscope.store.columns import Array, Columns, take
 from tickscope.store.reader import TraceReader
 
@@ -39,13 +40,6 @@ def has_scheduling(reader: TraceReader) -> bool:
     return any(reader.frames(STORED[table].tag) for table in (*_EXACT, "cpu_times"))
 
 
-def _keys(track_ids: Array, times: Array) -> Array:
-    """Complex numbers sort by one part and then the other."""
-    keys = np.empty(len(times), complex)
-    keys.real, keys.imag = track_ids, times
-    return keys
-
-
 class _Chunk:
     """Its rows by track and time, and the run of them that each stretch meets."""
 
@@ -62,8 +56,10 @@ class _Chunk:
         self.states = np.full(len(tracks), RUNNING)
         if "cpu" not in rows and "state" in rows:
             self.states = np.clip(rows["state"], UNKNOWN, BLOCKED)
-        self.firsts = np.searchsorted(_keys(tracks, self.ends), _keys(track_ids, starts), "right")
-        lasts = np.searchsorted(_keys(tracks, self.starts), _keys(track_ids, ends))
+        self.firsts = np.searchsorted(
+            moments(tracks, self.ends), moments(track_ids, starts), "right"
+        )
+        lasts = np.searchsorted(moments(tracks, self.starts), moments(track_ids, ends))
         self.met = np.flatnonzero((lasts > self.firsts) & (ends > starts))
         self.firsts, self.lasts = self.firsts[self.met], lasts[self.met]
         self.lows, self.highs = starts[self.met], ends[self.met]
@@ -90,7 +86,8 @@ def _chunks(
         return
     track_ids, starts, ends = (np.asarray(each, np.int64) for each in (track_ids, starts, ends))
     order = np.argsort(starts, kind="stable")
-    lows, highs = np.array([(frame.low, frame.high) for frame in frames]).T
+    bounds = np.array([(frame.low, frame.high) for frame in frames])
+    lows, highs = bounds[:, 0], bounds[:, 1]
     firsts = np.searchsorted(np.maximum.accumulate(ends[order]), lows, "right")
     lasts = np.searchsorted(starts[order], highs)
     for index in np.flatnonzero(firsts < lasts).tolist():

@@ -21,10 +21,13 @@ class Table:
 
     def batches(self, progress: Progress = iter) -> Iterator[Batch]:
         """Dicts of equally long NumPy columns. Memory use does not grow with the trace."""
+        return self._batches(self.columns, progress)
+
+    def _batches(self, columns: Sequence[str], progress: Progress = iter) -> Iterator[Batch]:
         for source in progress(self._sources):
             batch = source()
             if len(batch[self.columns[0]]):
-                yield {name: batch[name] for name in self.columns}
+                yield {name: batch[name] for name in columns}
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         for batch in self.batches():
@@ -36,12 +39,13 @@ class Table:
             raise KeyError(
                 f"{self.name} has no column {column!r}; it has {', '.join(self.columns)}"
             )
-        pieces = [batch[column] for batch in self.batches()]
+        pieces = [batch[column] for batch in self._batches([column])]
         return np.concatenate(pieces) if pieces else np.empty(0, object)
 
     def __len__(self) -> int:
         if self._length is None:
-            self._length = sum(len(batch[self.columns[0]]) for batch in self.batches())
+            first = self.columns[0]
+            self._length = sum(len(batch[first]) for batch in self._batches([first]))
         return self._length
 
     def __repr__(self) -> str:

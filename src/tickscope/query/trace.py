@@ -11,7 +11,7 @@ from tickscope.model.errors import OptionError
 from tickscope.model.problems import PROBLEMS
 from tickscope.model.tables import COLUMNS, STORED
 from tickscope.model.units import parse_duration
-from tickscope.query import liveness, rows
+from tickscope.query import cpus, liveness, rows
 from tickscope.query.lookups import Lookups, objects
 from tickscope.query.memory_statistics import memory_statistics
 from tickscope.query.samples import LAYERS, sample_statistics
@@ -176,6 +176,7 @@ class Trace:
             "size_bytes": self._size_bytes or reader.size,
             "duration_ns": reader.end_ns,
             **{key: dict(notes).get(key) for key in _MACHINE_NOTES},
+            "topology": cpus.topology(self._lookups),
             "app_info": [note.value for note in notes if note.key == "app_info"],
             "counts": counts,
             "processes": list(self.table("processes")),

@@ -10,7 +10,8 @@ from tickscope.sampler.address_space import AddressSpace, Mapping
 from tickscope.sampler.dwarf_helper import DwarfHelper
 from tickscope.sampler.images import Image
 from tickscope.sampler.native_names import NativeNames, Runs
-from tickscope.sampler.perf_events import NewMapping, PerfEvents, RawSample, remedy_for
+from tickscope.sampler.perf_events import NewMapping, PerfEvents, RawSample
+from tickscope.sampler.perf_rings import remedy_for
 from tickscope.sampler.symbol_rows import SymbolRows
 from tickscope.store.writer import TraceWriter
 

@@ -4,35 +4,34 @@ The timer is the kernel's own, so the program gets no signal, and only its user 
 """
 
 import contextlib
-import ctypes
 import errno
-import fcntl
-import mmap
 import os
-import resource
 import struct
-import time
-from collections.abc import Iterator
-from pathlib import Path
 from typing import NamedTuple
+
+from tickscope.sampler.perf_rings import (
+    INHERIT,
+    SOFTWARE,
+    USER_ONLY,
+    Event,
+    Ring,
+    affordable_bytes,
+    make_room,
+    open_event,
+)
 
 STACK_BYTES = 16 << 10
 
-_PERF_EVENT_OPEN, _CLOSE_ON_EXEC, _SET_OUTPUT, _ENABLE = 298, 8, 0x2405, 0x2400
-_ATTRIBUTES = struct.Struct("=IIQQQ8xQ32xQIi")
-_SOFTWARE, _CPU_CLOCK, _DUMMY = 1, 0, 9
+_CPU_CLOCK = 0
 _TID_TIME_REGISTERS_STACK = 1 << 1 | 1 << 2 | 1 << 12 | 1 << 13
 _REGISTERS = 0xFF01FF  # the 16 general ones, and the instruction pointer
-_DISABLED, _USER_ONLY, _USE_CLOCK = 1, 1 << 5 | 1 << 6, 1 << 25
-_INHERIT, _BY_THREADS_ONLY = 1 << 1, 1 << 35
+_BY_THREADS_ONLY = 1 << 35
 _TIMED_MAPPINGS = 1 << 8 | 1 << 18 | 1 << 23
 
-_HEAD, _TAIL = 1024 // 8, 1032 // 8
 _LOST, _SAMPLE, _MAPPING, _ABI_64 = 2, 9, 10, 2
-_HEADER = struct.Struct("=I2xH")
 _SAMPLE_START = struct.Struct("=8xIIqQ136sQ")
 _MAPPING_START = struct.Struct("=8xI4xQQQ8xQ16x")
-_RING_BYTES = (1 << 20, 1 << 19, 1 << 17)  # locked memory is scarce for a plain user
+_RING_BYTES = 1 << 20
 
 
 class RawSample(NamedTuple):
@@ -53,71 +52,12 @@ class NewMapping(NamedTuple):
     path: str
 
 
-def _open(pid: int, cpu: int, event: int, period_ns: int, flags: int) -> int:
-    attributes = _ATTRIBUTES.pack(
-        *(_SOFTWARE, _ATTRIBUTES.size, event, period_ns, _TID_TIME_REGISTERS_STACK),
-        *(flags | _USER_ONLY | _USE_CLOCK, _REGISTERS, STACK_BYTES, time.CLOCK_MONOTONIC),
-    )
-    descriptor: int = ctypes.CDLL(None, use_errno=True).syscall(
-        ctypes.c_long(_PERF_EVENT_OPEN),
-        ctypes.create_string_buffer(attributes),
-        *map(ctypes.c_long, (pid, cpu, -1, _CLOSE_ON_EXEC)),
-    )
-    if descriptor < 0:
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-    return descriptor
-
-
-def remedy_for(error: OSError) -> str:
-    if error.errno == errno.EMFILE:
-        return "there are too many threads for the limit on open files; raise `ulimit -n`"
-    if error.errno == errno.ENOMEM:
-        return "too little memory may be locked; raise `ulimit -l` or kernel.perf_event_mlock_kb"
-    if error.errno not in (errno.EPERM, errno.EACCES, errno.ENOSYS):
-        return str(error.strerror)
-    with contextlib.suppress(OSError, ValueError):
-        if (level := int(Path("/proc/sys/kernel/perf_event_paranoid").read_text())) > 2:
-            return f"kernel.perf_event_paranoid is {level}; `sysctl kernel.perf_event_paranoid=2`"
-    return (
-        "perf_event_open was refused; in a container or for another user's process, "
-        "it needs CAP_PERFMON (docker run --cap-add PERFMON)"
-    )
-
-
-class _Ring:
-    """It hangs on an idle event of our own, so that it outlives the processes that write to it."""
-
-    def __init__(self, cpu: int) -> None:
-        self.descriptor = _open(0, cpu, _DUMMY, 0, _DISABLED)
-        for self._size in _RING_BYTES:
-            with contextlib.suppress(OSError):
-                self._memory = mmap.mmap(self.descriptor, mmap.PAGESIZE + self._size)
-                self._words = memoryview(self._memory).cast("Q")
-                return
-        os.close(self.descriptor)
-        raise OSError(errno.ENOMEM, os.strerror(errno.ENOMEM))
-
-    def records(self) -> Iterator[tuple[int, bytes]]:
-        head, tail = self._words[_HEAD], self._words[_TAIL]
-        while tail < head:
-            start = mmap.PAGESIZE + tail % self._size
-            kind, size = _HEADER.unpack_from(self._memory, start)
-            record = self._memory[start : start + size]
-            yield kind, record + self._memory[mmap.PAGESIZE : mmap.PAGESIZE + size - len(record)]
-            self._words[_TAIL] = tail = tail + size if size else head
-
-    def close(self) -> None:
-        self._words.release()
-        self._memory.close()
-        os.close(self.descriptor)
-
-
 class PerfEvents:
     def __init__(self, period_ns: int) -> None:
         self._period_ns = period_ns
-        self._rings: dict[int, _Ring] = {}
+        self._rings: dict[int, Ring] = {}
         self._timers: dict[int, list[int]] = {}
-        self._flags = _DISABLED | _TIMED_MAPPINGS | _INHERIT | _BY_THREADS_ONLY
+        self._flags = USER_ONLY | _TIMED_MAPPINGS | INHERIT | _BY_THREADS_ONLY
         self.lost = 0
 
     def start(self, pid: int) -> None:
@@ -127,29 +67,20 @@ class PerfEvents:
         timers, seen = self._timers.setdefault(pid, []), set[int]()
         cpus = os.sched_getaffinity(0) | os.sched_getaffinity(pid)
         for cpu in cpus - self._rings.keys():
-            self._rings[cpu] = _Ring(cpu)
+            self._rings[cpu] = Ring(cpu, affordable_bytes(_RING_BYTES, 2 / 3))
         for _ in range(2):
             for tid in sorted(set(map(int, os.listdir(f"/proc/{pid}/task"))) - seen):
                 seen.add(tid)
-                self._make_room(len(cpus))
+                make_room(sum(map(len, self._timers.values())) + len(cpus))
                 with contextlib.suppress(ProcessLookupError):
                     for cpu in cpus:
                         timers.append(self._open_timer(tid, cpu))
-                        fcntl.ioctl(timers[-1], _SET_OUTPUT, self._rings[cpu].descriptor)
-                        fcntl.ioctl(timers[-1], _ENABLE, 0)
-
-    def _make_room(self, more: int) -> None:
-        """Half of the descriptors stay free for the rest of the collector."""
-        needed = 2 * (sum(map(len, self._timers.values())) + more)
-        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        if needed > hard:
-            raise OSError(errno.EMFILE, os.strerror(errno.EMFILE))
-        if needed > soft:
-            resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+                        self._rings[cpu].take_from(timers[-1])
 
     def _open_timer(self, tid: int, cpu: int) -> int:
+        what = (self._period_ns, _TID_TIME_REGISTERS_STACK, self._flags, _REGISTERS, STACK_BYTES)
         try:
-            return _open(tid, cpu, _CPU_CLOCK, self._period_ns, self._flags)
+            return open_event(Event(SOFTWARE, _CPU_CLOCK, *what), tid, cpu)
         except OSError as error:
             if error.errno != errno.EINVAL or not self._flags & _BY_THREADS_ONLY:
                 raise

@@ -16,6 +16,7 @@ from tickscope.collector.tracy.guests import GuestOutlet
 from tickscope.formats.tracy_wire.addresses import Address
 from tickscope.formats.tracy_wire.destination import Destination, Program
 from tickscope.formats.tracy_wire.link import HandshakeError, Link
+from tickscope.formats.tracy_wire.threads import Threads
 from tickscope.model.channel import Channel, pid_bit
 from tickscope.store.writer import TraceWriter
 
@@ -36,6 +37,8 @@ class Company:
         self._clocks = Clocks(channel["origin_ns"], {timebase.clock: timebase})
         keeps_sources = "source" not in options["disabled"]
         destination = Destination(writer, is_guest=True, keeps_sources=keeps_sources)
+        self.destination = destination
+        self.threads: dict[int, Threads] = {}  # of the first client of each pid
         intake.guests.track_ids = destination.track_ids
         self._clients, self._dialer = Clients(destination, self._clocks), Dialer()
         self._calls: dict[Address, int] = {}  # with the pid
@@ -84,14 +87,15 @@ class Company:
     def _admit(self, link: Link, pid: int) -> None:
         python, process_id = None, self._python_in(pid)
         if process_id:  # a second client's zones come in no order with the first's, and stay apart
-            is_first = process_id not in self._hosted
-            python = Program(
-                process_id, self._processes.members[process_id].tracks if is_first else {}
-            )
+            member, python = self._processes.members[process_id], Program(process_id)
+            if process_id not in self._hosted:
+                python = Program(process_id, member.tracks, is_nameless=member.is_nameless)
         guests = self._intake.guests
         client = self._clients.admit(
             link, lambda each: GuestOutlet(guests, each.process_id), python
         )
+        if process_id not in self._hosted:
+            self.threads[pid] = client.peer.threads
         if process_id:
             self._expected.pop(process_id, None)
             self._hosted.setdefault(process_id, client)

@@ -11,6 +11,7 @@ from tickscope.store.writer import TraceWriter
 
 if TYPE_CHECKING:
     from tickscope.collector.tracy.company import Company
+    from tickscope.formats.tracy_wire.threads import Threads
     from tickscope.model.options import Options
 
 
@@ -23,13 +24,18 @@ class Natives:
         self._intake, self._channel, self._options, self._writer = intake, channel, options, writer
         self._finder = None if "tracy" in options["disabled"] else Finder()
         self._company: Company | None = None
+        self.takes_switches = True  # unless the collector records them itself
 
     def _met(self) -> Company:
         from tickscope.collector.tracy.company import Company
 
         if self._company is None:
             self._company = Company(self._intake, self._channel, self._options, self._writer)
+            self._company.destination.takes_switches = self.takes_switches
         return self._company
+
+    def threads_of(self, pid: int) -> Threads | None:
+        return self._company.threads.get(pid) if self._company else None
 
     def step(self, root_pid: int | None, *, may_read: bool) -> bool:
         """Call before each read of the arena. True if there may be more to take in."""

@@ -18,7 +18,15 @@ from tickscope.query.lanes import LANE_MASK
 from tickscope.query.statistics import Row, as_rows
 from tickscope.query.table import Progress
 
-_NOT_WRITTEN = ("allocations", "cpu_slices", "lock_events", "images", "symbols", "hardware_samples")
+_NOT_WRITTEN = (
+    "allocations",
+    "cpu_slices",
+    "cpu_times",
+    "lock_events",
+    "images",
+    "symbols",
+    "hardware_samples",
+)
 _FIRST_MADE_UP = 1 << 30  # above real pids and tids
 _encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
 

@@ -4,6 +4,7 @@ from array import array
 
 import numpy as np
 
+from tickscope.formats.off_cpu import ThreadSlices
 from tickscope.formats.spill import Spill
 from tickscope.formats.stacks import FIRST_STACK_ID, Stacks
 from tickscope.formats.tracy_file import versions
@@ -83,6 +84,7 @@ def read_scheduler(context: Context) -> None:
     )
     for _ in payload.each():
         with_slices.add(tid := payload.number())
+        slices = None
         for batch in context.in_time(
             map(_with_fiber_starts, payload.timed(switch, "wake", "start", "end")), "start"
         ):
@@ -95,16 +97,10 @@ def read_scheduler(context: Context) -> None:
                 start_ns=turns["start"],
                 dur_ns=context.lengths(turns["start"], turns["end"]),
             )
-            sink.columns(
-                "cpu_slices",
-                cpu=batch["cpu"],
-                track_id=names.track(tid),
-                start_ns=batch["start"],
-                dur_ns=context.lengths(batch["start"], batch["end"]),
-                ready_ns=np.clip(batch["start"] - batch["wake"], 0, batch["start"]),
-                reason=batch["reason"],
-                state=batch["state"],
-            )
+            slices = slices or ThreadSlices(sink, names.track(tid))
+            slices.add(batch, context.lengths(batch["start"], batch["end"]))
+        if slices:
+            slices.finish(sink.end_ns)
 
     payload.number()  # their total
     others: dict[int, int] = {}

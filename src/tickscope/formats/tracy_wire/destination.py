@@ -2,7 +2,7 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from tickscope.formats.sink import Sink
@@ -22,6 +22,7 @@ class Program:
     tracks: dict[int, int] = field(default_factory=dict)
     frame_counts: Counter[int] = field(default_factory=Counter)  # by site id
     notes: set[tuple[str, str]] = field(default_factory=set)
+    is_nameless: Callable[[int], bool] = lambda tid: False  # though among `python_tracks`
 
 
 class Destination:
@@ -30,7 +31,7 @@ class Destination:
     ) -> None:
         """A guest shares the trace with recorded Python, whose collector says when to save."""
         rows, first_id = writer.definitions.rows, FIRST_NATIVE_ID if is_guest else 1
-        self.is_guest = is_guest
+        self.is_guest, self.takes_switches = is_guest, True
 
         def unused(table: str, least: int = first_id) -> Iterator[int]:
             return itertools.count(max(least, max(rows[table], default=0) + 1))

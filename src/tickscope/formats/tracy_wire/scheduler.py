@@ -2,15 +2,15 @@
 
 import numpy as np
 
+from tickscope.formats.off_cpu import STATE_AFTER
 from tickscope.formats.tracy_wire.dispatch import handles
 from tickscope.formats.tracy_wire.peer import Handler, Peer
 from tickscope.formats.tracy_wire.protocols import SPLITS_SAMPLES, decode
 from tickscope.formats.tracy_wire.questions import UNKNOWN
 from tickscope.formats.tracy_wire.symbols import Symbols
 from tickscope.model.tables import HARDWARE_EVENTS
+from tickscope.model.thread_states import NO_REASON, READY
 from tickscope.store.columns import Array, each_distinct
-
-_NO_REASON = 100
 
 
 class Samples(Handler):
@@ -49,17 +49,23 @@ class Switches(Handler):
 
     def __init__(self, peer: Peer) -> None:
         super().__init__(peer)
-        self._running: dict[int, tuple[int, int, int]] = {}  # track, start and delay, by CPU
+        self._tracks = peer.writer.definitions.rows["tracks"]
+        # The track, start, delay and `from_cpu`, by CPU.
+        self._running: dict[int, tuple[int, int, int, int]] = {}
+        self._left: dict[int, tuple[int, int, int]] = {}  # when, which CPU and how, by track
         self._woken: dict[int, int] = {}
         self._fibers: dict[int, tuple[int, int, int]] = {}  # track, start and host, by thread
         self._asked: set[int] = set()
 
     @handles()
     def wakeup(self, time: int, thread: int) -> None:
-        self._woken.setdefault(thread, time)
+        if self._peer.destination.takes_switches:
+            self._woken.setdefault(thread, time)
 
     @handles()
     def switch(self, time: int, old: int, thread: int, cpu: int, reason: int, state: int) -> None:
+        if not self._peer.destination.takes_switches:
+            return
         self._end_slice(cpu, time, reason, state)
         self._woken.pop(old, None)
         if not thread:
@@ -68,13 +74,27 @@ class Switches(Handler):
             self._asked.add(thread)
             self._questions.ask("external_name", thread)
         ready_ns = max(time - self._woken.pop(thread, time), 0)
-        self._running[cpu] = (self._peer.threads.any_thread(thread), time, ready_ns)
+        track_id = self._peer.threads.any_thread(thread)
+        before = self._left.get(track_id, (0, cpu, 0))[1]
+        self._end_absence(track_id, time - ready_ns, time)
+        self._running[cpu] = (track_id, time, ready_ns, 0 if before == cpu else before + 1)
 
     def _end_slice(self, cpu: int, end_ns: int, reason: int, state: int) -> None:
-        track_id, start_ns, ready_ns = self._running.pop(cpu, (0, end_ns, 0))
+        track_id, start_ns, ready_ns, from_cpu = self._running.pop(cpu, (0, end_ns, 0, 0))
+        self._left[track_id] = (end_ns, cpu, state)
         if end_ns > start_ns:
-            row = (track_id, start_ns, end_ns - start_ns, ready_ns, reason, state, 0)
+            row = (track_id, start_ns, end_ns - start_ns, ready_ns, reason, state, 0, from_cpu)
             self._sink.row("cpu_slices", cpu, *row)
+
+    def _end_absence(self, track_id: int, woken_ns: int, end_ns: int) -> None:
+        if not track_id or self._tracks[track_id].kind == "external":
+            return
+        left_ns, _, ending = self._left.get(track_id, (woken_ns, 0, 0))
+        woken_ns = max(woken_ns, left_ns)
+        if woken_ns > left_ns and ending in STATE_AFTER:
+            self._sink.row("off_cpu", track_id, left_ns, woken_ns - left_ns, STATE_AFTER[ending])
+        if end_ns > woken_ns:
+            self._sink.row("off_cpu", track_id, woken_ns, end_ns - woken_ns, READY)
 
     @handles("fiber_enter", "fiber_leave")
     def change_fiber(self, kind: str, time: int, thread: int, track_id: int) -> None:
@@ -86,7 +106,9 @@ class Switches(Handler):
 
     def finish(self, end_ns: int) -> None:
         for cpu in list(self._running):
-            self._end_slice(cpu, end_ns, _NO_REASON, 0)
+            self._end_slice(cpu, end_ns, NO_REASON, 0)
+        for track_id in self._left:
+            self._end_absence(track_id, end_ns, end_ns)
         for thread in list(self._fibers):
             self.change_fiber("fiber_leave", end_ns, thread, 0)
 

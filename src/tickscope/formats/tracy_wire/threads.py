@@ -13,7 +13,7 @@ _PING = 0  # the id of no thread, whose name is asked for just to get an answer
 
 class Threads:
     def __init__(self, questions: Questions, destination: Destination, program: Program) -> None:
-        self._questions, self._destination, self._program = questions, destination, program
+        self._questions, self._destination, self.program = questions, destination, program
         self._writer, self._tracks = (
             destination.writer,
             destination.writer.definitions.rows["tracks"],
@@ -29,8 +29,12 @@ class Threads:
             self._questions.ask("thread_name", _PING)
 
     def on_thread(self, tid: int) -> int:
-        program = self._program
+        program = self.program
         if track_id := program.python_tracks.get(tid):
+            if tid not in self._own_threads and program.is_nameless(tid):
+                self._own_threads.add(tid)
+                program.tracks[tid] = track_id
+                self._questions.ask("thread_name", tid)
             return track_id
         if tid not in self._own_threads:
             self._own_threads.add(tid)
@@ -43,8 +47,8 @@ class Threads:
 
     def any_thread(self, tid: int) -> int:
         """One that may belong to another program."""
-        tracks = self._program.tracks
-        if track_id := self._program.python_tracks.get(tid) or tracks.get(tid):
+        tracks = self.program.tracks
+        if track_id := self.program.python_tracks.get(tid) or tracks.get(tid):
             return track_id
         tracks[tid] = next(self._destination.track_ids)
         self._writer.define("tracks", tracks[tid], Track(0, f"thread {tid}", "external", tid))
@@ -61,11 +65,11 @@ class Threads:
         if key == _PING:
             self.pinged_ns = self._ping_ns
         elif key in self._own_threads and decode(text) not in ("", str(key)):
-            self.rename(self._program.tracks[key], decode(text))
+            self.rename(self.program.tracks[key], decode(text))
 
     def on_fiber(self, key: int) -> int:
         self._fibers[key] = track_id = next(self._destination.track_ids)
-        self._writer.define("tracks", track_id, Track(self._program.process_id, UNKNOWN, "fiber"))
+        self._writer.define("tracks", track_id, Track(self.program.process_id, UNKNOWN, "fiber"))
         if key:
             self._questions.ask("fiber_name", key)
         return track_id

@@ -1,0 +1,27 @@
+import mmap
+
+class Pairer:
+    def __init__(
+        self, rings: tuple[tuple[int, mmap.mmap, int], ...], wakee_offset: int, machine_ns: int, /
+    ) -> None:
+        """Each ring is a CPU, its memory, and where the records begin in that.
+
+        `machine_ns` is since when they hold the switches of all threads, or 0.
+        """
+
+    def read(self, until_ns: int, now_ns: int, /) -> None: ...
+    def take(self, running_ns: int, off_ns: int, /) -> tuple[bytes, list[tuple[int, bytes]], int]:
+        """The stretches that have ended, threads' new names, and all records lost so far.
+
+        Stretches on and off a CPU that have lasted longer than these are cut.
+        """
+
+    def assume(self, pid: int, tid: int, time_ns: int, state: int, cpu: int, /) -> None:
+        """For a thread that is watched from then on. A record of it counts for more."""
+
+    def forget(self, pid: int, /) -> None:
+        """For a process whose events have been closed."""
+
+    def knows(self, tid: int, /) -> bool: ...
+    def census(self) -> tuple[set[int], int]:
+        """The watched processes that living threads stem from, and how many those threads are."""

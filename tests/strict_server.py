@@ -232,6 +232,9 @@ class Server:
                 self.locks[event.id] = SimpleNamespace(name=None, events=[], threads=set())
             case "lock_name":
                 self.locks[event.id].name = event.str
+            case "lock_mark":
+                assert event.thread in self.locks[event.id].threads
+                self.want("location", event.location)
             case "ignored":
                 pass
             case _:

@@ -60,7 +60,7 @@ typedef struct {
     uint64_t bits; /* an int64, a double or an address */
     uint32_t track_id, site_id;
     union {
-        uint32_t text_length, stack_id; /* the second for memory */
+        uint32_t text_length, stack_id; /* the second for memory and locks */
     };
     uint16_t type, value_type;
 } Mark;
@@ -70,7 +70,15 @@ typedef struct {
     VECTOR(char) text;
 } Marks;
 
-enum { GROUP_ATTRIBUTES, GROUP_MESSAGES, GROUP_PLOTS, GROUP_OTHERS, GROUP_MEMORY, GROUP_COUNT };
+enum {
+    GROUP_ATTRIBUTES,
+    GROUP_MESSAGES,
+    GROUP_PLOTS,
+    GROUP_OTHERS,
+    GROUP_MEMORY,
+    GROUP_LOCKS,
+    GROUP_COUNT
+};
 
 /* Mirrored by `collector/gil_waits.py`. */
 typedef struct {

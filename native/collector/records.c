@@ -1,4 +1,5 @@
 /* Records: everything in a stream that is more than one word. Their bytes are not trusted. */
+#include "../common/lock_events.h"
 #include "drain.h"
 
 typedef struct {
@@ -169,6 +170,23 @@ uint32_t read_memory_records(Drain *drain, Stream *stream, const uint64_t *words
     return position;
 }
 
+static Outcome read_lock(Drain *drain, Stream *stream, const uint64_t *body, uint64_t ticks) {
+    uint32_t entry = site_entry(drain, word_subject(body[0])), stack = word_amount(body[0]);
+    if (word_kind(body[0]) > LOCK_GIVE_UP) return DAMAGED;
+    if ((!entry && stream->patience > 0) || awaits_stack(drain, stream, stack)) return WAIT;
+    drain->unknown_sites += !entry;
+    Mark *mark = vector_push(&drain->marks[GROUP_LOCKS].rows);
+    drain->out_of_memory |= !mark;
+    if (!mark) return DONE;
+    *mark = (Mark){.time_ns = advance(drain, stream, ticks),
+                   .bits = body[1],
+                   .track_id = stream->track,
+                   .site_id = entry_site_id(entry),
+                   .stack_id = stack_id_of(drain, stack),
+                   .type = (uint16_t)word_kind(body[0])};
+    return DONE;
+}
+
 static Outcome read_pixels(Drain *drain, Stream *stream, Words *words, int64_t time_ns) {
     ImageShape shape = {.word = *words->next++};
     unsigned long long offset = *words->next++;
@@ -215,6 +233,8 @@ Outcome read_record(Drain *drain, Stream *stream, unsigned type, const uint64_t 
         return count < 3 ? DAMAGED : read_memory(drain, stream, words.next, count - 1, ticks);
     case RECORD_GIL_WAIT:
         return count != 5 ? DAMAGED : read_gil_wait(drain, stream, words.next, ticks);
+    case RECORD_LOCK:
+        return count != 3 ? DAMAGED : read_lock(drain, stream, words.next, ticks);
     case RECORD_PIXELS:
         return count < 4 ? DAMAGED
                          : read_pixels(drain, stream, &words, advance(drain, stream, ticks));

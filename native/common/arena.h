@@ -87,6 +87,7 @@ enum {
     RECORD_MEMORY,     /* a word of MARK_*, pool's site and stack; address; an allocation's size */
     RECORD_GIL_WAIT,   /* start, held, stack << 32 | holder's, is unended << 32 | holder's tid */
     RECORD_PIXELS,     /* an ImageShape, the offset of this piece in bytes, a text of RGBA */
+    RECORD_LOCK,       /* a word of LOCK_*, site and stack; one that `lock_events.h` describes */
 };
 
 /* clang-format off */

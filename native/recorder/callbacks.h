@@ -3,7 +3,7 @@
 
 #include "interpreter.h"
 
-#define CALLBACKS(X) X(resolve) X(name_thread) X(describe) X(decorate) X(reduce)
+#define CALLBACKS(X) X(resolve) X(name_thread) X(describe) X(decorate) X(reduce) X(new_lock)
 
 typedef struct {
 #define DECLARE_CALLBACK(name) PyObject *name;

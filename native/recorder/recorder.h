@@ -15,6 +15,8 @@ int generators_init(PyObject *module);
 int gil_init(PyObject *module);
 int failures_init(PyObject *module);
 int allocators_init(PyObject *module);
+int locks_init(PyObject *module);
+int standard_locks_init(PyObject *module);
 int direct_call_init(void);
 
 /* The cheapest way to call a Python function from C. */

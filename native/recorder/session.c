@@ -70,6 +70,7 @@ COLD Thread *thread_attach(void) {
     thread->used = BLOCK_WORDS;
     thread->credit = 0;
     thread->unwritten = 0;
+    thread->lock_ends = 0;
     store_relaxed(&thread->refunded, 0);
     thread->ticks = thread->serial = 0;
     thread->named = false;

@@ -65,17 +65,23 @@ static uint32_t write_site(Thread *thread, const Value fields[SITE_FIELDS]) {
     return written ? (uint32_t)site : 0;
 }
 
-COLD uint32_t define_place(Thread *thread, uint64_t options, const Place *place, uint32_t parent) {
-    char function[LONGEST_NAME_BYTES], file[LONGEST_NAME_BYTES];
+static COLD uint32_t write_place(Thread *thread, uint64_t options, PyObject *name,
+                                 const Place *place, uint32_t parent) {
+    char own_name[LONGEST_NAME_BYTES], function[LONGEST_NAME_BYTES], file[LONGEST_NAME_BYTES];
     Value fields[SITE_FIELDS] = {integer_value((int64_t)options), text_value("", 0)};
     if (place) {
         fields[1] = fields[2] = as_utf8(place->code->co_qualname, function);
         fields[3] = as_utf8(place->code->co_filename, file);
         fields[4] = integer_value(code_line(place->code, place->offset));
     }
+    if (name) fields[1] = as_utf8(name, own_name);
     bool is_frame = (options & 0xFF) == SITE_STACK;
     if (is_frame) fields[2] = stack_value(parent);
     return write_site(thread, fields);
+}
+
+COLD uint32_t define_place(Thread *thread, uint64_t options, const Place *place, uint32_t parent) {
+    return write_place(thread, options, NULL, place, parent);
 }
 
 /* Sites hold for one recording, and a new one has a new epoch. */
@@ -83,12 +89,24 @@ HOT uint64_t empty_fingerprint(const Thread *thread) {
     return (thread->identity >> 32) * 0xD6E8FEB86659FD93u;
 }
 
+/* Spares the ids that a full arena would use up. */
+static bool has_no_room(const Thread *thread) {
+    return load_relaxed(&session.arena->full) && !load_relaxed(&session.arena->wait_when_full) &&
+           thread->credit < BLOCK_WORDS / 8;
+}
+
+uint32_t named_place(Thread *thread, uint64_t options, PyObject *name, const Place *place) {
+    if (!place->code) place = NULL;
+    uint64_t fingerprint = stir(stir(empty_fingerprint(thread) + options) ^ text_hash(name));
+    if (place) fingerprint = extend(fingerprint, place);
+    uint32_t site = recall(fingerprint);
+    if (!site && !has_no_room(thread) && (site = write_place(thread, options, name, place, 0)))
+        remember(fingerprint, site);
+    return site;
+}
+
 static COLD uint32_t define_stack(Thread *thread, const Place *places, size_t count) {
-    /* Spares the ids that a full arena would use up. */
-    if (load_relaxed(&session.arena->full) && !load_relaxed(&session.arena->wait_when_full) &&
-        thread->credit < BLOCK_WORDS / 8) {
-        return 0;
-    }
+    if (has_no_room(thread)) return 0;
     uint64_t fingerprint = empty_fingerprint(thread);
     uint32_t stack = 0;
     while (count--) {

@@ -31,6 +31,9 @@ uint64_t stacks_generation(const Thread *thread);
 /* A site that names a place, or none if that is NULL. 0 if there is no room. */
 uint32_t define_place(Thread *thread, uint64_t options, const Place *place, uint32_t parent);
 
+/* The same with a name of its own, defined once for all who ask. The place's code may be NULL. */
+uint32_t named_place(Thread *thread, uint64_t options, PyObject *name, const Place *place);
+
 HOT Value stack_value(uint32_t stack) { return (Value){.tag = VALUE_STACK, .integer = stack}; }
 
 COLD void zone_begin_with_stack(Thread *thread, uint32_t site, unsigned depth, ZoneRef *zone);

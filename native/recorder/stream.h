@@ -48,6 +48,8 @@ struct Thread {
     struct Entry *running; /* innermost running zone that a generator owns */
     const void *checked_generator;
 
+    unsigned lock_ends; /* records of a lock's release for which room is set aside */
+
     size_t unwritten; /* words of the record that is being written */
     Block *last_block;
     _Atomic int64_t refunded; /* set aside for ends that other threads wrote */

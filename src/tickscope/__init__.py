@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from tickscope.model.errors import TickscopeError
 from tickscope.recorder._native import (
+    Lock,
+    LockMarks,
+    RLock,
     Zone,
     alloc,
     frame,
@@ -15,6 +18,8 @@ from tickscope.recorder._native import (
     zone,
 )
 from tickscope.recorder.control import app_info, is_recording, listen, record, start, stop
+from tickscope.recorder.locks import AsyncLock, Condition
+from tickscope.recorder.shared_lock import SharedLock
 
 TYPE_CHECKING = False  # importing `typing` would take longer than all of this package
 if TYPE_CHECKING:
@@ -25,6 +30,12 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = [
+    "AsyncLock",
+    "Condition",
+    "Lock",
+    "LockMarks",
+    "RLock",
+    "SharedLock",
     "TickscopeError",
     "Zone",
     "alloc",

@@ -79,8 +79,9 @@ def add_recording_arguments(parser: argparse.ArgumentParser) -> None:
         "--stacks",
         type=int,
         metavar="DEPTH",
-        help="give every zone, message and allocation a call stack",
+        help="give every zone, message, allocation and lock a call stack",
     )
+    add("--locks", action="store_true", help="record the locks of `threading`, with no markup")
 
     add = parser.add_argument_group("memory").add_argument
     add("--memory", action="store_true", help="sample the allocations of Python and NumPy")

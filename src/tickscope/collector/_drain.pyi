@@ -2,6 +2,8 @@ from typing import Any, Protocol, final
 
 from numpy.typing import NDArray
 
+LOCK_GROUP: int
+
 class _Listener(Protocol):
     def on_stream(self, stream: int, process: int, os_thread: int, /) -> tuple[int, list[int]]:
         """The stream's track id, and the zones that an earlier collector left open on it.

@@ -11,6 +11,7 @@ from tickscope.collector.allocations import Allocations
 from tickscope.collector.backlog import BacklogJournal
 from tickscope.collector.gil_waits import GilWaits
 from tickscope.collector.images import Images
+from tickscope.collector.locks import Locks
 from tickscope.collector.marks import Marks
 from tickscope.collector.processes import Processes, describe
 from tickscope.collector.sites import Sites
@@ -43,8 +44,12 @@ class Intake:
         self._sites = Sites(writer, options["journal"], self.sources, self.stacks)
         self._marks = Marks(self.drain, writer)
         self._allocations = Allocations(self.drain, writer, options)
+        self._locks = Locks(self.drain, writer)
         self._waiting = BacklogJournal(
-            options["journal"] + ".waiting", self._marks.backlog, self._allocations.backlog
+            options["journal"] + ".waiting",
+            self._marks.backlog,
+            self._allocations.backlog,
+            self._locks.backlog,
         )
         self._images = Images(writer, self._marks)
         self.on_pixels = self._images.add_piece
@@ -73,6 +78,7 @@ class Intake:
             self.drain.bind_site(*binding)
         self._marks.continue_from(reader)
         self._allocations.continue_from(reader)
+        self._locks.continue_from(reader)
         self._waiting.replay()
         self.drain.number_from(self._writer.nesting.next_zone_id())
         open_zones = zone_chunks.open_zones_of(self._writer.nesting)
@@ -102,6 +108,7 @@ class Intake:
         self._sites.save()
         self.guests.hand_over()
         self._allocations.hand_over(self._settled_ns)
+        self._locks.hand_over(self._settled_ns)
         self._writer.flush()
         self._waiting.save()
         self.drain.commit()
@@ -116,6 +123,8 @@ class Intake:
         self._collect()
         self._marks.end_process(process_id, end_ns)
         self._allocations.end_process(process_id, end_ns)
+        is_killed = member.exit_ns is None or member.exception is not None
+        self._locks.end_process(process_id, end_ns, is_killed=is_killed)
         self._images.end_process(process_id)
         self.gil_waits.end_process(process_id, end_ns)
         process = self.processes.close(process_id, end_ns)
@@ -127,6 +136,7 @@ class Intake:
         self._taken += self._marks.collect(self._settled_ns)
         self._taken += self._allocations.collect()
         self._taken += self.gil_waits.collect()
+        self._taken += self._locks.collect()
         self._images.collect(self._settled_ns)
         for kind, count in self.drain.take_repairs().items():
             if count:

@@ -235,6 +235,7 @@ class Recording:
         loud = (
             "dropped_zones",
             "dropped_events",
+            "deadlock",
             "collector_died",
             "nothing_recorded",
             "zone_not_found",
@@ -245,9 +246,13 @@ class Recording:
             "no_native_stacks",
         )
         lines = [
-            f"{row.total:,} {row.detail}" if row.kind.startswith("dropped") else row.detail
+            f"{row.total:,} {row.detail}"
+            if row.kind.startswith("dropped")
+            else f"deadlock {row.detail}"
+            if row.kind == "deadlock"
+            else row.detail
             for row in self._writer.definitions.rows["problems"].values()
-            if row.kind in loud or " crashed: " in row.detail
+            if (row.kind in loud and row.total) or " crashed: " in row.detail
         ]
         if self._channel["viewer_stop"]:
             lines.append("the recording was stopped from the viewer")

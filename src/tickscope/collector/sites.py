@@ -29,6 +29,16 @@ def _restyle(plot: Site, options: int) -> Site:
     )
 
 
+def _lock_name(options: int, name: str, file: str | None, line: int | None) -> str:
+    """One that has a style was given no name, and `name` says what made it."""
+    if not options >> 16 & 0xFFFF or not file:
+        return name
+    folder, short = os.path.split(file)
+    if short == "__init__.py":
+        short = f"{os.path.basename(folder)}/{short}"
+    return f"{name.removesuffix('.__init__')} at {short}:{line}"
+
+
 class Sites:
     """A journal of the definitions lets a later collector rebuild this table, with the same ids."""
 
@@ -99,6 +109,8 @@ class Sites:
         row = Site(_STORED_KINDS.get(kind, kind), str(name))
         if kind in ("zone", "function", "auto", "c_call", "message"):
             row = Site(row.kind, row.name, function, file, line, LEVELS[options >> 8 & 0xFF], color)
+        elif kind == "lock":
+            row = Site(kind, _lock_name(options, row.name, file, line), function, file, line)
         if row not in self._ids and len(self._ids) >= MOST_SITES:
             self._writer.report("too_many_sites")
             row = Site(row.kind, "<too many names>")

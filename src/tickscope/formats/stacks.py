@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Sequence
 
-from tickscope.model.tables import StackFrame
+from tickscope.model.tables import Site, StackFrame
 from tickscope.store.writer import TraceWriter
 
 # Each such stack gets an innermost frame of its own, numbered from here. A parent's id must be
@@ -15,6 +15,9 @@ class Stacks:
     def __init__(self, writer: TraceWriter, first_shared_id: int = 1) -> None:
         self._writer, self._unused_ids = writer, itertools.count(first_shared_id)
         self._shared: dict[StackFrame, int] = {}
+
+    def define_place(self, stack_id: int, site: Site) -> None:
+        self.define(stack_id, [StackFrame(0, site.function or site.name, site.file, site.line)])
 
     def define(self, stack_id: int, frames: Sequence[StackFrame]) -> None:
         """The frames are innermost first."""

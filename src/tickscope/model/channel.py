@@ -29,7 +29,7 @@ HEADER_FIELDS = (
 
 SITE_KINDS = (
     "zone", "function", "auto", "c_call", "gc", "import", "message", "plot", "frame",
-    "frame_span", "section", "key", "builtin_key", "generator", "pool", "stack",
+    "frame_span", "section", "key", "builtin_key", "generator", "pool", "stack", "lock",
 )  # fmt: skip
 
 CLOCKS = ("monotonic", "cycles", "manual")

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
         no_sample: bool
         whole_machine: bool
         stacks: int | None
+        locks: bool
         memory: Memory
         memory_interval: int | str | None
         filter: str | None
@@ -69,6 +70,7 @@ if TYPE_CHECKING:
         sample_hz: int  # 0 for no samples
         whole_machine: bool  # the context switches of other programs too
         stacks: int  # the depth for markup that asks for none
+        locks: bool
         memory: bool
         memory_interval: int  # mean bytes between samples; 0 is exact
         levels: dict[str, int]  # the lowest level recorded, by module; "" is every module
@@ -204,6 +206,7 @@ def make_options(
     no_sample: bool = False,
     whole_machine: bool = False,
     stacks: int | None = None,
+    locks: bool = False,
     memory: Memory = False,
     memory_interval: int | str | None = None,
     filter: str | None = None,
@@ -260,6 +263,7 @@ def make_options(
         "sample_hz": 0 if no_sample or "samples" in disabled else sample_hz or DEFAULT_SAMPLE_HZ,
         "whole_machine": bool(whole_machine),
         "stacks": stacks or 0,
+        "locks": bool(locks),
         "memory": bool(memory) or memory_interval is not None,
         "memory_interval": _memory_interval(memory, memory_interval),
         "levels": parse_filter(

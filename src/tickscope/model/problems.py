@@ -4,6 +4,7 @@ PROBLEMS = {
     # The program
     "process_killed": "a process was ended by a signal",
     "uncaught_exception": "a process was ended by an exception",
+    "deadlock": "threads or tasks waited for each other's locks in a cycle",
     "open_zones": "zones had not ended when their process or the recording did",
     "unmatched_ends": "zone ends had no known begin, and were ignored",
     "late_attributes": "attributes named no open zone, and were ignored",

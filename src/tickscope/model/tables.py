@@ -19,8 +19,8 @@ COLUMNS: dict[str, tuple[str, ...]] = {
         "waits": "kind name pid track holder start_ns dur_ns open stack held_ns holder_stack "
         "holder_function holder_file holder_line process_id track_id holder_id lock_id stack_id "
         "holder_stack_id",
-        "holds": "name pid track start_ns dur_ns shared open stack process_id track_id lock_id "
-        "stack_id",
+        "holds": "name pid track start_ns dur_ns shared open file line stack process_id track_id "
+        "lock_id stack_id",
         "flows": "kind from_track from_ns to_track to_ns from_track_id to_track_id",
         "cpu_slices": "cpu pid track start_ns dur_ns reason from_cpu ready_ns woken_by waker "
         "process_id track_id waker_id",
@@ -28,7 +28,8 @@ COLUMNS: dict[str, tuple[str, ...]] = {
         "allocations": "pool address size pid alloc_ns free_ns stack process_id track_id stack_id "
         "weight",
         "gpu_zones": "name context pid start_ns dur_ns cpu_start_ns process_id track_id",
-        "lock_events": "name event pid track time_ns lock_id process_id track_id",
+        "lock_events": "name event pid track time_ns file line process_id track_id lock_id "
+        "stack_id",
         "images": "pid time_ns width height flipped process_id",
         "symbols": "name address size file line image inlined pid process_id",
         "hardware_samples": "event address pid time_ns process_id",
@@ -198,7 +199,9 @@ STORED = {
         "gpu_zone_id site_id track_id cpu_start_ns cpu_dur_ns depth thread_id stack_id",
     ),
     "gpu_times": Stored(b"GPUT", "gpu_zone_id", "gpu_zone_id start_ns dur_ns"),
-    "lock_events": Stored(b"LOCK", "time_ns", "site_id track_id time_ns event mark_id"),
+    "lock_events": Stored(
+        b"LOCK", "time_ns", "site_id track_id time_ns event mark_id stack_id lock_id"
+    ),
     "images": Stored(b"IMAG", "time_ns", "process_id time_ns width height flipped dxt1:text"),
     "symbols": Stored(
         b"SYMB", "address", "process_id address size line inlined name:text file:text image:text"
@@ -208,7 +211,15 @@ STORED = {
 }
 
 # What an `event` column counts among.
-LOCK_EVENTS = ("wait", "obtain", "release", "wait_shared", "obtain_shared", "release_shared")
+LOCK_EVENTS = (
+    "wait",
+    "obtain",
+    "release",
+    "wait_shared",
+    "obtain_shared",
+    "release_shared",
+    "give_up",
+)
 TASK_KINDS = ("task", "greenlet", "fiber")
 HARDWARE_EVENTS = ("cycle", "instruction", "cache_reference", "cache_miss", "branch", "branch_miss")
 

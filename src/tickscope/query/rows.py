@@ -136,10 +136,14 @@ def _samples(lookups: Lookups, stored: Columns) -> Batch:
 def _of_lock(lookups: Lookups, stored: Columns) -> Batch:
     return {
         **lookups.sites.get(stored["site_id"], kind="kind", name="name"),
-        **lookups.of_stacks(stored["stack_id"]),
+        **lookups.table("stack_frames").get(stored["stack_id"], file="file", line="line"),
         "lock_id": stored["lock_id"] << 32 | stored["site_id"],
-        "open": stored["open"] != 0,
     }
+
+
+def _of_lock_use(lookups: Lookups, stored: Columns) -> Batch:
+    stacks = lookups.of_stacks(stored["stack_id"])
+    return {**_of_lock(lookups, stored), **stacks, "open": stored["open"] != 0}
 
 
 def _waits(lookups: Lookups, stored: Columns) -> Batch:
@@ -147,7 +151,7 @@ def _waits(lookups: Lookups, stored: Columns) -> Batch:
     place = lookups.table("stack_frames").get(theirs, function="function", file="file", line="line")
     place["function"] = nullable(place["function"], theirs == 0)
     return {
-        **_of_lock(lookups, stored),
+        **_of_lock_use(lookups, stored),
         **{f"holder_{name}": each for name, each in (place | lookups.of_stacks(theirs)).items()},
         "holder": lookups.track_names(holders),
         "holder_id": nullable(holders, holders == 0),
@@ -155,7 +159,7 @@ def _waits(lookups: Lookups, stored: Columns) -> Batch:
 
 
 def _holds(lookups: Lookups, stored: Columns) -> Batch:
-    return {**_of_lock(lookups, stored), "shared": stored["shared"] != 0}
+    return {**_of_lock_use(lookups, stored), "shared": stored["shared"] != 0}
 
 
 def _turns(lookups: Lookups, stored: Columns) -> Batch:
@@ -205,8 +209,11 @@ def _named(names: tuple[str, ...], numbers: Array) -> Array:
 
 
 def _lock_events(lookups: Lookups, stored: Columns) -> Batch:
-    lock = {**lookups.sites.get(stored["site_id"], name="name"), "lock_id": stored["site_id"]}
-    return {**lock, "event": _named(LOCK_EVENTS, stored["event"])}
+    return {
+        **_of_lock(lookups, stored),
+        "event": _named(LOCK_EVENTS, stored["event"]),
+        "stack_id": nullable(stored["stack_id"], stored["stack_id"] == 0),
+    }
 
 
 def _symbols(lookups: Lookups, stored: Columns) -> Batch:

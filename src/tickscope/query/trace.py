@@ -193,7 +193,8 @@ class Trace:
 
     def _problems(self) -> list[dict[str, Any]]:
         reader = self._reader
-        stored = list(reader.definitions["problems"].values())
+        # A count of 0 takes back a deadlock that came to an end after all.
+        stored = [row for row in reader.definitions["problems"].values() if row.total]
         found = {
             "still_recording": self._is_live,
             "truncated": not (reader.is_finished or self._is_live or reader.stop_reason),

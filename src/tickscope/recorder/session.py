@@ -8,6 +8,7 @@ import sys
 
 from tickscope.model.channel import RECORDING, SESSION_VARIABLE, Channel
 from tickscope.recorder import _native, failures, gil, memory, threads, tracy_start, values
+from tickscope.recorder import _native, failures, locks, memory, threads, tracy_start, values
 from tickscope.recorder.sites import Resolver, define, plain_options
 from tickscope.recorder.targets import Targets
 from tickscope.recorder.tracer import Tracer
@@ -83,6 +84,8 @@ class Session:
             self._undo.append(failures.watch_crashes())
         if self.options["memory"] and memory.start(self.options):
             self._on_import |= dict.fromkeys(memory.NUMPY_CORES, memory.follow_numpy)
+        if self.options["locks"]:
+            self._undo.append(locks.follow_standard_locks())
         if self.wants("gc"):
             self._time_collections()
         self._hook_imports()

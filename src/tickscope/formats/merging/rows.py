@@ -37,7 +37,8 @@ class RowCopier:
         if "cpu_slices" in without:  # to Tracy, a fiber's turn is a context switch
             without = [*without, "turns"]
         for table, stored in STORED.items():
-            for frame in () if table in without else part.reader.frames(stored.tag):
+            is_left_out = ("lock_events" if table == "holds" else table) in without
+            for frame in () if is_left_out else part.reader.frames(stored.tag):
                 if (
                     stored.key in _MOMENTS
                     and table != "allocations"

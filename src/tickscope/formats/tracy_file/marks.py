@@ -1,20 +1,21 @@
 """Frames, sections, plots, locks, memory and images."""
 
-from collections.abc import Iterator
-from itertools import starmap
+from functools import cache
 
 import numpy as np
 
-from tickscope.formats.contention import Contention
+from tickscope.formats.contention import Contention, as_events, stored_events
 from tickscope.formats.spill import Spill
+from tickscope.formats.stacks import FIRST_STACK_ID, Stacks
 from tickscope.formats.tracy_file import versions
 from tickscope.formats.tracy_file.context import Context, stack_ids
 from tickscope.formats.tracy_file.names import PROCESS_ID
 from tickscope.formats.tracy_file.payload import layout, u24
 from tickscope.formats.tracy_file.strings import site_of
 from tickscope.formats.tracy_terms import PLOT_FORMATS
-from tickscope.model.tables import LOCK_EVENTS, Section, Site
-from tickscope.store.columns import Array
+from tickscope.model.lock_events import GIVE_UP, LAGS
+from tickscope.model.tables import Section, Site
+from tickscope.store.columns import Array, each_distinct
 
 _FRAME, _SPAN = layout("start:i8 image:i4"), layout("start:i8 end:i8 image:i4")
 _POINT, _TID = layout("time:i8 value:f8"), layout("tid:u8")
@@ -23,6 +24,7 @@ _ALLOCATION = layout(
     "address:u8 size:u8 stack:u3 free_stack:u3 time:i8 life:i8 thread:u2 free_thread:u2"
 )
 _SYSTEM_PLOT = 2
+_FIRST_PLACE_ID = FIRST_STACK_ID + (1 << 25)  # of lock marks, above the file's own stacks
 _BATCH = 1 << 15
 
 
@@ -143,25 +145,14 @@ def read_plots(context: Context) -> None:
 
 def read_locks(context: Context) -> None:
     payload, names, sink = context.payload, context.names, context.sink
+    contention, stacks = Contention(sink.writer, sink.batch), Stacks(sink.writer)
 
-    def events(site_id: int, announced_ns: int, track_ids: Array) -> Iterator[tuple[int, int, int]]:
-        for batch in context.in_time(
-            payload.timed(_LOCK_EVENT, "time", start_ns=announced_ns), "time"
-        ):
-            tracks = track_ids[np.minimum(batch["thread"].astype(np.int64), len(track_ids) - 1)]
-            kinds, marks = (
-                batch["event"] % len(LOCK_EVENTS),
-                list(map(site_of, batch["mark"].tolist())),
-            )
-            sink.columns(
-                "lock_events",
-                site_id=site_id,
-                track_id=tracks,
-                time_ns=batch["time"],
-                event=kinds,
-                mark_id=np.array(marks),
-            )
-            yield from zip(batch["time"].tolist(), tracks.tolist(), kinds.tolist(), strict=True)
+    @cache
+    def place(mark_id: int) -> int:
+        if not mark_id or mark_id not in names.sites:
+            return 0
+        stacks.define_place(_FIRST_PLACE_ID + mark_id, names.sites[mark_id])
+        return _FIRST_PLACE_ID + mark_id
 
     for number in payload.each():
         _, index, location, _, _, announced_ns, _ = payload.fields("I3shBBqq")
@@ -170,11 +161,22 @@ def read_locks(context: Context) -> None:
         site_id = sink.site(declared._replace(kind="lock", name=name), number)
         tids = [tid for batch in payload.records(_TID) for tid in batch["tid"].tolist()]
         track_ids = np.array([*map(names.track, tids[:256]), 0])
-        lock = Contention()
-        for wait in filter(None, starmap(lock.step, events(site_id, announced_ns, track_ids))):
-            sink.row("waits", site_id, *wait)
-        for wait in lock.unended(sink.end_ns):
-            sink.row("waits", site_id, *wait)
+        batches = payload.timed(_LOCK_EVENT, "time", start_ns=announced_ns)
+        for batch in context.in_time(batches, "time"):
+            mark_ids = each_distinct(batch["mark"], site_of)
+            events = as_events(
+                process_id=PROCESS_ID,
+                site_id=site_id,
+                lock_id=0,
+                track_id=track_ids[np.minimum(batch["thread"].astype(int), len(track_ids) - 1)],
+                time_ns=batch["time"],
+                event=batch["event"] % GIVE_UP,
+                flags=LAGS,
+                stack_id=each_distinct(mark_ids, place),
+            )
+            sink.batch("lock_events", stored_events(events, mark_ids))
+            contention.pair(events)
+    contention.end_process(PROCESS_ID, sink.end_ns, is_killed=True)
 
 
 def read_memory(context: Context) -> None:

@@ -1,11 +1,11 @@
 """Locks, and who waited for, obtained and released them."""
 
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from tickscope.formats.tracy_locks import Retelling
 from tickscope.formats.tracy_serving.names import Names
 from tickscope.formats.tracy_serving.packing import Packer
 from tickscope.model.tables import LOCK_EVENTS, Site
@@ -29,8 +29,7 @@ class _Lock:
     last_ns: int = 0
     newest_id: int = 0
     ids: dict[int, int] = field(default_factory=dict)  # the server's for it, by thread
-    holders: list[int] = field(default_factory=list)
-    sharers: Counter[int] = field(default_factory=Counter)
+    retelling: Retelling = field(default_factory=Retelling)
 
 
 class Locks:
@@ -38,29 +37,37 @@ class Locks:
 
     def __init__(self, names: Names, packer: Packer) -> None:
         self._names, self._packer = names, packer
-        self._locks: dict[tuple[int, int], _Lock] = {}  # by process and site
+        self._locks: dict[tuple[int, int, int], _Lock] = {}  # by process, site and id
         self._count = 0
 
     def events(self, rows: Columns) -> Iterator[bytes]:
         order = np.argsort(rows["time_ns"], kind="stable")
-        names = ("site_id", "track_id", "time_ns", "event")
-        for site_id, track_id, time_ns, number in zip(
+        names = ("site_id", "lock_id", "track_id", "time_ns", "event", "stack_id")
+        for site_id, lock_id, track_id, time_ns, number, stack_id in zip(
             *(rows[name][order].tolist() for name in names), strict=True
         ):
             process_id = self._names.row("tracks", track_id).process_id
-            if (lock := self._locks.get((process_id, site_id))) is None:
-                lock = self._locks[process_id, site_id] = _Lock()
-            event = LOCK_EVENTS[number % len(LOCK_EVENTS)]
-            if not (thread := _actor(lock, event, self._names.thread(track_id))):
-                continue
-            lock.last_ns = max(lock.last_ns, time_ns)
-            if thread not in lock.ids:
-                if len(lock.ids) % _THREADS_TO_A_LOCK == 0:
-                    yield self._announce(lock, process_id, site_id)
-                lock.ids[thread] = lock.newest_id
-            yield self._packer.timed(
-                _EVENTS[event], lock.last_ns, thread=thread, id=lock.ids[thread]
-            )
+            if (lock := self._locks.get((process_id, site_id, lock_id))) is None:
+                lock = self._locks[process_id, site_id, lock_id] = _Lock()
+            steps = lock.retelling.step(self._names.thread(track_id), number % len(LOCK_EVENTS))
+            for thread, event in steps:
+                lock.last_ns = max(lock.last_ns, time_ns)
+                if thread not in lock.ids:
+                    if len(lock.ids) % _THREADS_TO_A_LOCK == 0:
+                        yield self._announce(lock, process_id, site_id)
+                    lock.ids[thread] = lock.newest_id
+                yield self._packer.timed(
+                    _EVENTS[LOCK_EVENTS[event]], lock.last_ns, thread=thread, id=lock.ids[thread]
+                )
+                if stack_id and event == number and (key := self._location(stack_id)):
+                    yield self._packer.event(
+                        "LockMark", thread=thread, id=lock.ids[thread], location=key
+                    )
+
+    def _location(self, stack_id: int) -> int:
+        frame = self._names.row("stack_frames", stack_id)
+        site = Site("", frame.function, frame.function, frame.file, frame.line)
+        return self._names.location_key(site)
 
     def _announce(self, lock: _Lock, process_id: int, site_id: int) -> bytes:
         names, packer, site = self._names, self._packer, self._names.row("sites", site_id)
@@ -71,18 +78,3 @@ class Locks:
             + packer.staged(names.in_process(process_id, site.name))
             + packer.event("LockName", id=self._count)
         )
-
-
-def _actor(lock: _Lock, event: str, thread: int) -> int:
-    """Whose event it is. 0 for the release of what was obtained before the recording."""
-    if event == "obtain":
-        lock.holders.append(thread)
-    elif event == "obtain_shared":
-        lock.sharers[thread] += 1
-    elif event == "release":
-        return lock.holders.pop() if lock.holders else 0
-    elif event == "release_shared":
-        if not lock.sharers[thread]:
-            return 0
-        lock.sharers[thread] -= 1
-    return thread

@@ -104,7 +104,7 @@ class Playback:
     def _last_pieces(self) -> Iterator[bytes]:
         yield from self._memory.release()
         yield from self._frames.finish()
-        for problem in list(self._reader.definitions["problems"].values()):
+        for problem in [row for row in self._reader.definitions["problems"].values() if row.total]:
             yield self._marks.app_info(f"tickscope: {problem.detail} ({problem.total:,})")
         yield from self.ending()
 

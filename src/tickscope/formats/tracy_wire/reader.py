@@ -30,6 +30,7 @@ class Reader:
             _tracy_stream.Decoder(peer.destination.is_guest, peer.link.welcome.start_ticks),
         )
         plots, symbols, self.facts = Plots(peer), Symbols(peer), Facts(peer)
+        self._locks = Locks(peer)
         self._handlers = [
             Attributes(peer, take_attributes),
             Messages(peer),
@@ -37,7 +38,7 @@ class Reader:
             Machine(peer, plots),
             Frames(peer, first_ns),
             Sections(peer),
-            Locks(peer),
+            self._locks,
             Memory(peer),
             Gpus(peer, plots),
             Samples(peer, symbols),
@@ -72,6 +73,7 @@ class Reader:
             for group, cells, text in self._decoder.take_rows():
                 count = self._routes[group].deliver(cells, text)
                 self.row_count += count * (group >= len(self._answer_groups))
+            self._locks.hand_over(self.latest_ns)
 
     def take_events(self) -> Array:
         for kind, count in self._decoder.take_repairs().items():

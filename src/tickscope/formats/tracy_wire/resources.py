@@ -1,18 +1,21 @@
 """Locks and memory."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 
-from tickscope.formats.contention import Contention
+import numpy as np
+
+from tickscope.formats.contention import FIELDS, Contention, stored_events
 from tickscope.formats.heap import Heap
 from tickscope.formats.tracy_wire.dispatch import handles
 from tickscope.formats.tracy_wire.peer import Handler, Peer
 from tickscope.formats.tracy_wire.protocols import decode
 from tickscope.formats.tracy_wire.questions import UNKNOWN
+from tickscope.model.lock_events import GIVE_UP, GONE, LAGS, PLACE, RELEASE
 from tickscope.model.tables import LOCK_EVENTS, Site
 
-_EVENTS = {kind: number for number, kind in enumerate(LOCK_EVENTS)}
+_EVENTS = {kind: number for number, kind in enumerate(LOCK_EVENTS[:GIVE_UP])}
 
 
 @dataclass
@@ -20,8 +23,8 @@ class _Lock:
     site_id: int
     declared: Site = Site("zone", UNKNOWN)  # noqa: RUF009 - it is a tuple
     name: str | None = None
-    contention: Contention = field(default_factory=Contention)
     holder_id: int = 0
+    last_ns: int = 0
     location_id: int = 0  # while it has no name of its own
 
 
@@ -31,8 +34,13 @@ class Locks(Handler):
         self._locks: dict[int, _Lock] = {}
         # A program may make a lock for each request, so a line's new locks reuse its ended ones.
         self._spare: dict[int, list[_Lock]] = defaultdict(list)
+        self._contention = Contention(peer.writer, self._sink.batch)
+        self._places: dict[int, int] = {}  # stacks, by the site of their mark
+        # Both have `FIELDS`, and then the site of the mark.
+        self._unpaired: list[list[int]] = []
+        self._unstored: list[list[int]] = []
         # A mark follows the obtain that it is about, so each thread's last one is held back.
-        self._unmarked: dict[tuple[int, int], tuple[int, int, int, int]] = {}
+        self._unmarked: dict[tuple[int, int], list[int]] = {}
 
     def _lock(self, key: int) -> _Lock:
         if key not in self._locks:
@@ -59,48 +67,68 @@ class Locks(Handler):
     def lock_name(self, id: int, text: bytes) -> None:
         lock = self._lock(id)
         if lock.location_id:  # its site may stand for earlier locks too
+            self._add(lock, 0, lock.last_ns, RELEASE, GONE)
             lock.site_id, lock.location_id = next(self._sink.unused_site_ids), 0
         lock.name = decode(text)
         self._define(lock, lock.declared)
 
-    @handles(*LOCK_EVENTS)
+    def _add(self, lock: _Lock, track_id: int, time: int, event: int, flags: int) -> list[int]:
+        process_id, lock.last_ns = self._peer.process_id, max(lock.last_ns, time)
+        row = [process_id, lock.site_id, 0, track_id, time, event, flags, 0, 0]
+        self._unpaired.append(row)
+        return row
+
+    @handles(*_EVENTS)
     def use(self, kind: str, id: int, thread: int, time: int) -> None:
         lock = self._lock(id)
         track_id = lock.holder_id if kind == "release" else self._peer.threads.on_thread(thread)
-        if self._unmarked:
-            self._write_held(id, track_id, 0)
-        row = (lock.site_id, track_id, time, _EVENTS[kind])
+        if self._unmarked and (held := self._unmarked.pop((id, track_id), None)):
+            self._unstored.append(held)
+        row = self._add(lock, track_id, time, _EVENTS[kind], LAGS)
         if kind.startswith("obtain"):
             self._unmarked[id, track_id] = row
             lock.holder_id = track_id if kind == "obtain" else lock.holder_id
         else:
-            self._sink.row("lock_events", *row, 0)
-        if wait := lock.contention.step(time, track_id, _EVENTS[kind]):
-            self._sink.row("waits", lock.site_id, *wait)
+            self._unstored.append(row)
 
     @handles()
     def lock_mark(self, id: int, thread: int, site_id: int) -> None:
-        self._write_held(id, self._peer.threads.on_thread(thread), site_id)
-
-    def _write_held(self, key: int, track_id: int, mark_id: int) -> None:
-        if row := self._unmarked.pop((key, track_id), None):
-            self._sink.row("lock_events", *row, mark_id)
+        track_id = self._peer.threads.on_thread(thread)
+        if (obtain := self._unmarked.pop((id, track_id), None)) is None:
+            return
+        if site_id not in self._places:
+            destination = self._peer.destination
+            self._places[site_id] = stack_id = next(destination.stack_ids)
+            define = partial(destination.stacks.define_place, stack_id)
+            self._peer.locations.with_site(site_id, define)
+        # The obtain may have been paired already.
+        place = self._add(self._lock(id), track_id, 0, PLACE, 0)
+        place[-2:] = obtain[-2:] = self._places[site_id], site_id
+        self._unstored.append(obtain)
 
     @handles()
     def lock_end(self, id: int, time: int) -> None:
         if (lock := self._locks.pop(id, None)) is None:
             return
-        for wait in lock.contention.unended(time):
-            self._sink.row("waits", lock.site_id, *wait)
+        self._add(lock, 0, time, RELEASE, GONE)
         if lock.location_id:
-            lock.contention, lock.holder_id = Contention(), 0
+            lock.holder_id = 0
             self._spare[lock.location_id].append(lock)
 
+    def hand_over(self, now_ns: int) -> None:
+        unpaired, unstored, self._unpaired, self._unstored = self._unpaired, self._unstored, [], []
+        if unstored:
+            cells = np.array(unstored, np.int64).T.copy()
+            self._sink.batch("lock_events", stored_events(cells[: len(FIELDS)], cells[-1]))
+        if unpaired:
+            self._contention.pair(np.array(unpaired, np.int64).T[: len(FIELDS)].copy())
+        self._contention.deadlocks.look(now_ns)
+
     def finish(self, end_ns: int) -> None:
-        for key, track_id in list(self._unmarked):
-            self._write_held(key, track_id, 0)
-        for key in list(self._locks):
-            self.lock_end(key, end_ns)
+        self._unstored += self._unmarked.values()
+        self._unmarked.clear()
+        self.hand_over(end_ns)
+        self._contention.end_process(self._peer.process_id, end_ns, is_killed=True)
 
 
 class Memory(Handler):

@@ -45,7 +45,14 @@ class Locations:
         return -count if count <= PER_TABLE else count - PER_TABLE
 
     def _assign(self, site_id: int) -> int:
-        site: Site = self._origin.defined("sites", site_id)
+        return self._number(self._origin.defined("sites", site_id))
+
+    def of_place(self, stack_id: int) -> int:
+        """Of a stack's innermost frame, to mark a lock with."""
+        frame = self._origin.defined("stack_frames", stack_id)
+        return self._number(Site("lock", frame.function, frame.function, frame.file, frame.line))
+
+    def _number(self, site: Site) -> int:
         if len(self._entries) >= self.most:
             self._origin.lose(f"source locations beyond {self.most:,}, whose zones keep names", 1)
             if len(self._entries) == self.most:

@@ -53,11 +53,21 @@ HOT Frame *user_frame(PyCodeObject **helper) {
     return innermost;
 }
 
+static uint32_t deep_stack(Thread *thread, Frame *frame) {
+    Place places[DEEPEST_STACK];
+    size_t count = 0;
+    for (; frame && count < forced_depth; frame = frame_caller(frame)) {
+        Place place = {frame_code(frame), frame_offset(frame)};
+        if (frame_has_started(frame, place.offset)) places[count++] = place;
+    }
+    return stack_intern(thread, places, count);
+}
+
 HOT uint32_t user_stack(Thread *thread) {
-    if (unlikely(forced_depth > 1)) return stack_of(thread, thread_state(), forced_depth);
     PyCodeObject *helper;
     Frame *frame = user_frame(&helper);
-    return frame ? stack_intern(thread, &(Place){frame_code(frame), frame_offset(frame)}, 1) : 0;
+    if (unlikely(!frame || forced_depth > 1)) return deep_stack(thread, frame);
+    return stack_intern(thread, &(Place){frame_code(frame), frame_offset(frame)}, 1);
 }
 
 void tracked_init(Tracked *lock, PyObject *name, PyObject *kind) {

@@ -194,7 +194,9 @@ def test_samples_memory_and_locks(server):
     ]
     (lock,) = server.locks.values()
     steps = ["obtain", "wait_shared", "release", "obtain_shared", "release_shared"]
-    assert (lock.name, lock.events) == ("queue", list(zip(steps, range(1, 6), strict=True)))
+    # A server asserts that a wait comes before each obtain.
+    events = [("wait", 1), *zip(steps, range(1, 6), strict=True)]
+    assert (lock.name, lock.events) == ("queue", events)
 
 
 def slices_of(server):
@@ -325,7 +327,7 @@ def test_limits_on_texts_lock_threads_and_time(path, monkeypatch):
     sink.close()
     server = played(path, 69)
     assert [message[0] for message in server.messages] == [*"aabc", "<too many texts for Tracy>"]
-    assert [len(lock.events) for lock in server.locks.values()] == [128, 12]
+    assert [len(lock.events) for lock in server.locks.values()] == [3 * 64, 3 * 6]
     assert [zone["end"] for zone in server.zones] == [2, 2]
 
 

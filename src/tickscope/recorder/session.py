@@ -7,8 +7,7 @@ import os
 import sys
 
 from tickscope.model.channel import RECORDING, SESSION_VARIABLE, Channel
-from tickscope.recorder import _native, failures, gil, memory, threads, tracy_start, values
-from tickscope.recorder import _native, failures, locks, memory, threads, tracy_start, values
+from tickscope.recorder import _native, failures, gil, locks, memory, threads, tracy_start, values
 from tickscope.recorder.sites import Resolver, define, plain_options
 from tickscope.recorder.targets import Targets
 from tickscope.recorder.tracer import Tracer

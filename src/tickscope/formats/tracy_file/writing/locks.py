@@ -32,7 +32,7 @@ def _events(job: Job, sorter: Sorter, key: int, threads: dict[int, int]) -> Iter
             if not steps and event != GIVE_UP:
                 job.lost["releases of locks that were not obtained"] += 1
             for actor, told in steps:
-                yield [time_ns, mark * (told == event), actor, told]
+                yield [time_ns, mark * (told == event), actor if event == GIVE_UP else thread, told]
 
 
 def _write_lock(job: Job, draft: Draft, sorter: Sorter, key: int, lock: _Identity) -> None:

@@ -8,13 +8,13 @@ import tempfile
 from itertools import chain
 from pathlib import Path
 
-from benchmarks import memory, overhead, sampling, scale, tracy_tools, viewer
+from benchmarks import locks, memory, overhead, sampling, scale, tracy_tools, viewer
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument(
-        "--only", choices=("overhead", "sampling", "memory", "scale", "tracy", "viewer")
+        "--only", choices=("overhead", "locks", "sampling", "memory", "scale", "tracy", "viewer")
     )
     parser.add_argument("--rounds", type=int, default=7, help="interleaved repeats (default: 7)")
     parser.add_argument("--zones", type=int, default=100_000_000, help="of the long recordings")
@@ -29,6 +29,7 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as name:
         parts = {
             "overhead": overhead.run(Path(name), arguments.rounds),
+            "locks": locks.run(Path(name), arguments.rounds),
             "sampling": sampling.run(Path(name), arguments.rounds),
             "memory": memory.run(Path(name), arguments.rounds),
             "scale": scale.run(Path(name), arguments.rounds, arguments.zones),

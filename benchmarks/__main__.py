@@ -8,13 +8,24 @@ import tempfile
 from itertools import chain
 from pathlib import Path
 
-from benchmarks import locks, memory, overhead, sampling, scale, tracy_tools, viewer
+from benchmarks import defaults, gil, locks, memory, overhead, sampling, scale, tracy_tools, viewer
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument(
-        "--only", choices=("overhead", "locks", "sampling", "memory", "scale", "tracy", "viewer")
+        "--only",
+        choices=(
+            "overhead",
+            "locks",
+            "sampling",
+            "gil",
+            "defaults",
+            "memory",
+            "scale",
+            "tracy",
+            "viewer",
+        ),
     )
     parser.add_argument("--rounds", type=int, default=7, help="interleaved repeats (default: 7)")
     parser.add_argument("--zones", type=int, default=100_000_000, help="of the long recordings")
@@ -31,6 +42,8 @@ def main() -> int:
             "overhead": overhead.run(Path(name), arguments.rounds),
             "locks": locks.run(Path(name), arguments.rounds),
             "sampling": sampling.run(Path(name), arguments.rounds),
+            "gil": gil.run(Path(name), arguments.rounds),
+            "defaults": defaults.run(Path(name), arguments.rounds),
             "memory": memory.run(Path(name), arguments.rounds),
             "scale": scale.run(Path(name), arguments.rounds, arguments.zones),
             "tracy": tracy_tools.run(Path(name), arguments.rounds, arguments.zones),

@@ -15,10 +15,13 @@ static PyObject *watch_gil(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(argu
 #include "import_slots.h"
 #include "peeking.h"
 
+#include <sys/resource.h>
+
 #define LOGGED_HOLDS 4096
 #define MOST_HOLDERS 16 /* of one wait; beyond that, the least are forgotten */
 #define FIRST_NOTICE_NS 20000000
 #define YIELD_GAP_NS 50000  /* in which a thread that was made to let go asks again */
+#define PEEK_WORTH 8        /* a hold with a peek outweighs a longer one without */
 #define EARLY_PEEK_REST 400 /* times a peek's cost */
 #define OVERDUE_PEEK_REST 40
 #define DEAREST_PEEK_NS 100000 /* any more is put down to preemption */
@@ -27,11 +30,12 @@ static PyObject *watch_gil(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(argu
 typedef struct {
     uint64_t since, until, peeked_at; /* in ticks */
     uint32_t os_thread, last_stack, peeked_stack;
+    bool is_overdue; /* a waiter has asked the holder to let go */
 } Hold;
 
-/* A thread's part in a wait, and what it ran in its longest hold. */
+/* A thread's part in a wait, and what it ran in its weightiest hold. */
 typedef struct {
-    uint64_t total, longest, held_at;
+    uint64_t total, weight, held_at;
     uint32_t os_thread, stack;
 } Holder;
 
@@ -42,10 +46,16 @@ typedef struct {
 } Tally;
 
 typedef struct {
+    uint64_t cpu_ns;
+    long sleeps;
+} Usage;
+
+typedef struct {
     enum { NOT_WAITING, YIELDED, WAITING } phase;
     uint32_t epoch;
     uint64_t next_hold, start_ns, yielded_ns, notice_after_ns;
     bool has_room; /* for its last record */
+    Usage yielded_usage;
     Tally tally;
 } Wait;
 
@@ -103,10 +113,11 @@ static void add_hold(Tally *tally, const Hold *added) {
         *holder = (Holder){.os_thread = added->os_thread};
     }
     holder->total += length;
-    if (length < holder->longest) return;
     /* Where a thread lets go is mostly a call of I/O, and says little of what it did before. */
     bool is_peek_near = added->peeked_stack && added->peeked_at + length >= since;
-    holder->longest = length;
+    uint64_t weight = is_peek_near ? length * PEEK_WORTH : length;
+    if (weight < holder->weight) return;
+    holder->weight = weight;
     holder->stack = is_peek_near ? added->peeked_stack : added->last_stack;
     holder->held_at =
         is_peek_near && added->peeked_at >= since ? added->peeked_at : since + length / 2;
@@ -150,12 +161,30 @@ static void begin_wait(Wait *wait, uint32_t epoch, uint64_t now_ns) {
     wait->tally.start = epoch ? now_ticks() : 0;
 }
 
-/* Returns whether the thread asks for the GIL at once, rather than after a call without it. */
+static Usage own_usage(void) {
+    struct rusage usage = {0};
+#ifdef RUSAGE_THREAD
+    getrusage(RUSAGE_THREAD, &usage);
+#endif
+    return (Usage){clock_ns(CLOCK_THREAD_CPUTIME_ID), usage.ru_nvcsw};
+}
+
+/* A thread that was asked to let go waits from that moment, unless it had other plans anyway. */
+static void begin_yield(Wait *wait, uint32_t epoch) {
+    begin_wait(wait, epoch, wait->yielded_ns = monotonic_ns());
+    wait->phase = YIELDED;
+    atomic_fetch_add(&yielder_count, 1);
+}
+
+/* Returns whether it has come straight back for the GIL, though perhaps after being preempted. */
 static bool end_yield(Wait *wait, uint64_t now_ns) {
     if (wait->phase != YIELDED) return false;
     wait->phase = NOT_WAITING;
     atomic_fetch_sub(&yielder_count, 1);
-    return now_ns - wait->yielded_ns < YIELD_GAP_NS;
+    if (now_ns - wait->yielded_ns < YIELD_GAP_NS) return true;
+    Usage usage = own_usage();
+    return usage.sleeps == wait->yielded_usage.sleeps &&
+           usage.cpu_ns - wait->yielded_usage.cpu_ns < YIELD_GAP_NS;
 }
 
 /* The holder may be far from what kept the GIL by the time that it lets go. Returns the cost. */
@@ -225,6 +254,7 @@ static int on_timed_wait(pthread_cond_t *condition, pthread_mutex_t *mutex,
     int outcome = real_timed_wait(condition, mutex, deadline);
     if (thread && outcome == ETIMEDOUT && holds_before == load_relaxed(&hold_count) &&
         watching_epoch() == epoch) {
+        hold.is_overdue = true;
         peek_overdue(thread);
     }
     return outcome;
@@ -235,12 +265,11 @@ static int on_wait(pthread_cond_t *condition, pthread_mutex_t *mutex) {
     uint32_t epoch = condition == &gil->taken ? watching_epoch() : 0;
     if (!epoch) return real_wait(condition, mutex);
     Wait *wait = &own_wait;
-    begin_wait(wait, epoch, monotonic_ns());
+    if (wait->phase != YIELDED) begin_yield(wait, epoch);
     atomic_fetch_add(&waiter_count, 1);
     int outcome = real_wait(condition, mutex);
     atomic_fetch_sub(&waiter_count, 1);
-    atomic_fetch_add(&yielder_count, 1);
-    wait->phase = YIELDED;
+    wait->yielded_usage = own_usage();
     wait->yielded_ns = monotonic_ns();
     return outcome;
 }
@@ -270,6 +299,11 @@ static __attribute__((noinline)) int on_drop(pthread_cond_t *condition) {
     int saved_errno = errno;
     Thread *thread = watching_epoch() ? this_thread() : NULL;
     if (thread) hold.until = now_ticks();
+    if (thread && hold.is_overdue) { /* now, since the waiter that wakes may take this CPU */
+        begin_yield(&own_wait, (uint32_t)(thread->identity >> 32));
+        own_wait.yielded_usage = own_usage();
+        own_wait.next_hold++;
+    }
     int outcome = real_signal(condition);
     if (thread) {
         hold.os_thread = own_os_thread(thread);

@@ -10,7 +10,7 @@
 
 /* Offsets in the interpreter's structures, or -1. `sampler/python_layout.py` mirrors it. */
 typedef struct {
-    int64_t thread_list, code_type; /* these two are addresses */
+    int64_t thread_list, code_type, gil; /* these are addresses; the last may be 0 */
     int64_t thread_next, thread_id, thread_frame, cframe_frame;
     int64_t frame_previous, frame_code, frame_instruction, frame_owner, frame_is_entry, frame_copy;
     int64_t code_file, code_name, code_lines, code_first_line, code_bytecode, code_copies;

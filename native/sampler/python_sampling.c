@@ -101,12 +101,12 @@ static PyObject *sampler_remove(Sampler *self, PyObject *argument) {
 static PyObject *sampler_take(Sampler *self, PyObject *Py_UNUSED(unused)) {
     Harvest *harvest = &self->harvest;
     lock(self);
-    PyObject *taken =
-        Py_BuildValue("NNNK", vector_to_bytes(&harvest->walker.new_codes),
-                      vector_to_bytes(&harvest->walker.new_nodes),
-                      vector_to_bytes(&harvest->samples), (unsigned long long)harvest->torn);
+    PyObject *taken = Py_BuildValue(
+        "NNNNK", vector_to_bytes(&harvest->walker.new_codes),
+        vector_to_bytes(&harvest->walker.new_nodes), vector_to_bytes(&harvest->samples),
+        vector_to_bytes(&harvest->gil_waits), (unsigned long long)harvest->torn);
     harvest->walker.new_codes.count = harvest->walker.new_nodes.count = harvest->samples.count =
-        harvest->torn = 0;
+        harvest->gil_waits.count = harvest->torn = 0;
     pthread_mutex_unlock(&self->mutex);
     return taken;
 }
@@ -118,7 +118,7 @@ static PyObject *sampler_new(PyTypeObject *type, PyObject *arguments,
     if (period_ns < 1000) return PyErr_Format(PyExc_ValueError, "the period is too short");
     Sampler *self = (Sampler *)type->tp_alloc(type, 0);
     if (!self) return NULL;
-    self->period_ns = period_ns;
+    self->period_ns = self->harvest.period_ns = period_ns;
     self->rest_factor = rest_factor;
     pthread_mutex_init(&self->mutex, NULL);
     sigset_t all, before; /* signals are for Python's main thread */
@@ -140,6 +140,7 @@ static void sampler_dealloc(Sampler *self) {
     while (self->targets.count) free_target(harvest, &self->targets.items[--self->targets.count]);
     vector_free(&self->targets);
     vector_free(&harvest->samples);
+    vector_free(&harvest->gil_waits);
     vector_free(&harvest->walker.new_codes);
     vector_free(&harvest->walker.new_nodes);
     map_free(&harvest->walker.nodes);

@@ -1,7 +1,7 @@
 /* One round of samples of a process: which threads it has, and whether each is running. */
 #pragma once
 
-#include "python_stack.h"
+#include "gil_waiters.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -19,10 +19,13 @@ typedef struct {
     uint32_t id;
     int status_file, schedule_file;
     int64_t seen_ns;
+    int64_t free_ns;   /* no new wait for the GIL began before this */
     char schedule[64]; /* as it was when the thread began to wait */
     Sample wait;       /* goes on growing while nothing changes */
     Guess guess;
-    bool is_listed;
+    Waiter waiter;
+    bool is_listed, has_run;
+    bool is_sleep_known; /* whether it is on the GIL has been looked up */
 } Thread;
 
 typedef struct {
@@ -31,13 +34,16 @@ typedef struct {
     Map places; /* in `threads`, plus one, by the system's id */
     uint64_t newest_state, newest_id;
     int64_t listed_ns, seen_ns;
+    GilView gil;
     int obstacle; /* an errno that has kept samples from being taken */
 } Target;
 
 typedef struct {
     Walker walker;
     VECTOR(Sample) samples;
+    VECTOR(GilWait) gil_waits;
     uint64_t torn;
+    int64_t period_ns;
 } Harvest;
 
 static void keep(Harvest *harvest, Sample *sample) {
@@ -59,7 +65,19 @@ static int open_task_file(pid_t pid, uint32_t id, const char *name) {
     return errno = EMFILE, -1;
 }
 
-static void drop_thread(Harvest *harvest, Thread *thread) {
+static void end_gil_wait(Harvest *harvest, const Target *target, Thread *thread, int64_t end_ns,
+                         bool is_open) {
+    GilWait row = {.process = target->interpreter.id, .thread = thread->id, .is_open = is_open};
+    if (thread->waiter.belief) thread->free_ns = Py_MAX(thread->free_ns, end_ns);
+    if (thread->waiter.belief &&
+        finish_gil_wait(&thread->waiter, end_ns, harvest->period_ns, &row) &&
+        harvest->gil_waits.count < MOST_GIL_WAITS && vector_reserve(&harvest->gil_waits, 1)) {
+        harvest->gil_waits.items[harvest->gil_waits.count++] = row;
+    }
+}
+
+static void drop_thread(Harvest *harvest, const Target *target, Thread *thread, bool is_open) {
+    end_gil_wait(harvest, target, thread, thread->waiter.seen_ns, is_open);
     keep(harvest, &thread->wait);
     close(thread->status_file);
     if (thread->schedule_file >= 0) close(thread->schedule_file);
@@ -69,8 +87,10 @@ static bool list_thread(Target *target, uint64_t state, uint32_t id) {
     size_t place = map_get(&target->places, id);
     if (!place) {
         pid_t pid = target->interpreter.pid;
-        Thread thread = {
-            .id = id, .status_file = open_task_file(pid, id, "stat"), .seen_ns = target->seen_ns};
+        Thread thread = {.id = id,
+                         .status_file = open_task_file(pid, id, "stat"),
+                         .seen_ns = target->seen_ns,
+                         .free_ns = target->seen_ns};
         if (thread.status_file < 0 && errno == EMFILE) target->obstacle = EMFILE;
         if (thread.status_file < 0) return false;
         if (!vector_reserve(&target->threads, 1) ||
@@ -119,7 +139,7 @@ static void list_threads(Harvest *harvest, Target *target, int64_t now_ns) {
             target->threads.items[kept++] = *thread;
         } else {
             map_delete(&target->places, thread->id);
-            drop_thread(harvest, thread);
+            drop_thread(harvest, target, thread, !target->gil.now.last_holder);
         }
     }
     target->threads.count = kept;
@@ -138,26 +158,113 @@ static char read_state(const Thread *thread) {
 /* This file changes whenever the thread gets a CPU, and is cheaper to read than a stack. */
 static bool has_not_run(Thread *thread) {
     char schedule[sizeof thread->schedule] = {0};
-    bool is_known = pread(thread->schedule_file, schedule, sizeof schedule, 0) > 6;
+    bool is_known = pread(thread->schedule_file, schedule, sizeof schedule - 1, 0) > 6;
     bool is_same = is_known && !memcmp(schedule, thread->schedule, sizeof schedule);
     memcpy(thread->schedule, schedule, sizeof schedule);
     return is_same;
 }
 
+static uint64_t run_ns_of(const Thread *thread) { return strtoull(thread->schedule, NULL, 10); }
+
+static uint64_t runs_of(const Thread *thread) {
+    const char *last = strrchr(thread->schedule, ' ');
+    return last ? strtoull(last, NULL, 10) : 0;
+}
+
+static void note_usage(Thread *thread) {
+    thread->waiter.run_ns = run_ns_of(thread);
+    thread->waiter.runs = runs_of(thread);
+}
+
+/* Somewhere since it was last seen waiting. */
+static void end_unseen_gil_wait(Harvest *harvest, const Target *target, Thread *thread,
+                                int64_t latest_ns) {
+    int64_t seen_ns = thread->waiter.seen_ns;
+    end_gil_wait(harvest, target, thread, seen_ns + Py_MAX(latest_ns - seen_ns, 0) / 2, false);
+}
+
+/* For a thread that is asleep. */
+static void look_up_sleep(Harvest *harvest, const Target *target, Thread *thread, uint32_t node) {
+    const GilView *gil = &target->gil;
+    Waiter *waiter = &thread->waiter;
+    int file = open_task_file(target->interpreter.pid, thread->id, "syscall");
+    bool has_woken = false;
+    int64_t since_ns = asleep_on_gil_since(file, &target->interpreter, gil, &has_woken);
+    thread->is_sleep_known = !has_woken;
+    if (has_woken) return;
+    if (!since_ns && waiter->belief == PRESUMED_WAIT && switches_in(gil) < 2)
+        end_gil_wait(harvest, target, thread, waiter->certain_ns, false);
+    if (!since_ns || node != waiter->node)
+        end_unseen_gil_wait(harvest, target, thread, since_ns ? since_ns : gil->now_ns);
+    if (!since_ns) return;
+    if (!waiter->belief) {
+        begin_gil_wait(waiter, Py_MAX(since_ns, thread->free_ns), node);
+    } else if (switches_in(gil) >= 2 && since_ns > waiter->seen_ns) {
+        waiter->asked_again_ns = since_ns;
+        waiter->has_worked =
+            run_ns_of(thread) - waiter->run_ns > (runs_of(thread) - waiter->runs) * IDLE_WAKING_NS;
+    }
+    waiter->belief = CERTAIN_WAIT;
+    note_usage(thread);
+}
+
+/* For a thread that is on a CPU or ready for one, and has not got the GIL. */
+static void presume_wait(Harvest *harvest, const Target *target, Thread *thread, uint32_t node) {
+    Waiter *waiter = &thread->waiter;
+    if (waiter->belief &&
+        (node != waiter->node || run_ns_of(thread) > waiter->run_ns + BRIEF_RUN_NS)) {
+        end_unseen_gil_wait(harvest, target, thread, target->gil.now_ns);
+    } else if (waiter->belief) {
+        waiter->belief = PRESUMED_WAIT;
+    } else if (was_pressed(&target->gil, thread->state)) {
+        begin_gil_wait(waiter, (target->gil.before_ns + target->gil.now_ns) / 2, node);
+        note_usage(thread);
+    }
+}
+
+/* The last sample again, if nothing can have changed. */
+static Sample look_at(Harvest *harvest, Target *target, Thread *thread) {
+    const GilView *gil = &target->gil;
+    Waiter *waiter = &thread->waiter;
+    Sample sample = thread->wait;
+    bool is_last = is_last_holder(&gil->now, thread->state), holds = is_last && gil->now.locked;
+    if (waiter->belief && (holds || (is_last && switches_in(gil)))) {
+        waiter->certain_ns = gil->now_ns;
+        end_unseen_gil_wait(harvest, target, thread, gil->now_ns);
+        sample.is_waiting = false;
+    }
+    thread->has_run = false;
+    if (waiter->belief == CERTAIN_WAIT && switches_in(gil) < 2 && gil->is_holder_listed)
+        return sample;
+    bool may_wait = !holds && (gil->now.locked > 0 || gil->waiters);
+    bool is_same = (sample.is_waiting || may_wait) && has_not_run(thread) && sample.is_waiting;
+    bool is_ready = waiter->belief == PRESUMED_WAIT;
+    if (!is_same || is_ready) {
+        char state = read_state(thread);
+        is_ready = state == 'R';
+        thread->has_run = !is_same;
+        thread->is_sleep_known = false;
+        sample = (Sample){.process = target->interpreter.id, .thread = thread->id};
+        if (!state || !read_stack(&harvest->walker, &target->interpreter, thread->state,
+                                  &thread->guess, &sample)) {
+            harvest->torn += is_ready && read_state(thread) == 'R';
+            target->listed_ns = sample.node = 0;
+            end_gil_wait(harvest, target, thread, waiter->seen_ns, !state && !gil->now.last_holder);
+            return sample;
+        }
+    }
+    if (may_wait && is_ready) presume_wait(harvest, target, thread, sample.node);
+    if (may_wait && !is_ready && !thread->is_sleep_known)
+        look_up_sleep(harvest, target, thread, sample.node);
+    if (holds || (!waiter->belief && thread->is_sleep_known)) thread->free_ns = gil->now_ns;
+    sample.is_waiting = !is_ready || waiter->belief;
+    return sample;
+}
+
 /* A sample stands for the time since the thread's last one, so a missed round skews nothing. */
 static void sample_thread(Harvest *harvest, Target *target, Thread *thread) {
     bool was_waiting = thread->wait.is_waiting;
-    Sample sample = thread->wait;
-    if (!was_waiting || !has_not_run(thread)) {
-        char state = read_state(thread);
-        sample = (Sample){
-            .process = target->interpreter.id, .thread = thread->id, .is_waiting = state != 'R'};
-        if (!state || !read_stack(&harvest->walker, &target->interpreter, thread->state,
-                                  &thread->guess, &sample)) {
-            harvest->torn += state && !sample.is_waiting && read_state(thread) == 'R';
-            target->listed_ns = sample.node = sample.is_waiting = 0;
-        }
-    }
+    Sample sample = look_at(harvest, target, thread);
     sample.time_ns = (int64_t)monotonic_ns();
     sample.weight_ns = sample.time_ns - thread->seen_ns;
     thread->seen_ns = sample.time_ns;
@@ -171,19 +278,71 @@ static void sample_thread(Harvest *harvest, Target *target, Thread *thread) {
     if (!sample.is_waiting) keep(harvest, &thread->wait);
 }
 
+/* Returns the last holder, if that is a thread of the main interpreter. */
+static const Thread *read_gil(Target *target, int64_t now_ns) {
+    GilView *gil = &target->gil;
+    const Thread *holder = NULL;
+    gil->before = gil->now;
+    gil->before_ns = gil->now_ns;
+    gil->now_ns = now_ns;
+    uint64_t address = (uint64_t)target->interpreter.layout.gil;
+    if (!address || target->threads.count < 2 ||
+        read_remote(target->interpreter.pid, address, &gil->now, sizeof gil->now) !=
+            sizeof gil->now)
+        gil->now = (GilState){0};
+    for (size_t index = 0; !holder && index < target->threads.count; index++) {
+        if (is_last_holder(&gil->now, target->threads.items[index].state))
+            holder = &target->threads.items[index];
+    }
+    gil->is_holder_listed = holder;
+    return holder;
+}
+
+static void count_gil_waits(Harvest *harvest, Target *target, const Thread *holder) {
+    GilView *gil = &target->gil;
+    Thread *const first = target->threads.items, *const end = first + target->threads.count;
+    unsigned others = 0; /* that may have had the GIL between the two rounds' holders */
+    for (const Thread *thread = first; thread < end; thread++)
+        others +=
+            thread->has_run && thread != holder && !is_last_holder(&gil->before, thread->state);
+    bool is_between = switches_in(gil) == 2 || gil->now.last_holder == gil->before.last_holder;
+    if (switches_in(gil) || !gil->now.locked) gil->pressed_ns = 0;
+    gil->waiters = 0;
+    for (Thread *thread = first; thread < end; thread++) {
+        Waiter *waiter = &thread->waiter;
+        if (!waiter->belief) continue;
+        if (waiter->asked_again_ns && (waiter->has_worked || (is_between && others == 1))) {
+            int64_t start_ns = waiter->asked_again_ns;
+            end_gil_wait(harvest, target, thread, start_ns, false);
+            begin_gil_wait(waiter, start_ns, waiter->node);
+            waiter->belief = CERTAIN_WAIT;
+            note_usage(thread);
+        }
+        waiter->asked_again_ns = 0;
+        if (holder && holder != thread)
+            count_holder(waiter, holder->id, holder->wait.node, gil->now_ns, gil->now.locked);
+        waiter->seen_ns = waiter->counted_ns = Py_MAX(gil->now_ns, waiter->start_ns);
+        if (waiter->belief == CERTAIN_WAIT) waiter->certain_ns = waiter->seen_ns;
+        gil->waiters++;
+    }
+    if (gil->waiters && gil->now.locked && !gil->pressed_ns) gil->pressed_ns = gil->before_ns;
+}
+
 static void sample_target(Harvest *harvest, Target *target) {
     int64_t now_ns = (int64_t)monotonic_ns();
     harvest->walker.now_ns = (uint64_t)now_ns;
     harvest->walker.pages.pid = target->interpreter.pid;
     list_threads(harvest, target, now_ns);
+    const Thread *holder = read_gil(target, now_ns);
     for (size_t index = 0; index < target->threads.count; index++)
         sample_thread(harvest, target, &target->threads.items[index]);
+    count_gil_waits(harvest, target, holder);
     target->seen_ns = now_ns;
 }
 
 static void free_target(Harvest *harvest, Target *target) {
     while (target->threads.count)
-        drop_thread(harvest, &target->threads.items[--target->threads.count]);
+        drop_thread(harvest, target, &target->threads.items[--target->threads.count], true);
     map_each(slot, &target->interpreter.codes) free(map_pointer(slot->value));
     map_free(&target->interpreter.codes);
     map_free(&target->places);

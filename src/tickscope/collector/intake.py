@@ -105,6 +105,7 @@ class Intake:
         events = np.frombuffer(self.drain.take_events(), zone_layout.EVENT)
         self._writer.add_zone_events(events)
         self._taken += len(events)
+        self._taken += self.gil_waits.collect()
         self._sites.save()
         self.guests.hand_over()
         self._allocations.hand_over(self._settled_ns)
@@ -126,6 +127,7 @@ class Intake:
         is_killed = member.exit_ns is None or member.exception is not None
         self._locks.end_process(process_id, end_ns, is_killed=is_killed)
         self._images.end_process(process_id)
+        self._taken += self.gil_waits.collect()
         self.gil_waits.end_process(process_id, end_ns)
         process = self.processes.close(process_id, end_ns)
         if open_zones:
@@ -135,7 +137,6 @@ class Intake:
     def _collect(self) -> None:
         self._taken += self._marks.collect(self._settled_ns)
         self._taken += self._allocations.collect()
-        self._taken += self.gil_waits.collect()
         self._taken += self._locks.collect()
         self._images.collect(self._settled_ns)
         for kind, count in self.drain.take_repairs().items():

@@ -29,6 +29,7 @@ class SampleRows:
         has_native: bool,
     ) -> None:
         self._sink, self._origin_ns, self._track_of = sink, origin_ns, track_of
+        self._gil_waits = intake.gil_waits
         self._python = PythonSampler(hz)
         self._native = NativeStacks(sink.writer, hz) if has_native else None
         self._stacks = SampledStacks(self._python, intake.stacks, intake.sources)
@@ -62,7 +63,8 @@ class SampleRows:
             self._add_native(self._native.finish(_LINES_SECONDS))
         elif self._native is not None:
             self.written_ns = min(self.written_ns, self._native.settled_ns) - WINDOW_NS
-        samples, torn = self._python.take()
+        samples, gil_waits, torn = self._python.take()
+        self._write_gil_waits(gil_waits)
         self._sink.writer.report("torn_samples", torn)
         self._python_threads.update(np.unique(_threads_of(samples)).tolist())
         held = np.frombuffer(self._held.tobytes() + samples.tobytes(), SAMPLE)
@@ -80,14 +82,31 @@ class SampleRows:
                 stack_ids[place] = self._stacks.woven(int(samples["node"][place]), native.runs)
         self._sink.columns(
             "samples",
-            track_id=each_distinct(
-                _threads_of(samples), lambda key: self._track_of(*divmod(key, 1 << 32))
-            ),
+            track_id=self._tracks_of(_threads_of(samples)),
             time_ns=samples["time_ns"] - self._origin_ns,
             weight_ns=samples["weight_ns"],
             waiting=samples["is_waiting"],
             stack_id=stack_ids,
         )
+
+    def _tracks_of(self, threads: Array) -> Array:
+        return each_distinct(
+            threads, lambda key: key & 0xFFFFFFFF and self._track_of(*divmod(key, 1 << 32))
+        )
+
+    def _write_gil_waits(self, waits: Array) -> None:
+        waits = pick(waits, np.isin(waits["process_id"], list(self._gil_waits.unhooked)))
+        if len(waits):
+            self._gil_waits.write(
+                track_id=self._tracks_of(_threads_of(waits)),
+                holder_id=self._tracks_of(_threads_of(waits, "holder")),
+                start_ns=waits["start_ns"] - self._origin_ns,
+                dur_ns=waits["dur_ns"],
+                held_ns=waits["held_ns"] - self._origin_ns,
+                stack_id=each_distinct(waits["node"], self._stacks.python),
+                holder_stack_id=each_distinct(waits["holder_node"], self._stacks.python),
+                open=waits["open"],
+            )
 
     def _write_strangers(self) -> None:
         """Such as the workers of a BLAS, which the Python sampler does not see."""
@@ -103,6 +122,6 @@ class SampleRows:
                 self._sink.row("samples", self._track_of(process_id, tid), *row)
 
 
-def _threads_of(samples: Array) -> Array:
-    threads: Array = samples["process_id"].astype(np.int64) << 32 | samples["tid"]
+def _threads_of(samples: Array, tid: str = "tid") -> Array:
+    threads: Array = samples["process_id"].astype(np.int64) << 32 | samples[tid]
     return threads

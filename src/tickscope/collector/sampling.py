@@ -65,6 +65,8 @@ class Sampling:
         self._refused: dict[int, float] = {}  # since when
         self._due, self._is_finished = 0.0, False
         for process_id, pid in enumerate(options["outsiders"], _FIRST_ID):
+            if "gil" not in options["disabled"]:
+                intake.gil_waits.unhooked.add(process_id)
             if process_id not in rows["processes"]:
                 self._introduce(process_id, pid)
         for track_id, track in rows["tracks"].items():  # those of a collector that died

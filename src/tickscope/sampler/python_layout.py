@@ -19,6 +19,7 @@ class Layout(NamedTuple):
 
     thread_list: int
     code_type: int
+    gil: int
     thread_next: int
     thread_id: int
     thread_frame: int
@@ -77,12 +78,12 @@ _FIXED = {
     11: _EARLIER | {
         "interpreter_threads": 16, "thread_id": 160, "cframe_frame": 8, "frame_previous": 48,
         "frame_code": 32, "frame_owner": 69, "frame_is_entry": 68, "code_first_line": 72,
-        "code_bytecode": 184, "text_ascii": 48, "text_wide": 72,
+        "code_bytecode": 184, "text_ascii": 48, "text_wide": 72, "runtime_gil": 360,
     },
     12: _EARLIER | {
         "interpreter_threads": 72, "thread_id": 144, "cframe_frame": 0, "frame_previous": 8,
         "frame_code": 0, "frame_owner": 70, "code_first_line": 68, "code_bytecode": 192,
-        "text_ascii": 40,
+        "text_ascii": 40, "interpreter_state": 1040,
     },
 }  # fmt: skip
 
@@ -102,6 +103,12 @@ def _published(pid: int, runtime: int, minor: int) -> dict[str, int]:
         raise UnknownInterpreterError("its interpreter does not describe itself")
     offsets = dict(zip(names, numbers, strict=True))
     return offsets if offsets["is_free_threaded"] else offsets | {"frame_copy": -1}
+
+
+def _gil_of(runtime: int, interpreter: int, offsets: dict[str, int]) -> int:
+    if "runtime_gil" in offsets:
+        return runtime + offsets["runtime_gil"]
+    return interpreter + offsets["interpreter_state"]
 
 
 def find_layout(pid: int) -> Layout:
@@ -126,6 +133,7 @@ def find_layout(pid: int) -> Layout:
     fields = {name: offsets.get(name, -1) for name in Layout._fields[:-1]} | {
         "thread_list": (interpreter + offsets["interpreter_threads"]) % 2**63,
         "code_type": symbols["PyCode_Type"],
+        "gil": 0 if is_free else _gil_of(runtime, interpreter, offsets) % 2**63,
         "object_size": offsets["bytes_size"],
         "text_kind_bit": 8 if is_free else 2,
         "ascii_data": offsets["text_ascii"],

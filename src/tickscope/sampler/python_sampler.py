@@ -19,6 +19,12 @@ SAMPLE = np.dtype(
     + [(name, np.uint32) for name in ("process_id", "tid", "node", "is_waiting")]
 )
 
+# This mirrors `native/sampler/gil_waiters.h`.
+GIL_WAIT = np.dtype(
+    [(name, np.int64) for name in ("start_ns", "dur_ns", "held_ns")]
+    + [(name, np.uint32) for name in ("process_id", "tid", "node", "holder", "holder_node", "open")]
+)
+
 # The share of a core that it may use is one over this.
 _REST_FACTOR, _FAST_REST_FACTOR, _FAST_HZ = 6, 2, 2000
 
@@ -51,9 +57,9 @@ class PythonSampler:
         """Returns why some of its samples are missing, if they are."""
         return _OBSTACLES.get(self._sampler.remove(process_id))
 
-    def take(self) -> tuple[Array, int]:
-        """The new samples, with times on CLOCK_MONOTONIC, and how many were torn."""
-        codes, nodes, samples, torn = self._sampler.take()
+    def take(self) -> tuple[Array, Array, int]:
+        """New samples and waits for the GIL, timed by CLOCK_MONOTONIC, and how many were torn."""
+        codes, nodes, samples, gil_waits, torn = self._sampler.take()
         self._nodes += nodes
         place = 0
         while place < len(codes):
@@ -61,7 +67,7 @@ class PythonSampler:
             place += _CODE_HEAD.size
             objects = [codes[place : (place := place + length)] for length in lengths]
             self._codes.append(Code(self._layouts[process_id], first_line, *objects))
-        return np.frombuffer(samples, SAMPLE), torn
+        return np.frombuffer(samples, SAMPLE), np.frombuffer(gil_waits, GIL_WAIT), torn
 
     def node(self, number: int) -> Node:
         parent, code_number, instruction, is_entry = _NODE.unpack_from(

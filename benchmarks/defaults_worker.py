@@ -1,0 +1,68 @@
+"""A small service, with a fixed amount of work for each turn. Prints each turn's nanoseconds.
+
+An asyncio server takes JSON requests from client threads over loopback. It has a thread pool do
+the arithmetic with NumPy and write a log.
+"""
+
+import asyncio
+import json
+import socket
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from typing import IO, Any
+
+import numpy as np
+
+import tickscope as ts
+
+_CLIENTS, _REQUESTS = 3, 100
+_TABLE = np.random.default_rng(0).random((64, 8192))
+_ITEMS = [{"id": number, "name": f"item {number}", "price": number / 7} for number in range(100)]
+
+
+@ts.zone
+def score(request: dict[str, Any], log: IO[bytes]) -> dict[str, Any]:
+    with ts.zone("rank"):
+        best = np.sort(_TABLE[request["row"] % len(_TABLE)])[-len(request["items"]) :].tolist()
+    prices = {
+        item["name"]: item["price"] * weight
+        for item, weight in zip(request["items"], best, strict=True)
+    }
+    log.write(f"{request['row']} {sum(prices.values())}\n".encode())
+    return prices
+
+
+def client(port: int) -> None:
+    with socket.create_connection(("127.0.0.1", port)) as link, link.makefile("rb") as replies:
+        for row in range(_REQUESTS):
+            with ts.zone("request"):
+                link.sendall(json.dumps({"row": row, "items": _ITEMS}).encode() + b"\n")
+                assert len(json.loads(replies.readline())) == len(_ITEMS)
+
+
+async def main(turns: int, log: IO[bytes]) -> None:
+    loop, workers, clients = asyncio.get_running_loop(), ThreadPoolExecutor(2), ThreadPoolExecutor()
+
+    async def serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        while line := await reader.readline():
+            with ts.zone("handle"):
+                reply = await loop.run_in_executor(workers, score, json.loads(line), log)
+                writer.write(json.dumps(reply).encode() + b"\n")
+                await writer.drain()
+        writer.close()
+
+    async with await asyncio.start_server(serve, "127.0.0.1", 0) as server:
+        port = server.sockets[0].getsockname()[1]
+        for _ in range(turns):
+            start = time.perf_counter_ns()
+            await asyncio.gather(
+                *(loop.run_in_executor(clients, client, port) for _ in range(_CLIENTS))
+            )
+            print(time.perf_counter_ns() - start)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryFile(buffering=0) as file:
+        asyncio.run(main(int(sys.argv[1]), file))

@@ -77,6 +77,7 @@ enum {
     GROUP_OTHERS,
     GROUP_MEMORY,
     GROUP_LOCKS,
+    GROUP_FLOWS,
     GROUP_COUNT
 };
 
@@ -167,6 +168,10 @@ HOT uint32_t stack_id_of(Drain *drain, uint64_t stack) {
 /* gil_waits.c */
 Outcome read_gil_wait(Drain *drain, Stream *stream, const uint64_t *body, uint64_t ticks);
 PyObject *take_gil_waits(Drain *drain, PyObject *unused);
+
+/* flows.c */
+Outcome read_flow(Drain *drain, Stream *stream, const uint64_t *body, uint64_t ticks);
+SHARED PyTypeObject FlowStartsType;
 
 /* heaps.c */
 SHARED PyTypeObject HeapsType;

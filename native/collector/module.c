@@ -246,6 +246,7 @@ static PyTypeObject DrainType = {
 };
 
 static int module_exec(PyObject *module) {
+    if (PyModule_AddType(module, &FlowStartsType) < 0) return -1;
     if (PyModule_AddIntConstant(module, "LOCK_GROUP", GROUP_LOCKS) < 0) return -1;
     return PyModule_AddType(module, &DrainType) < 0 ? -1 : PyModule_AddType(module, &HeapsType);
 }

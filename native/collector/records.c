@@ -235,6 +235,8 @@ Outcome read_record(Drain *drain, Stream *stream, unsigned type, const uint64_t 
         return count != 5 ? DAMAGED : read_gil_wait(drain, stream, words.next, ticks);
     case RECORD_LOCK:
         return count != 3 ? DAMAGED : read_lock(drain, stream, words.next, ticks);
+    case RECORD_FLOW:
+        return count != 4 ? DAMAGED : read_flow(drain, stream, words.next, ticks);
     case RECORD_PIXELS:
         return count < 4 ? DAMAGED
                          : read_pixels(drain, stream, &words, advance(drain, stream, ticks));

@@ -20,7 +20,7 @@
     X(heartbeat_ns) X(stop_request) X(root_pid) X(root_status) X(event_count) X(file_bytes) \
     X(process_count) X(options_length) X(notice_length) X(full) X(next_process) X(next_stream) \
     X(next_site) X(dropped_zones) X(dropped_events) X(bad_values) X(cut_texts) X(waited_ns) \
-    X(watched_until_ns) X(viewer_stop) X(connected_pids) X(collector_pid)
+    X(watched_until_ns) X(viewer_stop) X(connected_pids) X(collector_pid) X(next_flow)
 /* clang-format on */
 
 enum { STATE_STARTING, STATE_RECORDING, STATE_STOPPED, STATE_FINISHED };
@@ -86,6 +86,7 @@ enum {
     RECORD_FACT,       /* values, which only Python interprets */
     RECORD_MEMORY,     /* a word of MARK_*, pool's site and stack; address; an allocation's size */
     RECORD_GIL_WAIT,   /* start, held, stack << 32 | holder's, is unended << 32 | holder's tid */
+    RECORD_FLOW,       /* FLOW_* << 32 | site, key, and the ticks that it dates from or 0 */
     RECORD_PIXELS,     /* an ImageShape, the offset of this piece in bytes, a text of RGBA */
     RECORD_LOCK,       /* a word of LOCK_*, site and stack; one that `lock_events.h` describes */
 };
@@ -96,6 +97,14 @@ enum {
     MARK_FREE, MARK_TRACKED_ALLOCATE, MARK_TRACKED_FREE /* by `--memory`, not by markup */
 };
 /* clang-format on */
+
+/* Flags of a flow's end, which is an arrival unless it is a start. */
+enum {
+    FLOW_START = 1,
+    FLOW_AUTOMATIC = 2,
+    FLOW_ONCE = 4,  /* a start with one arrival at most */
+    FLOW_GUESS = 8, /* an arrival that need have no start */
+};
 
 HOT bool is_allocation(unsigned mark) {
     return mark == MARK_ALLOCATE || mark == MARK_TRACKED_ALLOCATE;

@@ -153,6 +153,7 @@ static int module_exec(PyObject *module) {
     }
     if (gil_init(module) < 0) return -1;
     if (locks_init(module) < 0) return -1;
+    if (flows_init(module) < 0) return -1;
     first = Py_NewRef(module);
     return 0;
 }

@@ -12,6 +12,7 @@ int runtime_init(PyObject *module);
 int auto_init(PyObject *module);
 int tracer_init(PyObject *module);
 int generators_init(PyObject *module);
+int flows_init(PyObject *module);
 int gil_init(PyObject *module);
 int failures_init(PyObject *module);
 int allocators_init(PyObject *module);

@@ -7,7 +7,8 @@
 /* clang-format off */
 #define SITE_KINDS(X) \
     X(ZONE) X(FUNCTION) X(AUTO) X(C_CALL) X(GC) X(IMPORT) X(MESSAGE) X(PLOT) X(FRAME) \
-    X(FRAME_SPAN) X(SECTION) X(KEY) X(BUILTIN_KEY) X(GENERATOR) X(POOL) X(STACK) X(LOCK)
+    X(FRAME_SPAN) X(SECTION) X(KEY) X(BUILTIN_KEY) X(GENERATOR) X(POOL) X(STACK) X(LOCK) \
+    X(FLOW)
 /* clang-format on */
 
 enum {

@@ -32,6 +32,16 @@ class _Listener(Protocol):
         """The answer to a guest's event that asks for a zone's id."""
 
 @final
+class FlowStarts:
+    def __new__(cls, remembered: int, /) -> FlowStarts:
+        """It keeps at least this many starts, and at most twice as many."""
+
+    def pair(
+        self, ends: NDArray[Any], rows: NDArray[Any], is_unpaired: NDArray[Any], /
+    ) -> tuple[int, int]:
+        """Returns the number of rows that it filled, and of all the starts it has forgotten."""
+
+@final
 class Heaps:
     def pair(
         self, marks: NDArray[Any], processes: NDArray[Any], next_id: int, columns: NDArray[Any], /

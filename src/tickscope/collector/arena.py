@@ -68,6 +68,7 @@ def _create_in(folder: str, size: int) -> Channel:
     finally:
         os.close(descriptor)
     lock(channel)
+    channel["next_flow"] = int.from_bytes(os.urandom(7)) % 2**51 + 1
     channel["magic"] = MAGIC
     return channel
 

@@ -9,6 +9,7 @@ import numpy as np
 from tickscope.collector import _drain
 from tickscope.collector.allocations import Allocations
 from tickscope.collector.backlog import BacklogJournal
+from tickscope.collector.flows import Flows
 from tickscope.collector.gil_waits import GilWaits
 from tickscope.collector.images import Images
 from tickscope.collector.locks import Locks
@@ -45,10 +46,12 @@ class Intake:
         self._marks = Marks(self.drain, writer)
         self._allocations = Allocations(self.drain, writer, options)
         self._locks = Locks(self.drain, writer)
+        self.flows = Flows(self.drain, writer)
         self._waiting = BacklogJournal(
             options["journal"] + ".waiting",
             self._marks.backlog,
             self._allocations.backlog,
+            self.flows.backlog,
             self._locks.backlog,
         )
         self._images = Images(writer, self._marks)
@@ -80,6 +83,7 @@ class Intake:
         self._allocations.continue_from(reader)
         self._locks.continue_from(reader)
         self._waiting.replay()
+        self.flows.has_lost_starts = True
         self.drain.number_from(self._writer.nesting.next_zone_id())
         open_zones = zone_chunks.open_zones_of(self._writer.nesting)
         for track_id, zone_id, start_ns, slice_ns in open_zones[
@@ -138,6 +142,7 @@ class Intake:
         self._taken += self._marks.collect(self._settled_ns)
         self._taken += self._allocations.collect()
         self._taken += self._locks.collect()
+        self._taken += self.flows.collect(self._settled_ns)
         self._images.collect(self._settled_ns)
         for kind, count in self.drain.take_repairs().items():
             if count:

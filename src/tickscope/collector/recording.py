@@ -196,6 +196,7 @@ class Recording:
         for process_id in list(self._processes.members):
             self._processes.end(process_id, end_ns)
             self.intake.retire(process_id, forced=True)
+        self.intake.flows.finish()
         self.intake.save()
         self.intake.sources.copy(_LAST_READ_SECONDS)
         self._report_outcome()

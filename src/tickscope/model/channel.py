@@ -24,12 +24,13 @@ HEADER_FIELDS = (
     "heartbeat_ns", "stop_request", "root_pid", "root_status", "event_count", "file_bytes",
     "process_count", "options_length", "notice_length", "full", "next_process", "next_stream",
     "next_site", "dropped_zones", "dropped_events", "bad_values", "cut_texts", "waited_ns",
-    "watched_until_ns", "viewer_stop", "connected_pids", "collector_pid",
+    "watched_until_ns", "viewer_stop", "connected_pids", "collector_pid", "next_flow",
 )  # fmt: skip
 
 SITE_KINDS = (
     "zone", "function", "auto", "c_call", "gc", "import", "message", "plot", "frame",
     "frame_span", "section", "key", "builtin_key", "generator", "pool", "stack", "lock",
+    "flow",
 )  # fmt: skip
 
 CLOCKS = ("monotonic", "cycles", "manual")

@@ -195,7 +195,9 @@ def _join(path: str) -> None:
         _hooks_installed = True
         # Handlers run in reverse order, so the program's own come first and are recorded.
         atexit.register(_native.quietly, _at_exit)
-        os.register_at_fork(after_in_child=lambda: _native.quietly(_after_fork))
+        os.register_at_fork(
+            before=_native.start_fork_flow, after_in_child=lambda: _native.quietly(_after_fork)
+        )
 
 
 def follow(path: str) -> None:
@@ -214,7 +216,7 @@ def _at_exit() -> None:
 
 def _after_fork() -> None:
     global _lock, _owned, _outer
-    from tickscope.recorder import session
+    from tickscope.recorder import flows, session
 
     _lock, _owned, _outer = _thread.RLock(), None, None
     _hidden.clear()
@@ -222,6 +224,7 @@ def _after_fork() -> None:
         return
     if session.current.wants("children"):
         session.current.announce()
+        flows.arrive_from_fork()
     else:
         session.current.leave()
 

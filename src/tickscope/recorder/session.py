@@ -7,7 +7,17 @@ import os
 import sys
 
 from tickscope.model.channel import RECORDING, SESSION_VARIABLE, Channel
-from tickscope.recorder import _native, failures, gil, locks, memory, threads, tracy_start, values
+from tickscope.recorder import (
+    _native,
+    failures,
+    flows,
+    gil,
+    locks,
+    memory,
+    threads,
+    tracy_start,
+    values,
+)
 from tickscope.recorder.sites import Resolver, define, plain_options
 from tickscope.recorder.targets import Targets
 from tickscope.recorder.tracer import Tracer
@@ -61,6 +71,7 @@ class Session:
         self.targets = Targets(self.options["zones"])
         self._tracer = Tracer()
         self.resolver = Resolver(self.options, self._tracer)
+        self._flows = flows.Flows(with_children=self.wants("children"))
         self._undo: list[Callable[[], object]] = []
         self._on_import: dict[str, Callable[[Any], None]] = {}
 
@@ -87,6 +98,9 @@ class Session:
             self._undo.append(locks.follow_standard_locks())
         if self.wants("gc"):
             self._time_collections()
+        if self.wants("flows"):
+            self._undo.append(self._flows.stop)
+            self._flows.start()
         self._hook_imports()
         self._tracer.start()
         if self.options["auto"]:
@@ -145,7 +159,7 @@ class Session:
         if self.wants("thread-names"):
             self._undo.append(threads.follow_renames(threading))
         sees_all = self.options["sample_hz"] or self.options["memory"] or self.wants("gil")
-        if self.wants("thread-names") and sees_all:
+        if self.wants("thread-names") and (sees_all or self.wants("flows")):
             self._undo.append(threads.name_all(threading))
         if self.wants("crashes"):
             self._undo.append(failures.watch_threads(threading))
@@ -162,7 +176,7 @@ class Session:
         importlib = vars(sys.modules["_frozen_importlib"])
         name = "_find_and_load_unlocked"  # not called for modules that are already loaded
         load = importlib[name]
-        watched = frozenset(self._on_import) | self.targets.modules
+        watched = frozenset(self._on_import) | self.targets.modules | self._flows.modules
         hook = _native.import_hook(load, self.wants("imports"), watched, self._loaded)
         importlib[name] = hook
         self._undo.append(lambda: importlib[name] is hook and importlib.update({name: load}))
@@ -174,6 +188,8 @@ class Session:
             return
         if name in sys.modules and (patch := self._on_import.pop(name, None)):
             patch(sys.modules[name])
+        if self.wants("flows"):
+            self._flows.follow(name)
         self.targets.mark_loaded()
 
     def _invite_children(self, process_module: Any) -> None:

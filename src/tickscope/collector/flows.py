@@ -1,0 +1,66 @@
+"""Pairs the starts and arrivals of flows into rows."""
+
+import numpy as np
+
+from tickscope.collector import _drain
+from tickscope.collector.backlog import MARK, Backlog
+from tickscope.model.tables import STORED
+from tickscope.store.columns import Array, pick
+from tickscope.store.writer import TraceWriter
+
+_FLOWS_GROUP = 6
+START, AUTOMATIC, ONCE, GUESS = 1, 2, 4, 8  # mirror FLOW_* in native/common/arena.h
+_COLUMNS = STORED["flows"].columns.split()
+_REMEMBERED_STARTS = 1 << 19
+_MOST_EARLY, _PATIENCE_NS = 1 << 15, 5_000_000_000
+_FOREVER = 2**63 - 1
+
+
+class Flows:
+    """An id may be used again, so ends are paired in the order of time."""
+
+    def __init__(
+        self, drain: _drain.Drain, writer: TraceWriter, remembered: int = _REMEMBERED_STARTS
+    ) -> None:
+        self._drain, self._writer = drain, writer
+        self.backlog = Backlog(writer.definitions.rows["tracks"])
+        self._starts = _drain.FlowStarts(remembered)
+        # A start may have the same time as its arrival, and a process's is written late.
+        self._early = np.empty(0, MARK)
+        self.has_lost_starts = False
+
+    def collect(self, settled_ns: int) -> int:
+        """Move what the drain holds into the writer. Returns the number of ends."""
+        ends = np.frombuffer(self._drain.take_marks(_FLOWS_GROUP)[0], MARK)
+        self.backlog.add(ends)
+        due, _ = self.backlog.take(settled_ns)
+        if len(due):
+            unpaired = self._pair(due)
+            if len(unpaired):
+                self._early = np.concatenate([self._early, unpaired])
+            if len(self._early) and (due["type"] & START).any():
+                self._early = self._pair(self._early)
+        if len(self._early):
+            self._give_up(settled_ns - _PATIENCE_NS)
+        return len(ends)
+
+    def finish(self) -> None:
+        self.collect(_FOREVER)
+
+    def _pair(self, ends: Array) -> Array:
+        """Returns the arrivals that have no start."""
+        rows = np.empty((len(ends), len(_COLUMNS)), np.int64)
+        is_unpaired = np.empty(len(ends), bool)
+        count, forgotten = self._starts.pair(ends, rows, is_unpaired)
+        self.has_lost_starts |= forgotten > 0
+        self._writer.add_rows("flows", dict(zip(_COLUMNS, rows[:count].T.copy(), strict=True)))
+        return pick(ends, is_unpaired)
+
+    def _give_up(self, before_ns: int) -> None:
+        is_stale = self._early["time_ns"] < before_ns
+        is_stale[:-_MOST_EARLY] = True
+        if is_stale.any():
+            # Work may have been queued before the recording began, which is no loss.
+            is_counted = self._early["type"] & (GUESS if self.has_lost_starts else AUTOMATIC) == 0
+            self._writer.report("unmatched_flows", int((is_stale & is_counted).sum()))
+            self._early = pick(self._early, ~is_stale)

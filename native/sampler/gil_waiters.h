@@ -6,7 +6,6 @@
 #include "python_stack.h"
 
 #include <stdio.h>
-#include <unistd.h>
 
 #define MOST_HOLDERS 8
 #define MOST_GIL_WAITS (1 << 20)
@@ -33,8 +32,10 @@ typedef struct {
     bool is_holder_listed;
 } GilView;
 
+typedef enum { NO_WAIT, PRESUMED_WAIT, CERTAIN_WAIT } Belief;
+
 typedef struct {
-    enum { NO_WAIT, PRESUMED_WAIT, CERTAIN_WAIT } belief;
+    Belief belief;
     int64_t start_ns, seen_ns, certain_ns, counted_ns;
     int64_t asked_again_ns; /* set if it may have had a turn since the last round */
     bool has_worked;
@@ -57,27 +58,22 @@ static bool was_pressed(const GilView *view, uint64_t state) {
            view->now_ns - view->pressed_ns >= (int64_t)view->now.interval_us * 1000;
 }
 
-/* Reads and closes a thread's `syscall` file. Returns when it fell asleep on the GIL, or else 0. */
-static int64_t asleep_on_gil_since(int file, const Interpreter *from, const GilView *view,
-                                   bool *has_woken) {
-    char text[192] = {0};
-    unsigned long long futex = 0, timeout = 0;
-    if (file < 0) return 0;
-    bool is_call = read(file, text, sizeof text - 1) > 0 &&
-                   sscanf(text, "%*d %llx %*x %*x %llx", &futex, &timeout) == 2;
-    close(file);
-    *has_woken = !strncmp(text, "running", strlen("running"));
+/* What a thread's sleep says, and since when. `call` is the text of its `syscall` file. */
+static Belief judge_sleep(const char *call, const Interpreter *from, const GilView *view,
+                          int64_t *since_ns) {
+    unsigned long long futex, timeout;
+    *since_ns = (int64_t)monotonic_ns();
+    if (sscanf(call, "%*d %llx %*x %*x %llx", &futex, &timeout) != 2) return NO_WAIT;
     uint64_t offset = futex - (uint64_t)from->layout.gil;
-    if (!is_call || offset >= sizeof(Gil)) return 0;
+    /* A thread also sleeps on the later ones as it lets go, perhaps on its way to I/O. */
+    if (offset >= offsetof(Gil, mutex)) return offset < sizeof(Gil) ? PRESUMED_WAIT : NO_WAIT;
     struct timespec deadline;
-    int64_t now_ns = (int64_t)monotonic_ns();
-    if (offset < offsetof(Gil, mutex) &&
-        read_remote(from->pid, timeout, &deadline, sizeof deadline) == sizeof deadline) {
-        int64_t since_ns = (int64_t)((uint64_t)deadline.tv_sec * 1000000000u +
-                                     (uint64_t)deadline.tv_nsec - view->now.interval_us * 1000);
-        if (since_ns > view->before_ns - 1000000000 && since_ns <= now_ns) return since_ns;
+    if (read_remote(from->pid, timeout, &deadline, sizeof deadline) == sizeof deadline) {
+        uint64_t asked_ns = (uint64_t)deadline.tv_sec * 1000000000u + (uint64_t)deadline.tv_nsec -
+                            view->now.interval_us * 1000;
+        if (asked_ns < (uint64_t)*since_ns) *since_ns = (int64_t)asked_ns;
     }
-    return now_ns;
+    return CERTAIN_WAIT;
 }
 
 static void begin_gil_wait(Waiter *waiter, int64_t start_ns, uint32_t node) {

@@ -11,6 +11,7 @@
 #define LONGEST_LINE_TABLE (1 << 22)
 #define OBJECT_HEAD_BYTES 96 /* at least as long as that of a string */
 #define TRUSTED_NS 4000000   /* of a caller's code; the innermost is trusted an eighth as long */
+#define MOST_TRUSTED_NS 100000000 /* of a function that has been in its place for long */
 #define GENERATOR_OWNER 1
 #define FIRST_SHIM_OWNER 3
 
@@ -18,7 +19,9 @@ typedef struct {
     /* These tell it from a later one in its place. */
     uint64_t name, file, lines, first_line, length, file_ending;
     uint64_t seen_round, checked_ns, copy_index, copy_address;
+    uint64_t found_ns, trusted_until_ns;
     uint32_t number;
+    bool is_named; /* unlike a module, whose code goes however long it has run */
 } Code;
 
 /* Each of the next three is mirrored in `sampler/python_sampler.py`. */
@@ -117,8 +120,9 @@ static uint64_t ending_of(Pages *pages, const Layout *layout, uint64_t text, boo
 
 static Code *code_at(Walker *walker, Interpreter *from, uint64_t address, uint64_t trusted_ns) {
     Code *known = map_pointer(map_get(&from->codes, address));
-    if (known && known->seen_round + 1 >= walker->round &&
-        walker->now_ns < known->checked_ns + trusted_ns)
+    if (known && (walker->now_ns < known->trusted_until_ns ||
+                  (known->seen_round + 1 >= walker->round &&
+                   walker->now_ns < known->checked_ns + trusted_ns)))
         return known->seen_round = walker->round, known;
     const Layout *layout = &from->layout;
     Pages *pages = &walker->pages;
@@ -136,9 +140,16 @@ static Code *code_at(Walker *walker, Interpreter *from, uint64_t address, uint64
     if (!fine || code.length >= LONGEST_BYTECODE) return NULL;
     if (known && !memcmp(known, &code, offsetof(Code, seen_round))) {
         code.number = known->number;
-    } else if (!describe_code(walker, from, &code)) {
-        return NULL;
+        code.found_ns = known->found_ns;
+        code.is_named = known->is_named;
+    } else {
+        code.found_ns = walker->now_ns;
+        code.is_named = field_at(pages, code.name, layout->ascii_data, 1, &fine) != '<';
+        if (!describe_code(walker, from, &code)) return NULL;
     }
+    if (code.is_named)
+        code.trusted_until_ns =
+            walker->now_ns + Py_MIN((walker->now_ns - code.found_ns) / 16, MOST_TRUSTED_NS);
     if (!known && (known = malloc(sizeof *known)) &&
         !map_set(&from->codes, address, map_value(known)))
         return free(known), NULL;
@@ -195,7 +206,7 @@ static bool identify_frames(Walker *walker, Interpreter *from, int depth) {
         /* A frame that has not started is one before its first. */
         uint64_t after =
             (raw->instruction - bytecode_of(&walker->pages, &from->layout, raw, code) + 2) / 2;
-        if (after > code->length) return false;
+        if (after > code->length) return code->trusted_until_ns = 0, false;
         walker->frames[index] =
             (Node){0, code->number, (uint32_t)(after ? after - 1 : 0), raw->is_entry};
     }

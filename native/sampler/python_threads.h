@@ -12,12 +12,14 @@
 #define MOST_SAMPLES (1 << 21)
 #define LIST_NS 100000000
 #define LONGEST_WAIT_NS 250000000 /* of one row */
-#define SPARE_FILES 64            /* for the rest of the collector */
+#define CALL_BYTES 192
+#define FEW_FILES 128  /* until then, a thread keeps a third one open */
+#define SPARE_FILES 64 /* for the rest of the collector */
 
 typedef struct {
     uint64_t state;
     uint32_t id;
-    int status_file, schedule_file;
+    int status_file, schedule_file, call_file;
     int64_t seen_ns;
     int64_t free_ns;   /* no new wait for the GIL began before this */
     char schedule[64]; /* as it was when the thread began to wait */
@@ -81,6 +83,7 @@ static void drop_thread(Harvest *harvest, const Target *target, Thread *thread, 
     keep(harvest, &thread->wait);
     close(thread->status_file);
     if (thread->schedule_file >= 0) close(thread->schedule_file);
+    if (thread->call_file >= 0) close(thread->call_file);
 }
 
 static bool list_thread(Target *target, uint64_t state, uint32_t id) {
@@ -96,6 +99,7 @@ static bool list_thread(Target *target, uint64_t state, uint32_t id) {
         if (!vector_reserve(&target->threads, 1) ||
             !map_set(&target->places, id, place = target->threads.count + 1))
             return close(thread.status_file), false;
+        thread.call_file = -1;
         thread.schedule_file = open_task_file(pid, id, "schedstat");
         target->threads.items[target->threads.count++] = thread;
     }
@@ -155,6 +159,15 @@ static char read_state(const Thread *thread) {
     return 0;
 }
 
+/* The same, and the system call that it sleeps in. That stays empty if the kernel does not tell. */
+static char read_call(pid_t pid, Thread *thread, char call[CALL_BYTES]) {
+    if (thread->call_file < 0) thread->call_file = open_task_file(pid, thread->id, "syscall");
+    ssize_t length = pread(thread->call_file, call, CALL_BYTES - 1, 0);
+    call[length > 0 ? length : 0] = 0;
+    if (thread->call_file >= FEW_FILES) close(thread->call_file), thread->call_file = -1;
+    return length <= 0 ? read_state(thread) : call[0] == 'r' ? 'R' : 'S';
+}
+
 /* This file changes whenever the thread gets a CPU, and is cheaper to read than a stack. */
 static bool has_not_run(Thread *thread) {
     char schedule[sizeof thread->schedule] = {0};
@@ -184,27 +197,25 @@ static void end_unseen_gil_wait(Harvest *harvest, const Target *target, Thread *
 }
 
 /* For a thread that is asleep. */
-static void look_up_sleep(Harvest *harvest, const Target *target, Thread *thread, uint32_t node) {
+static void look_up_sleep(Harvest *harvest, const Target *target, Thread *thread, uint32_t node,
+                          const char *call) {
     const GilView *gil = &target->gil;
     Waiter *waiter = &thread->waiter;
-    int file = open_task_file(target->interpreter.pid, thread->id, "syscall");
-    bool has_woken = false;
-    int64_t since_ns = asleep_on_gil_since(file, &target->interpreter, gil, &has_woken);
-    thread->is_sleep_known = !has_woken;
-    if (has_woken) return;
-    if (!since_ns && waiter->belief == PRESUMED_WAIT && switches_in(gil) < 2)
+    int64_t since_ns;
+    Belief belief = judge_sleep(call, &target->interpreter, gil, &since_ns);
+    thread->is_sleep_known = true;
+    if (!belief && waiter->belief == PRESUMED_WAIT && switches_in(gil) < 2)
         end_gil_wait(harvest, target, thread, waiter->certain_ns, false);
-    if (!since_ns || node != waiter->node)
-        end_unseen_gil_wait(harvest, target, thread, since_ns ? since_ns : gil->now_ns);
-    if (!since_ns) return;
+    if (!belief || node != waiter->node) end_unseen_gil_wait(harvest, target, thread, since_ns);
+    if (!belief) return;
     if (!waiter->belief) {
         begin_gil_wait(waiter, Py_MAX(since_ns, thread->free_ns), node);
-    } else if (switches_in(gil) >= 2 && since_ns > waiter->seen_ns) {
+    } else if (belief == CERTAIN_WAIT && switches_in(gil) >= 2 && since_ns > waiter->seen_ns) {
         waiter->asked_again_ns = since_ns;
         waiter->has_worked =
             run_ns_of(thread) - waiter->run_ns > (runs_of(thread) - waiter->runs) * IDLE_WAKING_NS;
     }
-    waiter->belief = CERTAIN_WAIT;
+    waiter->belief = belief;
     note_usage(thread);
 }
 
@@ -239,8 +250,10 @@ static Sample look_at(Harvest *harvest, Target *target, Thread *thread) {
     bool may_wait = !holds && (gil->now.locked > 0 || gil->waiters);
     bool is_same = (sample.is_waiting || may_wait) && has_not_run(thread) && sample.is_waiting;
     bool is_ready = waiter->belief == PRESUMED_WAIT;
-    if (!is_same || is_ready) {
-        char state = read_state(thread);
+    char call[CALL_BYTES] = "";
+    if (!is_same || is_ready || (may_wait && !thread->is_sleep_known)) {
+        char state =
+            may_wait ? read_call(target->interpreter.pid, thread, call) : read_state(thread);
         is_ready = state == 'R';
         thread->has_run = !is_same;
         thread->is_sleep_known = false;
@@ -255,7 +268,7 @@ static Sample look_at(Harvest *harvest, Target *target, Thread *thread) {
     }
     if (may_wait && is_ready) presume_wait(harvest, target, thread, sample.node);
     if (may_wait && !is_ready && !thread->is_sleep_known)
-        look_up_sleep(harvest, target, thread, sample.node);
+        look_up_sleep(harvest, target, thread, sample.node, call);
     if (holds || (!waiter->belief && thread->is_sleep_known)) thread->free_ns = gil->now_ns;
     sample.is_waiting = !is_ready || waiter->belief;
     return sample;

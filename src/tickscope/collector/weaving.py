@@ -47,27 +47,28 @@ class Weaver:
 
     def _choose(self, times: Array, instructions: Array, natives: list[NativeSample]) -> Array:
         native_times = np.array([each.time_ns for each in natives])
-        distinct, chosen = np.unique(instructions), np.full(len(times), -1)
+        distinct, ranks = np.unique(instructions, return_inverse=True)
         pointers = _pointers(natives, distinct)
         owners = np.argsort(pointers, kind="stable")
-        words = pointers[owners]
-        lows, highs = np.searchsorted(words, [distinct, distinct + _AHEAD_BYTES + 1])
-        is_met = highs > lows
-        for instruction, low, high in zip(
-            *(each[is_met].tolist() for each in (distinct, lows, highs)), strict=True
-        ):
-            candidates, is_here = np.sort(owners[low:high]), instructions == instruction
-            chosen[is_here] = _nearest(candidates, native_times, times[is_here], WINDOW_NS)
+        lows, highs = pointers[owners].searchsorted([distinct, distinct + _AHEAD_BYTES + 1])
+        counts, chosen = highs - lows, np.full(len(times), -1)
+        is_met = counts[ranks] > 0
+        if is_met.any():
+            # Each instruction's candidates, in the order of time, and one instruction after another.
+            ends, spacing = counts.cumsum(), len(natives) + 1
+            members = owners[np.arange(ends[-1]) + (highs - ends).repeat(counts)]
+            keys = np.sort(np.arange(len(counts)).repeat(counts) * spacing + members)
+            ranks, met_times = ranks[is_met], times[is_met]
+            later = keys.searchsorted(ranks * spacing + native_times.searchsorted(met_times))
+            pairs = keys[_neighbours(later, (ends - counts)[ranks], ends[ranks] - 1)] % spacing
+            chosen[is_met] = _nearer(pairs, native_times, met_times, WINDOW_NS)
 
         # In a long call there is no doubt, also where the pointer cannot be seen.
-        is_still = np.zeros(len(times), bool)
-        is_still[1:-1] = (instructions[:-2] == instructions[1:-1]) & (
-            instructions[2:] == instructions[1:-1]
-        )
-        is_still &= (chosen < 0) & ~np.isin(instructions, distinct[is_met])
-        chosen[is_still] = _nearest(
-            np.arange(len(natives)), native_times, times[is_still], self._period_ns
-        )
+        is_same = instructions[1:] == instructions[:-1]
+        still = 1 + np.flatnonzero(is_same[1:] & is_same[:-1] & ~is_met[1:-1])
+        if len(still):
+            pairs = _neighbours(native_times.searchsorted(times[still]), 0, len(natives) - 1)
+            chosen[still] = _nearer(pairs, native_times, times[still], self._period_ns)
         return chosen
 
 
@@ -80,16 +81,21 @@ def _pointers(natives: list[NativeSample], instructions: Array) -> Array:
     owners = np.searchsorted(starts, places, "right") - 1
     is_register = places - starts[owners] < REGISTER_WORDS
     # Locals can be left over from an earlier instruction, so registers come first.
-    counts = is_register | ~np.isin(owners, owners[is_register])
+    has_register = np.zeros(len(natives), bool)
+    has_register[owners[is_register]] = True
+    counts = is_register | ~has_register[owners]
     lowest, highest = np.full(len(natives), 2**62), np.full(len(natives), -1)
     np.minimum.at(lowest, owners[counts], words[places[counts]])
     np.maximum.at(highest, owners[counts], words[places[counts]])
     return np.where(highest - lowest <= _AHEAD_BYTES, highest, -1)
 
 
-def _nearest(candidates: Array, native_times: Array, times: Array, reach_ns: int) -> Array:
-    """For each time, one of the candidates, or -1."""
-    later = np.searchsorted(native_times[candidates], times)
-    pairs = candidates[np.clip([later - 1, later], 0, len(candidates) - 1)]
-    distances = np.abs(native_times[pairs] - times)
-    return np.where(distances.min(0) <= reach_ns, np.choose(distances.argmin(0), pairs), -1)
+def _neighbours(later: Array, first: Array | int, last: Array | int) -> Array:
+    return np.array([np.maximum(later - 1, first), np.minimum(later, last)])
+
+
+def _nearer(pairs: Array, native_times: Array, times: Array, reach_ns: int) -> Array:
+    """For each time, one of its two candidates, or -1."""
+    before, after = np.abs(native_times[pairs] - times)
+    nearer = np.where(before <= after, pairs[0], pairs[1])
+    return np.where(np.minimum(before, after) <= reach_ns, nearer, -1)

@@ -31,6 +31,10 @@ def main(arguments: argparse.Namespace) -> int:
         (key.replace("imported_", ""), info[key])
         for key in ("imported_from", "started", "host", "system", "cpus", "clock", "exit")
     ]
+    if cpus := info["topology"]:
+        cores = {(cpu["package"], cpu["die"], cpu["core"]) for cpu in cpus}
+        counts = {"packages": {core[0] for core in cores}, "cores": cores, "threads": cpus}
+        facts.append(("topology", ", ".join(f"{key}: {len(each)}" for key, each in counts.items())))
     facts += [("app info", text) for text in info["app_info"]]
     facts += [
         (table.replace("_", " "), f"{count:,}") for table, count in info["counts"].items() if count

@@ -107,4 +107,6 @@ class ScheduledThreads:
     def _external_track(self, thread: int) -> Track:
         pid, tid = divmod(thread, 1 << 32)
         program, name = map(_text, self._names_of(pid, tid))
-        return Track(0, f"{program or f'pid {pid}'}: {name or f'thread {tid}'}", "external", tid)
+        if name in ("", program):
+            name = f"pid {pid}" if tid == pid else f"thread {tid}"
+        return Track(0, f"{program or 'unknown'}: {name}", "external", tid)

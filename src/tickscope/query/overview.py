@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from tickscope.model.tables import Process
+from tickscope.query import cpu_pictures
 from tickscope.query.crashes import Crashes
 from tickscope.query.lookups import Lookups
 from tickscope.query.statistics import as_rows
@@ -95,6 +96,7 @@ class Overview:
             "threads": threads,
             "frame_sets": sorted(sets, key=lambda row: (row["name"] != "main", row["process_id"])),
             "plots": plots,
+            "cpus": cpu_pictures.describe(lookups, timeline.pyramids, threads),
             "crashes": self._crashes.latest(),
         }
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tickscope.model.options import LEVELS
-from tickscope.query import rows
+from tickscope.query import cpu_pictures, rows
 from tickscope.query.ghosts import ghosts
 from tickscope.query.lookups import Lookups
 from tickscope.query.sections import SectionLanes
@@ -56,6 +56,9 @@ class Timeline:
             "sections": self._sections,
             "samples": self._samples,
             "ghosts": self._ghosts,
+            "states": self._states,
+            "cores": self._cores,
+            "load": self._load,
         }
 
     def digest(self, table: str) -> Array:
@@ -134,6 +137,20 @@ class Timeline:
         zones = self.pyramids["zones"].window(window.only(every_lane_of(track_ids)))
         spans, frames = ghosts(self._lookups, window, samples, by_lane(zones))
         return Picture(spans, (*_PLACE, "site_id", "flags", "total", "high"), {"sites": frames})
+
+    def _states(self, window: Window, track_ids: Sequence[int]) -> Picture:
+        spans = cpu_pictures.states(self.pyramids, window, track_ids)
+        return Picture(spans, (*_PLACE, "flags", "total"), {})
+
+    def _cores(self, window: Window, cpus: Sequence[int]) -> Picture:
+        """`site_id` is a track."""
+        spans = by_lane(self.pyramids["cores"].window(window.only(every_lane_of(cpus))))
+        words = {"sites": cpu_pictures.occupants(self._lookups, spans)}
+        return Picture(spans, (*_PLACE, "site_id", "total", "high"), words)
+
+    def _load(self, window: Window, _: Sequence[int]) -> Picture:
+        spans = cpu_pictures.load(self._lookups, self.pyramids, window)
+        return Picture(spans, (*_PLACE, "total"), {})
 
     def _sections(self, window: Window, process_ids: Sequence[int]) -> Picture:
         outline = window.only(every_lane_of(process_ids)).outline(OUTLINED["zones"].cell_bits)

@@ -40,6 +40,7 @@ class Outlined(NamedTuple):
     site_id: str | None = "site_id"
     id: str | None = None
     flags: str | None = None
+    length: str = "dur_ns"
 
     @property
     def chunk_tag(self) -> bytes:
@@ -54,6 +55,15 @@ OUTLINED = {
     "plots": Outlined(b"PLOo", "plots", 0, ("total", "low", "high", "first", "last")),
     "messages": Outlined(b"MESo", "messages", 0, ()),
     "samples": Outlined(b"SAMo", "samples", 0, _LENGTHS, lane="waiting", site_id="stack_id"),
+    "runs": Outlined(b"RUNo", "cpu_slices", 0, _LENGTHS, lane=None, site_id=None),
+    "cores": Outlined(b"CORo", "cpu_slices", 0, _LENGTHS, "cpu", None, "track_id"),
+    "off_cpu": Outlined(b"OFFo", "off_cpu", 0, _LENGTHS, lane="state", site_id=None),
+    "ran": Outlined(
+        b"RANo", "cpu_times", 0, _LENGTHS, "track_id", None, None, "dur_ns", length="run_ns"
+    ),
+    "queued": Outlined(
+        b"QUEo", "cpu_times", 0, _LENGTHS, "track_id", None, None, "dur_ns", length="ready_ns"
+    ),
 }
 
 _VALUES = ("total", "low", "high", "first", "last")
@@ -67,7 +77,7 @@ def slices_of(name: str, columns: Columns) -> tuple[Array, ...]:
     kind = OUTLINED[name]
     starts = columns[STORED[kind.table].key]
     slices = np.zeros(len(starts), SLICE)
-    lengths = columns.get("dur_ns", columns.get("weight_ns", 0))
+    lengths = columns.get(kind.length, columns.get("weight_ns", 0))
     slices["start_ns"], slices["end_ns"] = starts, starts + np.maximum(lengths, 0)
     for part in ("owner", "lane", "site_id", "id", "flags"):
         if column := getattr(kind, part):

@@ -41,6 +41,7 @@ export const state = {
     threads: [],
     frame_sets: [],
     plots: [],
+    cpus: [],
     crashes: [],
     problems: [],
   }),

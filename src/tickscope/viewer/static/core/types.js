@@ -44,6 +44,9 @@
  * @property {number} samples
  * @property {boolean} is_marked it has messages, or zones other than imports and collections
  * @property {boolean} idle
+ * @property {number | null} cpu_ns null if the scheduler said nothing of it
+ *
+ * @typedef {Record<"cpu" | "package" | "die" | "core" | "thread", number>} Cpu
  *
  * @typedef {object} Series a frame set or a plot; a value that is not finite comes as a string
  * @property {number} process_id
@@ -66,6 +69,7 @@
  * @property {Thread[]} threads
  * @property {Series[]} frame_sets
  * @property {Plot[]} plots
+ * @property {Cpu[]} cpus
  * @property {Crash[]} crashes
  * @property {Problem[]} problems
  *

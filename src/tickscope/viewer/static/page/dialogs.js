@@ -30,6 +30,7 @@ const SETTING_TITLES = {
   colors: "Colour zones by",
   names: "Names that do not fit",
   ghosts: "Ghost zones from samples",
+  states: "Thread state strips",
   depth: "Deepest level shown",
   scale: "Size",
 };

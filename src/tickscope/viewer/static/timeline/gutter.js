@@ -36,10 +36,12 @@ class Label {
   #detail = element("span", "detail");
   #pin = button("", () => toggleRow("pinned", this.row.key), { className: "tool" });
   #hide = button("hide", () => toggleRow("hidden", this.row.key), { className: "tool" });
+  #lanes = element("div");
   element = element(
     "div",
     "label",
     element("div", "title", this.#fold, this.#name, this.#detail, this.#pin, this.#hide),
+    this.#lanes,
   );
 
   /** @param {Row} row */
@@ -70,6 +72,13 @@ class Label {
     this.#name.title = row.name;
     this.#pin.hidden = Boolean(row.isHeading);
     this.#hide.hidden = isPinned;
+    this.#lanes.replaceChildren(
+      ...(isFolded(row) ? [] : (row.laneNames ?? [])).map((lane) => {
+        const name = element("span", "lane-name", lane.name);
+        name.style.top = `${lane.top}px`;
+        return name;
+      }),
+    );
   }
 
   /** @param {PointerEvent} press */

@@ -23,6 +23,7 @@ import { processRow } from "./process_row.js";
  * @property {boolean} [isIdle]
  * @property {boolean} [isHeading]
  * @property {boolean} [startsFolded] undefined if it cannot fold
+ * @property {{name: string, top: number}[]} [laneNames] for the gutter
  * @property {Want[]} wants
  * @property {(isFolded: boolean) => number} height
  * @property {(lane: number) => number} [laneTop] from the top of the unfolded row
@@ -42,8 +43,12 @@ import { processRow } from "./process_row.js";
  * @property {Tip} tip
  * @property {Interval} extent
  * @property {number} [siteId] of a zone
+ * @property {number} [runnerId] a thread whose slices stand out on the CPUs
  * @property {(event: MouseEvent) => void} [click]
  */
+
+/** The `processId` of rows that come before all processes. */
+export const MACHINE = -1;
 
 /** @param {Row} row */
 export const isFolded = (row) =>
@@ -86,6 +91,7 @@ export class Rows {
   arrange() {
     /** @type {Map<number, Row[]>} */
     const members = new Map(state.overview.processes.map(({ id }) => [id, []]));
+    members.set(MACHINE, []);
     for (const row of this.#kinds.flatMap((kind) => kind.rows(state.overview)))
       members.get(row.processId)?.push(row);
     const words = state.filter
@@ -97,7 +103,10 @@ export class Rows {
     const matches = (row) => words.some((word) => row.name.toLowerCase().includes(word));
     const [hidden, pinned] = [new Set(state.hidden), new Set(state.pinned)];
 
-    [this.all, this.scrolling] = [[], []];
+    this.all = members.get(MACHINE) ?? [];
+    this.scrolling = this.all.filter(
+      (row) => !hidden.has(row.key) && !pinned.has(row.key) && (!words.length || matches(row)),
+    );
     for (const heading of withMoves(state.overview.processes.map(processRow))) {
       const own = withMoves(members.get(heading.processId) ?? []);
       const shown = own.filter((row) => {

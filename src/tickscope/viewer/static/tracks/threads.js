@@ -22,6 +22,7 @@ import { crashAt, drawCrashMarks } from "../timeline/crash_marks.js";
 import { drawGhosts, ghostAt, ghostLanes, hasGhosts } from "../timeline/ghosts.js";
 import { drawMessageMarks, messageAt, messageStrip } from "../timeline/message_marks.js";
 import { drawSampleMarks, sampleAt, sampleStrip } from "../timeline/sample_marks.js";
+import { withStateStrip } from "../timeline/state_strip.js";
 import { FLAGS } from "../timeline/windows.js";
 
 /** @import {Site, Thread} from "../core/types.js" */
@@ -285,6 +286,6 @@ export default {
   order: 20,
   rows({ threads }) {
     const areMany = threads.filter((each) => !each.idle).length > MANY_THREADS;
-    return threads.map((thread) => threadRow(thread, areMany));
+    return threads.map((thread) => withStateStrip(threadRow(thread, areMany), thread));
   },
 };

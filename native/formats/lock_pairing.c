@@ -32,6 +32,7 @@ typedef struct {
 
 /* Waiters and shares are numbered from 1 for good, so that dropping the first ones changes none. */
 typedef struct {
+    uint64_t key;
     int64_t process, site, lock_id;
     VECTOR(Hold) holds;
     VECTOR(Waiter) waiters;
@@ -50,6 +51,7 @@ typedef struct {
 typedef struct {
     PyObject_HEAD
     VECTOR(Lock *) locks;
+    VECTOR(uint64_t) spare_places; /* of the locks of processes that have ended */
     Map places;  /* process << 32 | lock's id -> its place in `locks`, plus one */
     Map waiting; /* track -> its lock's place plus one << 32 | the low bits of its number */
     VECTOR(int64_t) hold_rows, wait_rows;
@@ -314,15 +316,16 @@ static uint64_t place_of(Pairer *self, const Event *event) {
     uint64_t key = (uint64_t)event->process << 32 | id;
     uint64_t place = map_get(&self->places, key);
     if (likely(place)) return place;
-    Lock *lock = calloc(1, sizeof *lock);
-    if (!lock || !vector_reserve(&self->locks, 1) ||
-        !map_set(&self->places, key, self->locks.count + 1)) {
-        free(lock);
-        return 0;
+    if (self->spare_places.count) {
+        place = self->spare_places.items[--self->spare_places.count];
+    } else {
+        Lock *lock = vector_reserve(&self->locks, 1) ? calloc(1, sizeof *lock) : NULL;
+        if (!lock) return 0;
+        self->locks.items[self->locks.count++] = lock;
+        place = self->locks.count;
     }
-    *lock = (Lock){event->process, event->site, event->lock_id};
-    self->locks.items[self->locks.count++] = lock;
-    return self->locks.count;
+    *self->locks.items[place - 1] = (Lock){key, event->process, event->site, event->lock_id};
+    return map_set(&self->places, key, place) ? place : 0;
 }
 
 HOT int step(Pairer *self, const Event *event, PyObject *on_interrupt) {
@@ -380,9 +383,12 @@ static PyObject *pairer_end_process(Pairer *self, PyObject *arguments) {
     if (!PyArg_ParseTuple(arguments, "LL", &process, &time_ns)) return NULL;
     for (size_t index = 0; index < self->locks.count; index++) {
         Lock *lock = self->locks.items[index];
-        if (lock->process != process) continue;
+        if (lock->process != process || map_get(&self->places, lock->key) != index + 1) continue;
         abandon(self, lock, time_ns);
         lock_empty(lock);
+        map_delete(&self->places, lock->key);
+        uint64_t *spare = vector_push(&self->spare_places);
+        if (spare) *spare = index + 1;
     }
     return self->out_of_memory ? PyErr_NoMemory() : Py_NewRef(Py_None);
 }
@@ -436,6 +442,7 @@ static void pairer_dealloc(Pairer *self) {
         free(self->locks.items[index]);
     }
     vector_free(&self->locks);
+    vector_free(&self->spare_places);
     map_free(&self->places);
     map_free(&self->waiting);
     vector_free(&self->hold_rows);

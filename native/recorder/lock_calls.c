@@ -26,6 +26,11 @@ HOT PyObject *call(const LockUse *use, LockCall which, PyObject *arguments, PyOb
     return ((PyCFunctionWithKeywords)(void (*)(void))function)(use->real, arguments, keywords);
 }
 
+/* A reentrant lock that is written in Python may answer with 1. */
+HOT bool is_true(PyObject *answer) {
+    return answer == Py_True || (PyLong_Check(answer) && PyObject_IsTrue(answer) > 0);
+}
+
 typedef enum { TRIES, WAITS, WAITS_A_WHILE, UNCLEAR } Patience;
 
 /* Unusual arguments are left for the real lock to judge. */
@@ -64,6 +69,8 @@ HOT void note_obtained(const LockUse *use, unsigned flags, bool ends_wait) {
         lock->reentries++;
         if (ends_wait) lock_give_up(lock, 0);
     } else {
+        /* Another thread may have released it before its last obtain was written. */
+        if (unlikely(is_held(lock))) lock_release(lock, LOCK_RELEASE, 0);
         lock->reentries = 0;
         lock_obtain(lock, LOCK_OBTAIN, flags, ends_wait);
     }
@@ -79,9 +86,8 @@ PyObject *acquire_lock(const LockUse *use, PyObject *arguments, PyObject *keywor
     bool is_waiting = false;
     PyObject *result = NULL;
     if (likely(patience == WAITS || patience == WAITS_A_WHILE)) {
-        /* A recording may begin during the wait, so this is not skipped without one. */
         if (!(result = call(use, ACQUIRE, without_blocking, NULL))) return NULL;
-        if (unlikely(result != Py_True)) Py_CLEAR(result);
+        if (unlikely(!is_true(result))) Py_CLEAR(result);
     }
     if (unlikely(!result)) {
         unsigned wait_flags =
@@ -89,7 +95,7 @@ PyObject *acquire_lock(const LockUse *use, PyObject *arguments, PyObject *keywor
         is_waiting = patience != TRIES && lock_wait(use->tracked, LOCK_WAIT, wait_flags);
         result = call(use, ACQUIRE, arguments, keywords);
     }
-    if (likely(result == Py_True)) {
+    if (likely(result && is_true(result))) {
         note_obtained(use, flags, is_waiting);
     } else if (is_waiting) {
         lock_give_up(use->tracked, result ? 0 : LOCK_INTERRUPTED);

@@ -55,6 +55,8 @@ class Deadlocks:
         self._pairer, self._writer = pairer, writer
         self._rows = writer.definitions.rows
         self._standing: dict[Cycle, str] = {}  # reported for as long as they last
+        # A collector that takes over finds those of the one before it again.
+        self._inherited = {row.detail for row in self._rows["problems"].values() if row.total}
 
     def look(self, now_ns: int) -> None:
         """For the readers of a trace that is still being written."""
@@ -89,15 +91,19 @@ class Deadlocks:
         )
 
     def _settle(self, cycle: Cycle) -> None:
-        self._writer.report("deadlock", 1, self._describe(cycle))
+        self._report(1, self._describe(cycle))
         if cycle in self._standing:
-            self._writer.report("deadlock", -1, self._standing.pop(cycle))
+            self._report(-1, self._standing.pop(cycle))
 
     def _replace_standing(self, standing: dict[Cycle, str]) -> None:
         changes = Counter(standing.values())
         changes.subtract(self._standing.values())
         self._standing = standing
         for detail, change in changes.items():
+            self._report(change, detail)
+
+    def _report(self, change: int, detail: str) -> None:
+        if detail not in self._inherited:
             self._writer.report("deadlock", change, detail)
 
     def _cycles(self, starts: Iterable[int], counts: Callable[[Obstacle], bool]) -> Iterator[Cycle]:

@@ -8,6 +8,7 @@ def test_decorated_functions_keep_their_types(work):
     work.write(
         "user.py",
         """
+        import asyncio, threading
         from collections.abc import AsyncIterator, Iterator
         from typing import assert_type
         import tickscope as ts
@@ -31,6 +32,10 @@ def test_decorated_functions_keep_their_types(work):
             assert_type(await fetch("k"), bytes)
             assert_type((next(items()), await anext(stream())), tuple[int, int])
             assert_type((plain(1), Shape().area(), Shape.make()), tuple[str, float, int])
+            locks: list[threading.Lock | threading.RLock] = [ts.Lock(), ts.RLock("name")]
+            with threading.Condition(ts.Lock()), ts.Condition("name"), ts.SharedLock().shared():
+                assert_type((ts.Lock().acquire(timeout=1), ts.Condition().wait()), tuple[bool, bool])
+            async with asyncio.Condition(ts.AsyncLock("name")): ts.LockMarks().wait(shared=True)
             plain("wrong")  # type: ignore[arg-type]
             ts.start("a.tick", automatic=True)  # type: ignore[call-arg]
             with ts.record("a.tick", auto=True), ts.section("s"), ts.zone("z") as zone:

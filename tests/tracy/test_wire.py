@@ -131,6 +131,30 @@ def test_context_switches_samples_and_stacks(work, version):
     ]
 
 
+def test_a_deadlock_names_the_places_of_the_lock_marks(work):
+    script = script_of()
+    for number, name in enumerate("ab"):
+        script("LockAnnounce", id=number, time=1, location=(name, "mutex", "file.c", 1))
+        script("LockWait", id=number, thread=701 + number, time=10)
+        script("LockObtain", id=number, thread=701 + number, time=10)
+        script("LockMark", id=number, thread=701 + number, location=("", name, "m.c", 5 + number))
+    for number in range(2):
+        script("LockWait", id=1 - number, thread=701 + number, time=20)
+    script.zone("last", 30, 50)
+    found = record(work.output, Pretend(script))
+    holds = picked(found.rows("holds"), "name", "track", "dur_ns", "line", "open")
+    assert holds == [("a", "T701", 40, 5, True), ("b", "T702", 40, 6, True)]
+    waits = picked(found.rows("waits"), "track", "holder", "holder_line", "dur_ns", "open")
+    assert waits == [("T702", "T701", 5, 30, True), ("T701", "T702", 6, 30, True)]
+    detail = (
+        'in pretend (pid 7), T701 waits for "b", which T702 took at m.c:6 (b); '
+        'T702 waits for "a", which T701 took at m.c:5 (a)'
+    )
+    assert picked(found.rows("problems"), "kind", "detail") == [("deadlock", detail)]
+    assert work.cli("convert", work.output, "out.tracy").returncode == 0
+    assert work.read("out.tracy").rows("problems") == found.rows("problems")
+
+
 def test_gpu_clocks_are_calibrated_and_may_wrap(work):
     script = script_of()
 

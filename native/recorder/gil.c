@@ -23,6 +23,8 @@ static PyObject *watch_gil(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(argu
 #define YIELD_GAP_NS 50000  /* in which a thread that was made to let go asks again */
 #define PEEK_WORTH 8        /* a hold with a peek outweighs a longer one without */
 #define EARLY_PEEK_REST 400 /* times a peek's cost */
+#define SECOND_PEEK_US 1000
+#define TIMERS_PER_LONG_HOLD 16
 #define OVERDUE_PEEK_REST 40
 #define DEAREST_PEEK_NS 100000 /* any more is put down to preemption */
 #define PEEK_SAVINGS_NS 200000000
@@ -31,6 +33,7 @@ typedef struct {
     uint64_t since, until, peeked_at; /* in ticks */
     uint32_t os_thread, last_stack, peeked_stack;
     bool is_overdue; /* a waiter has asked the holder to let go */
+    bool has_second_peek;
 } Hold;
 
 /* A thread's part in a wait, and what it ran in its weightiest hold. */
@@ -196,10 +199,35 @@ static uint64_t peek_at_holder(Thread *thread, uint64_t now_ns) {
 }
 
 /* Waits can begin 100,000 times a second, so these peeks have a budget. */
-static void peek_early(Thread *thread, uint64_t now_ns) {
+static bool peek_early(Thread *thread, uint64_t now_ns) {
     static uint64_t due_ns;
-    if (hold.peeked_stack || now_ns + PEEK_SAVINGS_NS < due_ns) return;
+    if (hold.peeked_stack || now_ns + PEEK_SAVINGS_NS < due_ns) return false;
     due_ns = Py_MAX(due_ns, now_ns) + peek_at_holder(thread, now_ns) * EARLY_PEEK_REST;
+    return true;
+}
+
+/* A wait often begins just as the hold does, so one waiter wakes early for another peek. Its timer
+ * is not free: beyond the budget of early peeks, it is set only while holds turn out that long.
+ * Returns whether the rest of the interval is still to be waited. */
+static bool wait_for_second_peek(Thread *thread, bool has_peeked, const struct timespec *deadline) {
+    static unsigned timers_left;
+    if (gil->state.interval_us < 2 * SECOND_PEEK_US || hold.has_second_peek ||
+        !(has_peeked || timers_left))
+        return true;
+    timers_left -= !has_peeked;
+    hold.has_second_peek = true;
+    uint64_t holds_before = load_relaxed(&hold_count);
+    unsigned long sooner_us = gil->state.interval_us - SECOND_PEEK_US;
+    struct timespec soon = {deadline->tv_sec - (time_t)(sooner_us / 1000000),
+                            deadline->tv_nsec - (long)(sooner_us % 1000000) * 1000};
+    if (soon.tv_nsec < 0) soon.tv_sec--, soon.tv_nsec += 1000000000;
+    if (real_timed_wait(&gil->released, &gil->mutex, &soon) != ETIMEDOUT || !gil->state.locked)
+        return false;
+    if (holds_before == load_relaxed(&hold_count) && watching_epoch() == own_wait.epoch) {
+        peek_at_holder(thread, monotonic_ns());
+        timers_left = TIMERS_PER_LONG_HOLD;
+    }
+    return true;
 }
 
 /* The holder is about to be asked to let go, or is in one operation that cannot hear that. */
@@ -244,13 +272,13 @@ static int on_timed_wait(pthread_cond_t *condition, pthread_mutex_t *mutex,
     Thread *thread = epoch ? this_thread() : NULL;
     if (thread) {
         catch_up(wait);
-        peek_early(thread, now_ns);
         if (now_ns - wait->start_ns >= wait->notice_after_ns) {
             wait->notice_after_ns = 2 * (now_ns - wait->start_ns);
             write_notice(thread, wait);
         }
     }
     uint64_t holds_before = load_relaxed(&hold_count);
+    if (thread && !wait_for_second_peek(thread, peek_early(thread, now_ns), deadline)) return 0;
     int outcome = real_timed_wait(condition, mutex, deadline);
     if (thread && outcome == ETIMEDOUT && holds_before == load_relaxed(&hold_count) &&
         watching_epoch() == epoch) {

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 _FIRST_ID = FIRST_NATIVE_ID // 2  # of its own tracks and sites, above those of recorders
 _TAKE_SECONDS = 0.05
+_WRITE_SECONDS = 0.2  # a batch of samples costs much the same, however small
 _SLACK_NS = 1_000_000_000
 _PERMISSION_SECONDS = 0.2  # for a process that has just announced itself to let us read it
 
@@ -63,7 +64,7 @@ class Sampling:
         # With when they ended, until their samples are written.
         self._ended: dict[int, tuple[int, Member]] = {}
         self._refused: dict[int, float] = {}  # since when
-        self._due, self._is_finished = 0.0, False
+        self._due, self._write_due, self._is_finished = 0.0, 0.0, False
         for process_id, pid in enumerate(options["outsiders"], _FIRST_ID):
             if "gil" not in options["disabled"]:
                 intake.gil_waits.unhooked.add(process_id)
@@ -149,7 +150,8 @@ class Sampling:
                 self._usage.forget(process_id)
         if self._usage is not None:
             self._usage.measure()
-        if self._rows is not None:
+        if self._rows is not None and (self._is_finished or time.monotonic() >= self._write_due):
+            self._write_due = time.monotonic() + _WRITE_SECONDS
             self._rows.write(is_last=self._is_finished)
         self._sink.hand_over()
         written_ns = self._rows.written_ns - _SLACK_NS if self._rows else 2**63

@@ -54,7 +54,7 @@ class Weaver:
         counts, chosen = highs - lows, np.full(len(times), -1)
         is_met = counts[ranks] > 0
         if is_met.any():
-            # Each instruction's candidates, in the order of time, and one instruction after another.
+            # Each instruction's candidates in the order of time, one instruction after another.
             ends, spacing = counts.cumsum(), len(natives) + 1
             members = owners[np.arange(ends[-1]) + (highs - ends).repeat(counts)]
             keys = np.sort(np.arange(len(counts)).repeat(counts) * spacing + members)

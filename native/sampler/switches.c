@@ -32,11 +32,15 @@ typedef struct {
     int64_t ready_ns, from_cpu, woken_by, waker;
 } Arrival;
 
-/* A thread goes by `pid << 32 | tid`. */
+/* In these two, a thread or a waker is a place in `named`. */
 typedef struct {
-    int64_t thread, start_ns, end_ns, state, cpu, ending;
+    int64_t thread, start_ns, end_ns, cpu, ending;
     Arrival arrival;
-} Stretch;
+} Slice;
+
+typedef struct {
+    int64_t thread, start_ns, end_ns, state;
+} Absence;
 
 typedef struct {
     int32_t pid, tid;
@@ -63,7 +67,10 @@ typedef struct {
     Ring *rings, **heap;
     size_t ring_count;
     Map threads; /* by tid */
-    VECTOR(Stretch) stretches;
+    VECTOR(Slice) slices;
+    VECTOR(Absence) absences;
+    VECTOR(int64_t) named; /* each `pid << 32 | tid`, or 0 for no thread */
+    Map places;            /* in `named`, plus one */
     PyObject *names;
     int64_t read_ns, blind_ns, lost;
     int64_t machine_ns; /* since when the rings hold every thread's switches, or 0 */
@@ -91,20 +98,34 @@ static Thread *meet(Pairer *self, int32_t pid, int32_t tid) {
     return NULL;
 }
 
+HOT int64_t place_of(Pairer *self, int64_t key) {
+    uint64_t number = map_get(&self->places, (uint64_t)key);
+    if (number) return (int64_t)number - 1;
+    if (!vector_reserve(&self->named, 1) ||
+        !map_set(&self->places, (uint64_t)key, self->named.count + 1))
+        return self->is_short_of_memory = true, 0;
+    self->named.items[self->named.count] = key;
+    return (int64_t)self->named.count++;
+}
+
+static void keep_stretch(Pairer *self, const Thread *thread, int64_t end_ns, int ending) {
+    int64_t place = place_of(self, key_of(thread->pid, thread->tid));
+    if (!vector_reserve(&self->slices, 1) || !vector_reserve(&self->absences, 1)) {
+        self->is_short_of_memory = true;
+    } else if (thread->state == RUNNING) {
+        Slice *slice = &self->slices.items[self->slices.count++];
+        *slice = (Slice){place, thread->since_ns, end_ns, thread->cpu, ending, thread->arrival};
+        slice->arrival.waker = place_of(self, thread->arrival.waker);
+    } else {
+        self->absences.items[self->absences.count++] =
+            (Absence){place, thread->since_ns, end_ns, thread->state};
+    }
+}
+
 /* Ends its stretch, and begins another. */
 static void change(Pairer *self, Thread *thread, int64_t time_ns, int state, int ending) {
-    if (thread->state != UNKNOWN && time_ns > thread->since_ns) {
-        Stretch *stretch = vector_push(&self->stretches);
-        if (stretch)
-            *stretch = (Stretch){key_of(thread->pid, thread->tid),
-                                 thread->since_ns,
-                                 time_ns,
-                                 thread->state,
-                                 thread->cpu,
-                                 ending,
-                                 thread->arrival};
-        self->is_short_of_memory |= !stretch;
-    }
+    if (thread->state != UNKNOWN && time_ns > thread->since_ns)
+        keep_stretch(self, thread, time_ns, ending);
     if (time_ns > thread->since_ns) thread->since_ns = time_ns;
     /* While records are missing, any thread without a CPU may have got one. */
     bool is_unsure = state != RUNNING && (thread->is_dead || time_ns < self->blind_ns);
@@ -313,8 +334,9 @@ static PyObject *pairer_read(Pairer *self, PyObject *arguments) {
     }
     for (Ring *ring = self->rings; ring < self->rings + self->ring_count; ring++)
         store_release(control_word(ring, TAIL_WORD), ring->tail);
-    self->read_ns = until_ns;
-    return self->is_short_of_memory ? PyErr_NoMemory() : Py_NewRef(Py_None);
+    if (until_ns > self->read_ns) self->read_ns = until_ns;
+    if (self->is_short_of_memory) return PyErr_NoMemory();
+    return PyLong_FromSize_t(self->slices.count + self->absences.count);
 }
 
 static PyObject *pairer_take(Pairer *self, PyObject *arguments) {
@@ -337,10 +359,12 @@ static PyObject *pairer_take(Pairer *self, PyObject *arguments) {
         free(gone.items[index]);
     }
     vector_free(&gone);
-    PyObject *taken = Py_BuildValue("NNL", vector_to_bytes(&self->stretches),
-                                    PyList_GetSlice(self->names, 0, PY_SSIZE_T_MAX),
-                                    (long long)(self->lost ? self->lost : self->was_full));
-    self->stretches.count = 0;
+    PyObject *taken = Py_BuildValue(
+        "NNNNL", vector_to_bytes(&self->named), vector_to_bytes(&self->slices),
+        vector_to_bytes(&self->absences), PyList_GetSlice(self->names, 0, PY_SSIZE_T_MAX),
+        (long long)(self->lost ? self->lost : self->was_full));
+    self->named.count = self->slices.count = self->absences.count = 0;
+    map_free(&self->places);
     if (PyList_SetSlice(self->names, 0, PY_SSIZE_T_MAX, NULL) < 0) Py_CLEAR(taken);
     return taken;
 }
@@ -391,7 +415,10 @@ static void pairer_dealloc(Pairer *self) {
         PyBuffer_Release(&self->rings[index].memory);
     map_each(slot, &self->threads) free(map_pointer(slot->value));
     map_free(&self->threads);
-    vector_free(&self->stretches);
+    map_free(&self->places);
+    vector_free(&self->named);
+    vector_free(&self->slices);
+    vector_free(&self->absences);
     free(self->rings);
     free(self->heap);
     Py_XDECREF(self->names);

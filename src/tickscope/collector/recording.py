@@ -123,6 +123,7 @@ class Recording:
             or (held and self._channel["full"])
         ):
             self._saved_at = now
+            self._scheduling.hand_over()
             self.intake.save()
 
     def _exchange_status(self) -> None:

@@ -7,21 +7,18 @@ import os
 import time
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from tickscope.collector import system
 from tickscope.collector.cpu_times import CpuTimes
 from tickscope.collector.processes import Processes
 from tickscope.collector.scheduled_threads import ScheduledThreads
+from tickscope.collector.switch_rows import SwitchRows
 from tickscope.formats.sink import Sink
 from tickscope.model.channel import CLOCKS, Channel
 from tickscope.model.errors import RecordingError
 from tickscope.model.problems import PROBLEMS
-from tickscope.model.thread_states import NO_REASON, RUNNING
 from tickscope.sampler import cpus
 from tickscope.sampler.perf_rings import remedy_for
-from tickscope.sampler.switch_events import STRETCH, SwitchEvents, check_whole_machine
-from tickscope.store.columns import each_distinct, pick, take
+from tickscope.sampler.switch_events import SwitchEvents, check_whole_machine
 from tickscope.store.writer import TraceWriter
 
 if TYPE_CHECKING:
@@ -29,8 +26,8 @@ if TYPE_CHECKING:
 
     from tickscope.model.options import Options
 
-_TAKE_SECONDS = 0.05
-_HOLD_NS = 250_000_000  # of a stranger's stretches, since its process may be about to join
+_SHORTEST_BATCH_SECONDS = 0.03
+_MOST_WAITING = 16_384  # stretches, which still fit in a CPU's cache
 _KEPT_ENDED_NS = 1_000_000_000
 
 
@@ -58,7 +55,10 @@ class Scheduling:
     ) -> None:
         self._processes, self._threads, self._writer = processes, threads, writer
         self._sink, self._origin_ns = Sink(writer, saves=False), channel["origin_ns"]
-        self._is_whole_machine = options["whole_machine"]
+        is_whole_machine = options["whole_machine"]
+        self._rows = SwitchRows(
+            threads, self._sink, self._origin_ns, keeps_strangers=is_whole_machine
+        )
         # With a clock that the program sets, no switch would have a place.
         self._is_on = (
             "scheduler" not in options["disabled"] and CLOCKS[channel["clock"]] != "manual"
@@ -66,7 +66,6 @@ class Scheduling:
         self._events: SwitchEvents | None = None
         self._times = CpuTimes()
         self._met: set[int] = set()
-        self._held = np.empty(0, STRETCH)
         self._due = 0.0
         self._refusal: OSError | None = None
         if not self._is_on:
@@ -74,7 +73,7 @@ class Scheduling:
         if topology := cpus.topology():
             writer.note("topology", json.dumps(topology))
         try:
-            self._events = SwitchEvents(is_whole_machine=self._is_whole_machine)
+            self._events = SwitchEvents(is_whole_machine=is_whole_machine)
             self._events.watch(options["owner_pid"])  # before it goes on, or starts the program
         except OSError as error:
             self._refusal = error
@@ -87,8 +86,13 @@ class Scheduling:
         """Call after each read of the arena."""
         self._guarded(self._step)
 
+    def hand_over(self) -> None:
+        """Call before a save. A batch costs far more than a row, so rows wait until then."""
+        if time.monotonic() >= self._due:
+            self._guarded(self._hand_over)
+
     def finish(self, end_ns: int) -> None:
-        self._guarded(lambda: self._step(end_ns))
+        self._guarded(lambda: self._finish(end_ns))
         self._is_on = False
 
     def close(self) -> None:
@@ -106,20 +110,31 @@ class Scheduling:
             self._is_on = False
             self._writer.report("lost_switches", 1, f"recording the scheduler failed: {error!r}")
 
-    def _step(self, end_ns: int | None = None) -> None:
-        is_last = end_ns is not None
-        if self._events is not None:
-            self._events.read(None if end_ns is None else self._origin_ns + end_ns)
+    def _step(self) -> None:
+        waiting = self._events.read() if self._events else 0
         self._meet_processes()
+        self._measure(is_last=False)
+        if waiting >= _MOST_WAITING:
+            self._hand_over()
+
+    def _finish(self, end_ns: int) -> None:
+        if self._events is not None:
+            self._events.read(self._origin_ns + end_ns)
+        self._meet_processes()
+        self._measure(is_last=True)
+        self._hand_over(is_last=True)
+
+    def _measure(self, *, is_last: bool) -> None:
         for thread, start_ns, last_ns, *times in self._times.measure(is_last=is_last):
             track_id = self._threads.own(thread).track_id
             row = (track_id, start_ns - self._origin_ns, last_ns - start_ns, *times)
             self._sink.row("cpu_times", *row)
-        if is_last or time.monotonic() >= self._due:
-            self._due = time.monotonic() + _TAKE_SECONDS
-            self._take_stretches(is_last=is_last)
-            self._sink.hand_over()
-            self._forget_ended()
+
+    def _hand_over(self, *, is_last: bool = False) -> None:
+        self._due = time.monotonic() + _SHORTEST_BATCH_SECONDS
+        self._take_stretches(is_last=is_last)
+        self._sink.hand_over()
+        self._forget_ended()
 
     def _meet_processes(self) -> None:
         members = self._processes.members
@@ -161,41 +176,8 @@ class Scheduling:
     def _take_stretches(self, *, is_last: bool) -> None:
         if self._events is None:
             return
-        new, names, lost = self._events.take(is_last=is_last)
-        self._writer.report("lost_switches", lost, is_total=True)
-        for thread, name in names:
+        taken = self._events.take(is_last=is_last)
+        self._writer.report("lost_switches", taken.lost, is_total=True)
+        for thread, name in taken.names:
             self._threads.rename(thread, name)
-        rows = np.frombuffer(self._held.tobytes() + new.tobytes(), STRETCH)
-        if not len(rows):
-            return
-        threads, members = np.unique(rows["thread"], return_inverse=True)
-        places = np.array([*map(self._threads.own, threads.tolist())], np.int64)
-        track_ids, firsts, lasts = (places[:, column][members] for column in range(3))
-        starts, ends = rows["start_ns"] - self._origin_ns, rows["end_ns"] - self._origin_ns
-        is_own, is_running = (track_ids > 0) & (starts <= lasts), rows["state"] == RUNNING
-        is_held = ~is_own & (rows["end_ns"] > time.monotonic_ns() - _HOLD_NS) & (not is_last)
-        self._held = pick(rows, is_held)
-        is_kept = is_own
-        if self._is_whole_machine:
-            is_other = ~is_own & ~is_held & is_running
-            track_ids[is_other] = each_distinct(rows["thread"][is_other], self._threads.external)
-            is_kept, firsts = is_own | is_other, np.zeros_like(firsts)
-        starts = np.maximum(starts, np.maximum(firsts, 0))
-        is_kept &= ends > starts
-        common = {"track_id": track_ids, "start_ns": starts, "dur_ns": ends - starts}
-        on, off = np.flatnonzero(is_kept & is_running), np.flatnonzero(is_kept & ~is_running)
-        self._sink.columns(
-            "cpu_slices",
-            **take(common, on),
-            **{name: rows[name][on] for name in ("cpu", "ready_ns", "from_cpu", "woken_by")},
-            reason=NO_REASON,
-            state=rows["ending"][on],
-            waker_id=each_distinct(rows["waker"][on], self._track_of_waker),
-        )
-        self._sink.columns("off_cpu", **take(common, off), state=rows["state"][off])
-
-    def _track_of_waker(self, thread: int) -> int:
-        if not thread:
-            return 0
-        track_id = self._threads.own(thread).track_id
-        return track_id or (self._threads.external(thread) if self._is_whole_machine else 0)
+        self._rows.write(taken, is_last=is_last)

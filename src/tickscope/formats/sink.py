@@ -51,14 +51,15 @@ class Sink:
 
     def columns(self, table: str, **columns: Any) -> None:
         """A plain number stands for a whole column, and one that is left out is zeros."""
-        count = len(columns[STORED[table].key])
+        if not (count := len(columns[STORED[table].key])):
+            return
         whole: dict[str, Any] = {}
         for name, kind in column_kinds(STORED[table].columns).items():
-            given = columns.get(
-                name, Texts(np.zeros(count, np.int64), b"") if kind == "text" else 0
-            )
-            wide = np.float64 if kind == "float" else np.int64
-            whole[name] = given if kind == "text" else np.broadcast_to(given, count).astype(wide)
+            if kind == "text":
+                whole[name] = columns.get(name, Texts(np.zeros(count, np.int64), b""))
+            else:
+                whole[name] = np.empty(count, np.float64 if kind == "float" else np.int64)
+                whole[name][:] = np.asarray(columns.get(name, 0))
         self.batch(table, whole)
 
     def batch(self, table: str, columns: Columns) -> None:

@@ -9,9 +9,13 @@ class Pairer:
         `machine_ns` is since when they hold the switches of all threads, or 0.
         """
 
-    def read(self, until_ns: int, now_ns: int, /) -> None: ...
-    def take(self, running_ns: int, off_ns: int, /) -> tuple[bytes, list[tuple[int, bytes]], int]:
-        """The stretches that have ended, threads' new names, and all records lost so far.
+    def read(self, until_ns: int, now_ns: int, /) -> int:
+        """How many stretches are waiting to be taken."""
+
+    def take(
+        self, running_ns: int, off_ns: int, /
+    ) -> tuple[bytes, bytes, bytes, list[tuple[int, bytes]], int]:
+        """The fields of `switch_events.Taken`.
 
         Stretches on and off a CPU that have lasted longer than these are cut.
         """

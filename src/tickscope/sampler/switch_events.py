@@ -7,6 +7,7 @@ import contextlib
 import mmap
 import os
 import time
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -24,18 +25,12 @@ from tickscope.sampler.perf_rings import (
     open_event,
 )
 from tickscope.sampler.tracepoints import find_tracepoint
-from tickscope.store.columns import Array
+from tickscope.store.columns import Columns
 
-# A thread or a waker is `pid << 32 | tid`.
-STRETCH = np.dtype(
-    [
-        (name, np.int64)
-        for name in (
-            "thread", "start_ns", "end_ns", "state", "cpu", "ending",
-            "ready_ns", "from_cpu", "woken_by", "waker",
-        )
-    ]
+_SLICE = (
+    "thread", "start_ns", "end_ns", "cpu", "ending", "ready_ns", "from_cpu", "woken_by", "waker"
 )  # fmt: skip
+_ABSENCE = ("thread", "start_ns", "end_ns", "state")
 
 _TRACEPOINT, _TID_TIME, _RAW = 2, 1 << 1 | 1 << 2, 1 << 10
 _NAMES, _BIRTHS, _TIMED, _SWITCHES = 1 << 9, 1 << 13, 1 << 18, 1 << 26
@@ -47,6 +42,26 @@ _SETTLING_NS = 5_000_000  # from a record's time until it is surely in its ring
 _LONGEST_PIECE_NS = 100_000_000  # of a stretch that goes on, so that it is saved and seen live
 _PIECE_NS_PER_THREAD = 1_000_000
 _ASLEEP = (b"S", b"D", b"T", b"t")
+
+
+class Taken(NamedTuple):
+    """A row's `thread` and `waker` are places in `threads`."""
+
+    threads: list[int]  # each `pid << 32 | tid`, or 0 for no thread
+    slices: Columns
+    absences: Columns
+    names: list[tuple[int, bytes]]  # that threads have been given
+    lost: int  # records, since the start
+
+    @classmethod
+    def of(cls, pairer: _switches.Pairer, running_ns: int, off_ns: int) -> Self:
+        threads, slices, absences, names, lost = pairer.take(running_ns, off_ns)
+        rows = _columns(slices, _SLICE), _columns(absences, _ABSENCE)
+        return cls(np.frombuffer(threads, np.int64).tolist(), *rows, names, lost)
+
+
+def _columns(rows: bytes, names: tuple[str, ...]) -> Columns:
+    return dict(zip(names, np.frombuffer(rows, np.int64).reshape(-1, len(names)).T, strict=True))
 
 
 def check_whole_machine() -> None:
@@ -142,21 +157,21 @@ class SwitchEvents:
                 continue
             del self._unsure[pid, tid]
 
-    def read(self, until_ns: int | None = None) -> None:
+    def read(self, until_ns: int | None = None) -> int:
+        """How many stretches are waiting to be taken."""
         now_ns = time.monotonic_ns()
-        self._pairer.read(now_ns - _SETTLING_NS if until_ns is None else until_ns, now_ns)
+        return self._pairer.read(now_ns - _SETTLING_NS if until_ns is None else until_ns, now_ns)
 
-    def take(self, *, is_last: bool) -> tuple[Array, list[tuple[int, bytes]], int]:
-        """Stretches, threads' new names, and how many records have been lost in all."""
+    def take(self, *, is_last: bool) -> Taken:
         self._settle_unsure()
         off_ns = max(_LONGEST_PIECE_NS, self._thread_count * _PIECE_NS_PER_THREAD)
-        data, names, lost = self._pairer.take(*((0, 0) if is_last else (_LONGEST_PIECE_NS, off_ns)))
+        taken = Taken.of(self._pairer, *((0, 0) if is_last else (_LONGEST_PIECE_NS, off_ns)))
         roots, self._thread_count = self._pairer.census()
         for pid in self._descriptors.keys() - roots - {_EVERY_THREAD}:
             # The kernel takes long to let go of a tracepoint's last event.
             if pid != next(iter(self._descriptors)):
                 self._release(pid)
-        return np.frombuffer(data, STRETCH), names, lost
+        return taken
 
     def _release(self, pid: int) -> None:
         for descriptor in self._descriptors.pop(pid, ()):

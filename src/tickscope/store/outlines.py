@@ -68,7 +68,7 @@ OUTLINED = {
 
 _VALUES = ("total", "low", "high", "first", "last")
 _SWITCHES = ("open", "waiting")
-_IN_ORDER = ("frames", "messages")  # within each lane
+_IN_ORDER = ("frames", "messages", "runs", "off_cpu")  # within each lane
 _PLAIN = ("start_ns", "count", "id", "owner", "lane", "site_id", "flags")
 
 
@@ -84,7 +84,7 @@ def slices_of(name: str, columns: Columns) -> tuple[Array, ...]:
             slices[part] = columns[column] != 0 if column in _SWITCHES else columns[column]
     if "value" in columns:
         return slices, np.ascontiguousarray(columns["value"], np.float64)
-    if kind.table not in _IN_ORDER and (starts[1:] < starts[:-1]).any():
+    if name not in _IN_ORDER and (starts[1:] < starts[:-1]).any():
         slices = pick(slices, np.argsort(starts, kind="stable"))  # spans merge in the order given
     return (slices,)
 

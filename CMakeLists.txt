@@ -41,7 +41,9 @@ add_extension(_native recorder
   lock_calls.c lock_records.c locks.c standard_locks.c
   flows.c ${tracer})
 target_link_libraries(_native PRIVATE m)
-add_extension(_drain collector flows.c gil_waits.c guests.c heaps.c module.c pairing.c records.c streams.c)
+add_extension(_drain collector
+  fibers.c flows.c gil_waits.c guests.c heaps.c module.c pairing.c records.c streams.c)
+
 add_extension(_kernels store call_paths.c codec.c module.c nesting.c outline.c planes.c tally.c)
 # Packing a row's fields into vector registers costs more than storing them one by one.
 target_compile_options(_kernels PRIVATE -fno-tree-slp-vectorize)

@@ -6,13 +6,19 @@
 #include "../common/map.h"
 #include "../common/vector.h"
 #include "../common/zone_events.h"
+#include "fibers.h"
 
-/* A zone on a thread's stack. */
+/* A zone on a thread's stack, or with TURN_KEY the marker of a fiber's turn. */
 typedef struct {
-    uint64_t key;     /* see zone_key */
-    int64_t zone_id;  /* set once its begin is emitted */
-    int64_t start_ns; /* these two are read only until then */
-    uint32_t site;
+    uint64_t key; /* see zone_key */
+    union {
+        int64_t zone_id; /* set once its begin is emitted */
+        Fiber *fiber;
+    };
+    int64_t start_ns; /* a zone's start and site are read only until then */
+    union {
+        uint32_t site, outer_track;
+    };
     uint8_t lifts;  /* times that a zone below it was taken away */
     bool is_span;   /* it has an entry in `spans` */
     bool is_filter; /* automatic, so the minimum duration applies */
@@ -26,6 +32,8 @@ typedef struct {
     uint64_t ticks, serial;
     int64_t last_ns;
     VECTOR(StackZone) stack;
+    uint32_t turns;   /* markers on the stack */
+    Parked displaced; /* the thread's own zones, while a greenlet runs */
     size_t emitted;        /* the zones above these wait to outlast the minimum duration */
     uint64_t first_serial; /* earlier zones were begun under another collector */
     int patience;          /* passes left to wait for a record of another stream */
@@ -105,6 +113,7 @@ typedef struct {
     uint64_t known_heads[MAX_BLOCKS / 64];
     size_t held_blocks, turn;
     Map spans;
+    Fibers fibers;
     Map guests, horizons;   /* by track, and by process */
     Map last_times;         /* of the streams that are gone */
     VECTOR(uint32_t) sites; /* recorder's id -> (store's id + 1) << 1 | is automatic */
@@ -127,6 +136,7 @@ HOT uint64_t zone_key(uint64_t stream, uint64_t serial) { return stream << 38 ^ 
 /* Zones that an earlier collector left on a stack have no name. Some had been suspended before. */
 #define INHERITED_KEY UINT64_MAX
 #define INHERITED_SPAN_KEY (UINT64_MAX - 1)
+#define TURN_KEY (UINT64_MAX - 2)
 
 HOT int64_t ticks_to_ns(const Drain *drain, uint64_t ticks) {
     const Knot *knot = drain->knots;
@@ -202,6 +212,22 @@ void abandon_spans(Drain *drain, uint32_t process, int64_t time_ns);
 void pair_guest(Drain *drain, Stream *stream, const ZoneEvent *event);
 int64_t guest_zone_id(Drain *drain, const Stream *stream, int64_t serial);
 
+/* Returns the zone's key, which resumes it. */
+uint64_t suspend_innermost(Drain *drain, Stream *stream);
+void resume_parked(Drain *drain, Stream *stream, uint64_t key);
+/* The time since `start_ns` was not the innermost zone's own. */
+void lend(Drain *drain, Stream *stream, int64_t start_ns);
+
+/* fibers.c */
+Outcome read_fiber(Drain *drain, Stream *stream, const uint64_t *body, size_t count,
+                   uint64_t ticks);
+void end_turn(Drain *drain, Stream *stream); /* whose marker is on top */
+void leave_fibers(Drain *drain, Stream *stream);
+void abandon_fibers(Drain *drain, uint32_t process, int64_t time_ns);
+PyObject *drain_take_tasks(Drain *drain, PyObject *unused);
+PyObject *drain_take_occupants(Drain *drain, PyObject *unused);
+void fibers_free(Fibers *fibers);
+
 /* guests.c */
 bool guests_add(Drain *drain, uint32_t process, const ZoneEvent *events, size_t count);
 int64_t guests_horizon(Drain *drain, const Stream *stream);
@@ -215,7 +241,7 @@ HOT void pair_begin(Drain *drain, Stream *stream, uint32_t entry, int64_t time_n
         drain->out_of_memory = true;
         return;
     }
-    *zone = (StackZone){zone_key(stream->id, stream->serial++), -1, time_ns, entry_site_id(entry),
+    *zone = (StackZone){zone_key(stream->id, stream->serial++), {-1}, time_ns, {entry_site_id(entry)},
                         .is_filter = entry & 1};
     if (unlikely(drain->min_duration_ns)) {
         if (!zone->is_filter) emit_begins(drain, stream, stream->stack.count);

@@ -37,6 +37,7 @@ static void drain_dealloc(Drain *self) {
     map_each(slot, &self->spans) free(map_pointer(slot->value));
     map_free(&self->spans);
     guests_free(self);
+    fibers_free(&self->fibers);
     map_free(&self->streams_by_id);
     vector_free(&self->streams);
     vector_free(&self->sites);
@@ -119,6 +120,7 @@ static PyObject *drain_retire(Drain *self, PyObject *arguments) {
         self->held_blocks++;
     }
     abandon_spans(self, process, time_ns);
+    abandon_fibers(self, process, time_ns);
     return self->out_of_memory ? PyErr_NoMemory() : PyLong_FromLongLong(time_ns);
 }
 
@@ -233,6 +235,8 @@ static PyTypeObject DrainType = {
             {"count_events", METHOD(drain_count_events), METH_NOARGS, NULL},
             {"take_gil_waits", METHOD(take_gil_waits), METH_NOARGS, NULL},
             {"take_marks", METHOD(drain_take_marks), METH_O, NULL},
+            {"take_tasks", METHOD(drain_take_tasks), METH_NOARGS, NULL},
+            {"take_occupants", METHOD(drain_take_occupants), METH_NOARGS, NULL},
             {"take_repairs", METHOD(drain_take_repairs), METH_NOARGS, NULL},
             {"commit", METHOD(drain_commit), METH_NOARGS, NULL},
             {"held_blocks", METHOD(drain_held_blocks), METH_NOARGS, NULL},

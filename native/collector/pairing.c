@@ -5,12 +5,57 @@
  * stack, or thousands of interleaved greenlets would cost their number squared. */
 #define MAX_LIFTS 8
 
+/* The place of the first turn from `index` up, or the height of the stack. */
+static size_t next_turn(const Stream *stream, size_t index) {
+    if (!stream->turns) return stream->stack.count;
+    while (index < stream->stack.count && stream->stack.items[index].key != TURN_KEY) index++;
+    return index;
+}
+
+static uint32_t track_at(const Stream *stream, size_t index) {
+    index = next_turn(stream, index);
+    return index < stream->stack.count ? stream->stack.items[index].outer_track : stream->track;
+}
+
 void emit_begins(Drain *drain, Stream *stream, size_t depth) {
     for (; stream->emitted < depth; stream->emitted++) {
         StackZone *zone = &stream->stack.items[stream->emitted];
+        if (zone->key == TURN_KEY) continue;
         zone->zone_id = drain->next_zone_id++;
-        emit(drain, stream->track, ZONE_BEGIN + zone->site, zone->start_ns, 0);
+        emit(drain, track_at(stream, stream->emitted), ZONE_BEGIN + zone->site, zone->start_ns, 0);
     }
+}
+
+/* The top of a stack from a turn's marker on, taken off while the track below it changes. */
+typedef struct {
+    StackZone *zones;
+    size_t count;
+    uint32_t track;
+} Aside;
+
+static Aside set_aside(Drain *drain, Stream *stream, size_t turn) {
+    Aside aside = {NULL, stream->stack.count - turn, stream->track};
+    if (!aside.count) return aside;
+    emit_begins(drain, stream, stream->stack.count);
+    drain->out_of_memory |= !(aside.zones = malloc(aside.count * sizeof *aside.zones));
+    if (!aside.zones) return (Aside){0};
+    memcpy(aside.zones, &stream->stack.items[turn], aside.count * sizeof *aside.zones);
+    stream->emitted = stream->stack.count = turn;
+    stream->track = aside.zones[0].outer_track;
+    return aside;
+}
+
+static void put_back(Drain *drain, Stream *stream, Aside aside) {
+    if (!aside.count) return;
+    if (vector_reserve(&stream->stack, aside.count)) {
+        memcpy(&stream->stack.items[stream->stack.count], aside.zones,
+               aside.count * sizeof *aside.zones);
+        stream->emitted = stream->stack.count += aside.count;
+        stream->track = aside.track;
+    } else {
+        drain->out_of_memory = true;
+    }
+    free(aside.zones);
 }
 
 void emit_lasting_begins(Drain *drain, Stream *stream, int64_t now_ns) {
@@ -37,7 +82,8 @@ static Span *make_span(Drain *drain, Stream *stream, StackZone *zone) {
         drain->out_of_memory = true;
         return NULL;
     }
-    *span = (Span){zone->zone_id, stream->process, stream->track, 0, stream};
+    uint32_t track = track_at(stream, (size_t)(zone - stream->stack.items));
+    *span = (Span){zone->zone_id, stream->process, track, 0, stream};
     zone->is_span = true;
     return span;
 }
@@ -76,12 +122,13 @@ static void resume(Drain *drain, Stream *stream, uint64_t key, Span *span, uint8
 static void take_off_stack(Drain *drain, Stream *stream, size_t index, uint32_t code) {
     bool ends = code != ZONE_SUSPEND;
     StackZone *zones = stream->stack.items;
-    size_t count = stream->stack.count;
     if (ends && index >= stream->emitted &&
         stream->last_ns - zones[index].start_ns < drain->min_duration_ns) {
         vector_remove(&stream->stack, index);
         return;
     }
+    Aside aside = set_aside(drain, stream, next_turn(stream, index));
+    size_t count = stream->stack.count;
     emit_begins(drain, stream, count);
     for (size_t above = count - 1; above > index; above--)
         emit_suspend(drain, stream, &zones[above]);
@@ -97,6 +144,37 @@ static void take_off_stack(Drain *drain, Stream *stream, size_t index, uint32_t 
         Span *span = find_span(drain, zone.key);
         if (span && zone.lifts < MAX_LIFTS) resume(drain, stream, zone.key, span, zone.lifts + 1);
     }
+    put_back(drain, stream, aside);
+}
+
+uint64_t suspend_innermost(Drain *drain, Stream *stream) {
+    emit_begins(drain, stream, stream->stack.count);
+    StackZone *zone = vector_last(&stream->stack);
+    emit_suspend(drain, stream, zone);
+    stream->emitted = --stream->stack.count;
+    return zone->key;
+}
+
+void resume_parked(Drain *drain, Stream *stream, uint64_t key) {
+    Span *span = find_span(drain, key);
+    if (span && !span->running_on) resume(drain, stream, key, span, 0);
+}
+
+void lend(Drain *drain, Stream *stream, int64_t start_ns) {
+    if (!stream->stack.count || vector_last(&stream->stack)->key == TURN_KEY) return;
+    /* As with a zone, the time of a turn under the minimum duration is its parent's. */
+    if (stream->last_ns - start_ns < drain->min_duration_ns) return;
+    emit_begins(drain, stream, stream->stack.count);
+    emit(drain, stream->track, ZONE_LEND, stream->last_ns, stream->last_ns - start_ns);
+}
+
+/* A task's zone goes on below a fiber that it had entered. Any other does on top. */
+static size_t home_of(const Stream *stream, const Span *span) {
+    size_t turn = next_turn(stream, 0), count = stream->stack.count;
+    while (turn < count && (turn = next_turn(stream, turn + 1)) < count) {
+        if (stream->stack.items[turn].outer_track == span->track) break;
+    }
+    return turn;
 }
 
 /* The stream whose stack holds the zone, if one does. It may be a nameless one of `inherited`. */
@@ -154,9 +232,12 @@ Outcome pair_step(Drain *drain, Stream *stream, unsigned type, uint32_t origin, 
             take_off_stack(drain, holder, index, ZONE_SUSPEND);
         }
         span = find_span(drain, key);
-        if (span && type != RECORD_SUSPEND) resume(drain, stream, key, span, 0);
-        if (span && type == RECORD_END && !drain->out_of_memory) {
-            take_off_stack(drain, stream, stream->stack.count - 1, ZONE_END);
+        if (span && type != RECORD_SUSPEND) {
+            Aside aside = set_aside(drain, stream, home_of(stream, span));
+            resume(drain, stream, key, span, 0);
+            if (type == RECORD_END && !drain->out_of_memory)
+                take_off_stack(drain, stream, stream->stack.count - 1, ZONE_END);
+            put_back(drain, stream, aside);
         }
     }
     if (type != RECORD_END && (span = find_span(drain, key))) span->step = step + 1;
@@ -173,6 +254,10 @@ void abandon_stack(Drain *drain, Stream *stream, int64_t time_ns) {
     emit_begins(drain, stream, stream->stack.count);
     if (time_ns > stream->last_ns) stream->last_ns = time_ns;
     while (stream->stack.count) {
+        if (vector_last(&stream->stack)->key == TURN_KEY) {
+            end_turn(drain, stream);
+            continue;
+        }
         StackZone *zone = &stream->stack.items[--stream->stack.count];
         if (zone->is_span) drop_span(drain, zone->key);
         emit(drain, stream->track, ZONE_ABANDON, stream->last_ns, 0);
@@ -213,7 +298,7 @@ void pair_guest(Drain *drain, Stream *stream, const ZoneEvent *event) {
     if (event->code >= ZONE_BEGIN) {
         StackZone *zone = vector_push(&stream->stack);
         drain->out_of_memory |= !zone;
-        if (zone) *zone = (StackZone){key, -1, stream->last_ns, event->code - ZONE_BEGIN};
+        if (zone) *zone = (StackZone){key, {-1}, stream->last_ns, {event->code - ZONE_BEGIN}};
         emit_begins(drain, stream, stream->stack.count);
         return;
     }

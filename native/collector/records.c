@@ -210,6 +210,7 @@ Outcome read_record(Drain *drain, Stream *stream, unsigned type, const uint64_t 
         return DONE;
     case RECORD_THREAD_END:
         advance(drain, stream, ticks);
+        leave_fibers(drain, stream);
         suspend_stack(drain, stream);
         stream->ended = true;
         return DONE;
@@ -237,6 +238,8 @@ Outcome read_record(Drain *drain, Stream *stream, unsigned type, const uint64_t 
         return count != 3 ? DAMAGED : read_lock(drain, stream, words.next, ticks);
     case RECORD_FLOW:
         return count != 4 ? DAMAGED : read_flow(drain, stream, words.next, ticks);
+    case RECORD_FIBER:
+        return count < 2 ? DAMAGED : read_fiber(drain, stream, words.next, count - 1, ticks);
     case RECORD_PIXELS:
         return count < 4 ? DAMAGED
                          : read_pixels(drain, stream, &words, advance(drain, stream, ticks));

@@ -25,6 +25,7 @@ static uint32_t following(Drain *drain, Block *block) {
 
 void stream_free(Stream *stream) {
     vector_free(&stream->stack);
+    vector_free(&stream->displaced);
     free(stream);
 }
 

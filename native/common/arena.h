@@ -87,6 +87,7 @@ enum {
     RECORD_MEMORY,     /* a word of MARK_*, pool's site and stack; address; an allocation's size */
     RECORD_GIL_WAIT,   /* start, held, stack << 32 | holder's, is unended << 32 | holder's tid */
     RECORD_FLOW,       /* FLOW_* << 32 | site, key, and the ticks that it dates from or 0 */
+    RECORD_FIBER,      /* a FiberWord, and what its event adds */
     RECORD_PIXELS,     /* an ImageShape, the offset of this piece in bytes, a text of RGBA */
     RECORD_LOCK,       /* a word of LOCK_*, site and stack; one that `lock_events.h` describes */
 };
@@ -116,6 +117,29 @@ typedef union {
     };
     uint64_t word;
 } ImageShape;
+
+enum {
+    FIBER_CREATE, /* adds the stack of its function << 32 | the stack that made it */
+    FIBER_NAME,   /* adds a text */
+    FIBER_ENTER,
+    FIBER_LEAVE,
+    FIBER_END, /* leaves it too */
+};
+enum { FIBER_TASK, FIBER_GREENLET, FIBER_BY_HAND, FIBER_NAMED /* it has a track to itself */ };
+enum {
+    FIBER_FOUND = 1,     /* it was not seen being made */
+    FIBER_DISPLACES = 2, /* the thread's own zones pause from this entry, or until this leaving */
+};
+
+typedef union {
+    struct {
+        uint32_t event : 3, kind : 2, flags : 2;
+        uint32_t has_moved : 1; /* its last event was on another thread */
+        uint32_t step : 24;     /* its events so far */
+        uint32_t id;            /* within its process */
+    };
+    uint64_t bits;
+} FiberWord;
 
 /* A value is a word of type | length << 8, then a number or `length` bytes of UTF-8.
  * The number of a stack is the site of its innermost frame, or 0. */

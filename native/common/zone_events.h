@@ -16,12 +16,13 @@ enum {
     ZONE_TRACK, /* this and the next only inside encoded chunks */
     ZONE_NEW_CHILD,
     ZONE_ASK_ID,    /* only from a guest to the drain, which tells the id that it gave the zone */
+    ZONE_LEND,      /* `zone_id` ns of the innermost zone were a task's, and are not its self time */
     ZONE_BEGIN = 8, /* plus the site id */
 };
 
 typedef struct {
     int64_t time_ns;
-    int64_t zone_id; /* read for ZONE_RESUME only */
+    int64_t zone_id; /* read for ZONE_RESUME and ZONE_LEND only */
     uint32_t track_id;
     uint32_t code;
 } ZoneEvent;

@@ -192,6 +192,7 @@ HOT const ZoneEvent *step(Encoder *self, Track *track, const ZoneEvent *event, b
         self->next_zone_id = (int64_t)((uint64_t)self->next_zone_id + 1);
         return begin(self, track, zone) ? event + 1 : NULL;
     }
+    if (unlikely(event->code == ZONE_LEND)) return event + 1;
     if (likely(event->code != ZONE_RESUME)) {
         return end(self, track, event->code == ZONE_SUSPEND) ? event + 1 : NULL;
     }

@@ -122,6 +122,10 @@ HOT bool encode_one(Encoder *encoder, Tracks *tracks, const ZoneEvent *event) {
     Track *track = tracks->present;
     uint64_t delta = (uint64_t)minus(event->time_ns, track->last_ns);
     track->last_ns = event->time_ns;
+    if (unlikely(event->code == ZONE_LEND)) {
+        return put(encoder->planes[TOKENS], ZONE_LEND) && put(encoder->planes[TAILS], delta) &&
+               put(encoder->planes[EXTRAS], (uint64_t)event->zone_id);
+    }
     if (event->code < ZONE_BEGIN) {
         if (unlikely(event->code == ZONE_RESUME)) {
             if (!put(encoder->planes[EXTRAS], zigzag(minus(event->zone_id, encoder->resumed_id))))
@@ -286,6 +290,12 @@ static Py_ssize_t decode(Decoder *decoder, Tracks *tracks, ZoneEvent *events) {
         }
         Track *track = tracks->present;
         if (unlikely(!track)) return -1;
+        if (unlikely(token == ZONE_LEND)) {
+            if (!get(planes[TAILS], &delta) || !get(planes[EXTRAS], &extra)) return -1;
+            track->last_ns = plus(track->last_ns, (int64_t)delta);
+            *event++ = (ZoneEvent){track->last_ns, (int64_t)extra, tracks->present_id, ZONE_LEND};
+            continue;
+        }
         if (token > ZONE_TRACK) {
             const Child *child = decode_child(decoder, tracks, token);
             if (!child || !get(planes[GAPS], &delta) || !follow(track, ZONE_BEGIN, child->number))

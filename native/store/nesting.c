@@ -224,6 +224,9 @@ HOT bool replay(Nesting *self, const ZoneEvent *events, Py_ssize_t count, Output
         } else if (event->code == ZONE_SUSPEND && track->stack.count) {
             if (slice) *slice++ = top_slice(track, event);
             fine = park(self, end_slice(track, event->time_ns));
+        } else if (event->code == ZONE_LEND) {
+            int64_t *child_ns = track->stack.count ? &vector_last(&track->stack)->child_ns : NULL;
+            if (child_ns) *child_ns = plus(*child_ns, clamp(event->zone_id, INT64_MAX));
         } else {
             fault = "a zone ends that had not begun";
             fine = false;

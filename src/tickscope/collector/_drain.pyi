@@ -25,6 +25,9 @@ class _Listener(Protocol):
     ) -> None:
         """A piece of an image. Its shape is width, height, flipped, and its lag in frames."""
 
+    def on_lane(self, thread_id: int, name: bytes | None, /) -> int:
+        """A new track for a thread's tasks, or with a name for one fiber."""
+
     def on_late_guest(self, track_id: int, /) -> int:
         """A track beside this one."""
 
@@ -78,6 +81,12 @@ class Drain:
     def take_events(self) -> bytes: ...
     def take_gil_waits(self) -> bytes: ...
     def take_marks(self, group: int, /) -> tuple[bytes, bytes]: ...
+    def take_tasks(self) -> tuple[tuple[bytes, bytes], bytes, bytes]:
+        """Rows of tasks that have ended, with their names; of turns; and of flows."""
+
+    def take_occupants(self) -> tuple[bytes, bytes]:
+        """A row of tasks for each lane that has changed hands, with the number 0 if it is empty."""
+
     def take_repairs(self) -> dict[str, int]: ...
     def commit(self) -> None:
         """Give back the blocks that were read. Their events must be in the file."""

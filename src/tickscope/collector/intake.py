@@ -18,6 +18,7 @@ from tickscope.collector.processes import Processes, describe
 from tickscope.collector.sites import Sites
 from tickscope.collector.sources import Sources
 from tickscope.collector.stack_table import StackTable
+from tickscope.collector.tasks import Tasks
 from tickscope.collector.timebase import Timebase
 from tickscope.collector.tracy.guests import Guests
 from tickscope.model.channel import Channel
@@ -56,6 +57,8 @@ class Intake:
         )
         self._images = Images(writer, self._marks)
         self.on_pixels = self._images.add_piece
+        self._tasks = Tasks(self.drain, writer, has_flows="flows" not in options["disabled"])
+        self.on_lane = self._tasks.add_track
         self._program_names: dict[int, str] = {}
         self._inherited: dict[int, list[int]] = {}
         self._settled_ns = -1
@@ -82,6 +85,7 @@ class Intake:
         self._marks.continue_from(reader)
         self._allocations.continue_from(reader)
         self._locks.continue_from(reader)
+        self._tasks.continue_from(reader)
         self._waiting.replay()
         self.flows.has_lost_starts = True
         self.drain.number_from(self._writer.nesting.next_zone_id())
@@ -114,6 +118,7 @@ class Intake:
         self.guests.hand_over()
         self._allocations.hand_over(self._settled_ns)
         self._locks.hand_over(self._settled_ns)
+        self._tasks.hand_over()
         self._writer.flush()
         self._waiting.save()
         self.drain.commit()
@@ -143,6 +148,7 @@ class Intake:
         self._taken += self._allocations.collect()
         self._taken += self._locks.collect()
         self._taken += self.flows.collect(self._settled_ns)
+        self._taken += self._tasks.collect()
         self._images.collect(self._settled_ns)
         for kind, count in self.drain.take_repairs().items():
             if count:

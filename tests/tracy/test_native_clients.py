@@ -79,8 +79,16 @@ library.solve_on_a_thread()
     assert len(found.rows("processes")) == 1
 
 
-def test_a_program_that_exits_at_once_keeps_its_native_zones(work, env):
-    found = work.run(LOAD + "library.solve(callback, 1)", env=env)
+# On one CPU and as a batch job, the client's threads have not run yet when the program ends.
+STARVE = """
+os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+"""
+
+
+@pytest.mark.parametrize("start", ["", STARVE], ids=["plain", "starved"])
+def test_a_program_that_exits_at_once_keeps_its_native_zones(work, env, start):
+    found = work.run(start + LOAD + "library.solve(callback, 1)", env=env)
     assert found.counts == {"solve": 1, "round": 1, "callback": 1}
 
 

@@ -8,7 +8,7 @@ from tickscope.collector import system
 from tickscope.model import helpers
 
 _INTERVAL = 0.04
-_TIME_SHARE = 0.005
+_TIME_SHARE = 0.005  # of CPU time
 # These run none of the program's code.
 _HELPERS = (
     "multiprocessing.resource_tracker ",
@@ -29,13 +29,14 @@ class Strays:
     def look(self, root_pid: int | None, recorded: Container[int]) -> None:
         if (start := time.monotonic()) < self._due:
             return
+        began = time.thread_time()
         for pid in system.family_of(
             [root_pid] if root_pid else system.children_of(self._owner_pid)
         ):
             command = None if pid in recorded else system.python_command(pid)
             if command and not any(helper in word for word in command for helper in _HELPERS):
                 self._sightings[pid] = (self._sightings.get(pid, (0, []))[0] + 1, command)
-        self._due = start + max(_INTERVAL, (time.monotonic() - start) / _TIME_SHARE)
+        self._due = start + max(_INTERVAL, (time.thread_time() - began) / _TIME_SHARE)
 
     def describe(self, recorded: Container[int]) -> Iterator[str]:
         for pid, (times_seen, command) in self._sightings.items():

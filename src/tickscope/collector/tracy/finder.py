@@ -12,7 +12,8 @@ from tickscope.model.channel import TRACY_THREAD
 _BACKLOG = 4  # what every release passes to listen()
 _USUAL_PORTS = range(8086, 8106)
 _NAMING_SECONDS = 0.05  # that a new thread may take to name itself
-_LISTEN_INTERVAL, _TIME_SHARE = 0.01, 0.02
+_LISTEN_INTERVAL = 0.01
+_TIME_SHARE = 0.02  # of CPU time: a search that was preempted must not put off the next
 
 # Linux's sock_diag, which alone tells a listener's backlog.
 _SOCK_DIAG, _BY_FAMILY, _DUMP, _LISTENING = 4, 20, 0x301, 1 << 10
@@ -52,6 +53,7 @@ class Finder:
         """Those that have a client's thread, which is there a moment before it listens."""
         if (now := time.monotonic()) < self._threads_due:
             return
+        began = time.thread_time()
         known, self._thread_counts = self._thread_counts, {}
         for pid in pids:
             count, (before, changed_at) = system.count_threads(pid), known.get(pid, (1, 0))
@@ -60,16 +62,16 @@ class Finder:
                 pid, TRACY_THREAD, newest=8
             ):
                 yield pid
-        self._threads_due = now + (time.monotonic() - now) / _TIME_SHARE
+        self._threads_due = now + (time.thread_time() - began) / _TIME_SHARE
 
     def listening(self, roots: Iterable[int]) -> Iterator[tuple[int, str, int]]:
         """The pid, host and port of each new client among these and their descendants."""
         if (now := time.monotonic()) < self._listeners_due:
             return
-        families = (socket.AF_INET, socket.AF_INET6)
+        began, families = time.thread_time(), (socket.AF_INET, socket.AF_INET6)
         found = {inode: (host, port) for each in families for inode, host, port in _listeners(each)}
         new, self._inodes = found.keys() - self._inodes, set(found)
-        self._listeners_due = now + max(_LISTEN_INTERVAL, (time.monotonic() - now) / _TIME_SHARE)
+        self._listeners_due = now + max(_LISTEN_INTERVAL, (time.thread_time() - began) / _TIME_SHARE)
         for pid in system.family_of(roots) if new else ():
             if system.has_thread(pid, TRACY_THREAD):
                 for inode in new & system.sockets_of(pid):

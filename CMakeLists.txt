@@ -36,14 +36,13 @@ else()
 endif()
 
 add_extension(_native recorder
-  allocators.c arguments.c auto.c deep_calls.c direct_call.c failures.c gil.c marked.c marks.c module.c
-  proxies.c runtime.c session.c sites.c stacks.c stream.c suspension.c tracking.c values.c zone.c
-  lock_calls.c lock_records.c locks.c standard_locks.c
-  flows.c ${tracer})
+  allocators.c arguments.c auto.c deep_calls.c direct_call.c failures.c fibers.c flows.c gil.c
+  greenlets.c lock_calls.c lock_records.c locks.c marked.c marks.c module.c proxies.c runtime.c
+  session.c sites.c stacks.c standard_locks.c stream.c suspension.c tasks.c tracking.c values.c zone.c
+  ${tracer})
 target_link_libraries(_native PRIVATE m)
 add_extension(_drain collector
   fibers.c flows.c gil_waits.c guests.c heaps.c module.c pairing.c records.c streams.c)
-
 add_extension(_kernels store call_paths.c codec.c module.c nesting.c outline.c planes.c tally.c)
 # Packing a row's fields into vector registers costs more than storing them one by one.
 target_compile_options(_kernels PRIVATE -fno-tree-slp-vectorize)

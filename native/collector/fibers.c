@@ -64,7 +64,8 @@ static uint32_t take_vacant(Lanes *lanes) {
 
 static void note_change(Drain *drain, Fiber *fiber) {
     Lane *lane = &fiber->lanes->all.items[fiber->place];
-    if (!lane->has_changed) push(drain, &drain->fibers.changed, (LanePlace){fiber->lanes, fiber->place});
+    if (!lane->has_changed)
+        push(drain, &drain->fibers.changed, (LanePlace){fiber->lanes, fiber->place});
     lane->has_changed = true;
 }
 
@@ -84,9 +85,9 @@ static bool move_in(Drain *drain, Stream *stream, Fiber *fiber) {
         lanes->all.items[lanes->vacant.items[0]].free_ns < stream->last_ns) {
         fiber->place = take_vacant(lanes);
     } else {
-        PyObject *track = PyObject_CallMethod(drain->listener, "on_lane", "Iy#", stream->thread_track,
-                                              fiber->has_own_track ? fiber->name : NULL,
-                                              (Py_ssize_t)fiber->row.name_length);
+        PyObject *track = PyObject_CallMethod(
+            drain->listener, "on_lane", "Iy#", stream->thread_track,
+            fiber->has_own_track ? fiber->name : NULL, (Py_ssize_t)fiber->row.name_length);
         if (!track) return false;
         fiber->place = (uint32_t)lanes->all.count++;
         lanes->all.items[fiber->place] = (Lane){(uint32_t)PyLong_AsUnsignedLongMask(track)};
@@ -111,7 +112,8 @@ static void add_row(Drain *drain, TaskRows *rows, const TaskRow *row, const char
         drain->out_of_memory = true;
         return;
     }
-    if (row->name_length) memcpy(rows->text.items + rows->text.count, name, (size_t)row->name_length);
+    if (row->name_length)
+        memcpy(rows->text.items + rows->text.count, name, (size_t)row->name_length);
     rows->text.count += (size_t)row->name_length;
     push(drain, &rows->rows, *row);
 }
@@ -215,7 +217,7 @@ void leave_fibers(Drain *drain, Stream *stream) {
     }
 }
 
-static Fiber *create(Drain *drain, Stream *stream, uint64_t key, FiberWord word, uint64_t stacks) {
+static Fiber *create(Drain *drain, Stream *stream, uint64_t key, FiberWord word, uint64_t stack) {
     Fiber *fiber = calloc(1, sizeof *fiber);
     if (!fiber || !map_set(&drain->fibers.by_key, key, map_value(fiber))) {
         free(fiber);
@@ -228,8 +230,7 @@ static Fiber *create(Drain *drain, Stream *stream, uint64_t key, FiberWord word,
         .created_ns = stream->last_ns,
         .has_own_track = word.kind == FIBER_NAMED,
         .row = {.kind = word.kind == FIBER_NAMED ? FIBER_BY_HAND : word.kind,
-                .stack_id = stack_id_of(drain, (uint32_t)stacks),
-                .function_id = stack_id_of(drain, stacks >> 32)},
+                .stack_id = stack_id_of(drain, stack)},
     };
     return fiber;
 }
@@ -246,28 +247,25 @@ static void rename_fiber(Drain *drain, Fiber *fiber, const char *name, size_t le
 Outcome read_fiber(Drain *drain, Stream *stream, const uint64_t *body, size_t count,
                    uint64_t ticks) {
     FiberWord word = {.bits = body[0]};
-    uint64_t key = (uint64_t)stream->process << 32 | word.id, extra = count > 1 ? body[1] : 0;
-    bool has_extra = word.event == FIBER_CREATE || word.event == FIBER_NAME;
-    size_t length = word.event == FIBER_NAME ? extra >> 8 : 0;
-    if (word.event > FIBER_END || length > MAX_TEXT_BYTES ||
-        count != 1 + has_extra + words_for(length)) {
+    uint64_t key = (uint64_t)stream->process << 32 | word.id, stack = count > 1 ? body[1] : 0;
+    size_t fixed = word.event == FIBER_NAME ? 3 : word.event == FIBER_CREATE ? 2 : 1;
+    size_t length = word.event == FIBER_NAME && count > 2 ? body[2] >> 8 : 0;
+    if (word.event > FIBER_END || length > MAX_TEXT_BYTES || count != fixed + words_for(length))
         return DAMAGED;
-    }
     Fiber *fiber = find_fiber(drain, key);
     /* What came before on another thread may be unread. */
     if (word.has_moved && (!fiber || fiber->step != word.step) && stream->patience > 0) return WAIT;
-    if (word.event == FIBER_CREATE &&
-        (awaits_stack(drain, stream, (uint32_t)extra) || awaits_stack(drain, stream, extra >> 32))) {
-        return WAIT;
-    }
+    if (awaits_stack(drain, stream, stack)) return WAIT;
     int64_t time_ns = advance(drain, stream, ticks);
-    if (!fiber && word.event == FIBER_CREATE) fiber = create(drain, stream, key, word, extra);
+    if (!fiber && word.event == FIBER_CREATE) fiber = create(drain, stream, key, word, stack);
     if (!fiber) return DONE; /* it was made under another collector */
     word.step++;
     fiber->step = word.step;
 
-    if (word.event == FIBER_NAME) rename_fiber(drain, fiber, (const char *)(body + 2), length);
-    if (word.event == FIBER_ENTER) {
+    if (word.event == FIBER_NAME) {
+        fiber->row.function_id = stack_id_of(drain, stack);
+        rename_fiber(drain, fiber, (const char *)(body + 3), length);
+    } else if (word.event == FIBER_ENTER) {
         if (!fiber->lanes && !move_in(drain, stream, fiber)) return FAILED;
         if (word.flags & FIBER_DISPLACES && !stream->turns)
             park(drain, stream, 0, &stream->displaced, NULL);
@@ -291,15 +289,17 @@ void abandon_fibers(Drain *drain, uint32_t process, int64_t time_ns) {
 }
 
 static PyObject *take_rows(TaskRows *rows) {
-    PyObject *both = Py_BuildValue("NN", vector_to_bytes(&rows->rows), vector_to_bytes(&rows->text));
+    PyObject *both =
+        Py_BuildValue("NN", vector_to_bytes(&rows->rows), vector_to_bytes(&rows->text));
     rows->rows.count = rows->text.count = 0;
     return both;
 }
 
 PyObject *drain_take_tasks(Drain *drain, PyObject *Py_UNUSED(unused)) {
     Fibers *fibers = &drain->fibers;
-    PyObject *taken = Py_BuildValue("NNN", take_rows(&fibers->ended), vector_to_bytes(&fibers->turns),
-                                    vector_to_bytes(&fibers->flows));
+    PyObject *taken =
+        Py_BuildValue("NNN", take_rows(&fibers->ended), vector_to_bytes(&fibers->turns),
+                      vector_to_bytes(&fibers->flows));
     fibers->turns.count = fibers->flows.count = 0;
     return taken;
 }

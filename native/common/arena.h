@@ -119,8 +119,8 @@ typedef union {
 } ImageShape;
 
 enum {
-    FIBER_CREATE, /* adds the stack of its function << 32 | the stack that made it */
-    FIBER_NAME,   /* adds a text */
+    FIBER_CREATE, /* adds the stack that made it */
+    FIBER_NAME,   /* adds its function as a stack of one frame, and a text */
     FIBER_ENTER,
     FIBER_LEAVE,
     FIBER_END, /* leaves it too */

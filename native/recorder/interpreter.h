@@ -89,6 +89,15 @@ HOT const void *frame_instruction(Frame *frame) {
 
 HOT bool frame_is_generator(Frame *frame) { return frame->owner == FRAME_OWNED_BY_GENERATOR; }
 
+/* Of a generator, coroutine or async generator. Reading the attribute would be audited. */
+HOT PyCodeObject *generator_code(PyObject *generator) {
+#if PY_VERSION_HEX >= 0x030C0000
+    return frame_code((Frame *)&((PyGenObject *)generator)->gi_iframe);
+#else
+    return ((PyGenObject *)generator)->gi_code;
+#endif
+}
+
 /* For the state of another thread, which only `copy` may read. Entry frames are not passed over. */
 HOT bool copy_current_frame(PyThreadState *state, Frame **frame,
                             bool (*copy)(void *into, const void *source, size_t size)) {

@@ -1,6 +1,6 @@
 /* The callable that `@zone` returns. It passes for the function that it wraps. */
 #include "callbacks.h"
-#include "recorder.h"
+#include "fibers.h"
 #include "suspension.h"
 #include "values.h"
 
@@ -97,6 +97,23 @@ static PyObject *marked_call_in_full(PyObject *self, CALL_PARAMETERS) {
     return deep_call(call_in_full, self, arguments, count, keywords);
 }
 
+static PyObject *call_in_fiber(PyObject *object, CALL_PARAMETERS) {
+    Marked *self = (Marked *)object;
+    int mode = self->mode & ~MODE_FIBER;
+    Fiber *fiber = fiber_by_hand(self->name, self->function);
+    if (!fiber) return NULL;
+    if (mode != MODE_RESUMABLE) fiber_enter(fiber, 0);
+    PyObject *result = self->call(self->function, arguments, count, keywords);
+    fiber_leave(fiber, 0);
+    if (result && mode != MODE_CALL && is_resumable(result)) return proxy_in_fiber(result, fiber);
+    Py_DECREF(fiber);
+    return result;
+}
+
+static PyObject *marked_call_in_fiber(PyObject *self, CALL_PARAMETERS) {
+    return deep_call(call_in_fiber, self, arguments, count, keywords);
+}
+
 static PyObject *imposed_call(PyObject *object, CALL_PARAMETERS) {
     Marked *self = (Marked *)object;
     if (thread_state()->tracing) return self->call(self->function, arguments, count, keywords);
@@ -112,6 +129,7 @@ static PyObject *marked_new(PyObject *function, PyObject *name, uint64_t options
     if (!self) return NULL;
     self->vectorcall = mode == MODE_CALL && !bind_arguments ? marked_call : marked_call_in_full;
     if (mode & MODE_IMPOSED) self->vectorcall = imposed_call;
+    if (mode & MODE_FIBER) self->vectorcall = marked_call_in_fiber;
     self->function = Py_NewRef(function);
     bool is_function = PyFunction_Check(function);
     self->own_call = PyVectorcall_Function(function);
@@ -185,11 +203,13 @@ static int marked_setattr(Marked *self, PyObject *name, PyObject *value) {
     return PyObject_SetAttr(self->function, name, value);
 }
 
+bool is_marked(PyObject *object) {
+    return Py_IS_TYPE(object, &MarkedFunctionType) || Py_IS_TYPE(object, &MarkedCallableType);
+}
+
 /* A wrapped C function equals the original, which sets such as `os.supports_fd` still hold. */
 static PyObject *identity_of(PyObject *object) {
-    bool is_marked =
-        Py_IS_TYPE(object, &MarkedFunctionType) || Py_IS_TYPE(object, &MarkedCallableType);
-    return is_marked && !((Marked *)object)->code ? ((Marked *)object)->function : object;
+    return is_marked(object) && !((Marked *)object)->code ? ((Marked *)object)->function : object;
 }
 
 static Py_hash_t marked_hash(PyObject *self) {

@@ -148,12 +148,11 @@ static int module_exec(PyObject *module) {
         zone_init(module) < 0 || marked_init(module) < 0 || proxies_init(module) < 0 ||
         marks_init(module) < 0 || runtime_init(module) < 0 || auto_init(module) < 0 ||
         tracer_init(module) < 0 || generators_init(module) < 0 || stacks_init(module) < 0 ||
-        failures_init(module) < 0 || allocators_init(module) < 0 || add_layout(module) < 0) {
+        failures_init(module) < 0 || allocators_init(module) < 0 || gil_init(module) < 0 ||
+        locks_init(module) < 0 || flows_init(module) < 0 || fibers_init(module) < 0 ||
+        tasks_init(module) < 0 || greenlets_init(module) < 0 || add_layout(module) < 0) {
         return -1;
     }
-    if (gil_init(module) < 0) return -1;
-    if (locks_init(module) < 0) return -1;
-    if (flows_init(module) < 0) return -1;
     first = Py_NewRef(module);
     return 0;
 }

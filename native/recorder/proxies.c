@@ -2,18 +2,20 @@
  *
  * A generator gets a zone for each resume. A coroutine gets one zone, suspended while it awaits.
  * An async generator gets such a zone for each item. No Python frame is added.
+ * Under `fiber`, each step of any of them is a turn instead.
  */
-#include "recorder.h"
+#include "fibers.h"
 #include "suspension.h"
 
 typedef struct {
     PyObject_HEAD
     PyObject *inner;
-    Marked *marked;
+    Marked *marked; /* NULL if it has a fiber */
+    Fiber *fiber;
     PyObject *arguments; /* waiting for the first zone, or NULL */
     ZoneRef zone;        /* suspended between steps */
     int refund;          /* of the step under way */
-    bool started, finished;
+    bool started, finished, is_item;
     _Atomic bool stepping;
     PyObject *weak_references;
 } Proxy;
@@ -28,7 +30,7 @@ static Proxy *proxy_alloc(PyTypeObject *type, Marked *marked, PyObject *inner, c
         return NULL;
     }
     self->inner = inner;
-    self->marked = (Marked *)Py_NewRef(marked);
+    self->marked = (Marked *)Py_XNewRef(marked);
     self->arguments = Py_XNewRef(arguments);
     self->zone = *begun;
     return self;
@@ -59,6 +61,18 @@ PyObject *proxy_new(Marked *marked, PyObject *inner, const ZoneRef *begun, PyObj
     return (PyObject *)proxy_alloc(proxy_type_for(inner), marked, inner, begun, arguments);
 }
 
+PyObject *proxy_in_fiber(PyObject *inner, Fiber *fiber) {
+    Proxy *self = (Proxy *)proxy_new(NULL, inner, &(ZoneRef){0}, NULL);
+    if (!self) Py_DECREF(fiber);
+    if (self) self->fiber = fiber;
+    return (PyObject *)self;
+}
+
+PyObject *behind_proxies(PyObject *object) {
+    while (is_proxy(object)) object = ((Proxy *)object)->inner;
+    return object;
+}
+
 /* 1 if this call is a step to time, 0 if it only passes through, -1 on error. */
 static int step_enter(Proxy *self) {
     if (self->finished || atomic_exchange(&self->stepping, true)) return 0;
@@ -67,6 +81,7 @@ static int step_enter(Proxy *self) {
         return -1;
     }
     self->started = true;
+    if (self->fiber) return fiber_enter(self->fiber, 0), 1;
     Thread *thread = this_thread();
     if (!thread) return 1;
     suspension_catch_up(thread);
@@ -90,7 +105,10 @@ static int step_enter(Proxy *self) {
 
 static void step_leave(Proxy *self, bool yielded) {
     Thread *thread = locals.thread;
-    if (yielded && Py_IS_TYPE(self, &CoroutineType)) {
+    if (self->fiber) {
+        bool has_failed = PyErr_Occurred() && !PyErr_ExceptionMatches(PyExc_StopIteration);
+        (yielded || (self->is_item && !has_failed) ? fiber_leave : fiber_end)(self->fiber, 0);
+    } else if (yielded && Py_IS_TYPE(self, &CoroutineType)) {
         zone_step(&self->zone, RECORD_SUSPEND);
     } else {
         zone_end(thread, &self->zone);
@@ -163,6 +181,8 @@ static PyObject *time_item(Proxy *self, PyObject *awaitable) {
     Proxy *item =
         proxy_alloc(&CoroutineType, self->marked, awaitable, &self->zone, self->arguments);
     if (item) {
+        item->is_item = true;
+        item->fiber = (Fiber *)Py_XNewRef(self->fiber);
         self->zone.identity = 0;
         Py_CLEAR(self->arguments);
     }
@@ -230,7 +250,8 @@ static void proxy_dealloc(Proxy *self) {
     PyObject_ClearWeakRefs((PyObject *)self);
     Py_DECREF(self->inner);
     zone_end(locals.thread, &self->zone);
-    Py_DECREF(self->marked);
+    Py_XDECREF(self->fiber);
+    Py_XDECREF(self->marked);
     Py_XDECREF(self->arguments);
     PyObject_GC_Del(self);
     Py_TRASHCAN_END

@@ -3,6 +3,8 @@
 
 #include "sites.h"
 
+struct Fiber;
+
 /* Each adds its types and functions to the module. */
 int zone_init(PyObject *module);
 int marked_init(PyObject *module);
@@ -12,6 +14,9 @@ int runtime_init(PyObject *module);
 int auto_init(PyObject *module);
 int tracer_init(PyObject *module);
 int generators_init(PyObject *module);
+int fibers_init(PyObject *module);
+int tasks_init(PyObject *module);
+int greenlets_init(PyObject *module);
 int flows_init(PyObject *module);
 int gil_init(PyObject *module);
 int failures_init(PyObject *module);
@@ -44,8 +49,10 @@ enum {
     MODE_RESUMABLE,       /* returns a generator or coroutine, and runs nothing before that */
     MODE_MAYBE_RESUMABLE, /* another decorator stands between us and such a function */
     MODE_IMPOSED = 4,     /* a flag: marked by `--zone`, so our own Python code may call it too */
+    MODE_FIBER = 8,       /* a flag: each call is a fiber, not a zone */
 };
 
+bool is_marked(PyObject *object);
 uint32_t marked_resolve(Marked *marked, Thread *thread);
 int write_arguments(const ZoneRef *zone, PyObject *pairs);
 
@@ -58,6 +65,9 @@ HOT uint32_t marked_site(Marked *marked, Thread *thread) {
 /* Wraps a generator, coroutine or async generator. Takes over `inner` and `begun`. */
 bool is_resumable(PyObject *object);
 PyObject *proxy_new(Marked *marked, PyObject *inner, const ZoneRef *begun, PyObject *arguments);
+/* The same for one whose steps are the turns of a fiber, which it takes over too. */
+PyObject *proxy_in_fiber(PyObject *inner, struct Fiber *fiber);
+PyObject *behind_proxies(PyObject *object);
 
 /* A call through C uses stack that a plain Python call does not. */
 HOT bool stack_is_deep(void) {

@@ -2,7 +2,6 @@
 
 #include "sites.h"
 
-#define LONGEST_NAME_BYTES 1024
 #define SITE_FIELDS 5 /* options, name, function or a frame's parent, file, line */
 
 unsigned forced_depth;
@@ -45,8 +44,7 @@ HOT uint64_t extend(uint64_t fingerprint, const Place *place) {
     return stir(fingerprint ^ own);
 }
 
-/* Python's own encoder would allocate. */
-static Value as_utf8(PyObject *text, char *buffer) {
+Value name_value(PyObject *text, char *buffer) {
     size_t length = 0;
     for (Py_ssize_t index = 0;
          index < PyUnicode_GET_LENGTH(text) && length + 4 <= LONGEST_NAME_BYTES; index++) {
@@ -70,11 +68,11 @@ static COLD uint32_t write_place(Thread *thread, uint64_t options, PyObject *nam
     char own_name[LONGEST_NAME_BYTES], function[LONGEST_NAME_BYTES], file[LONGEST_NAME_BYTES];
     Value fields[SITE_FIELDS] = {integer_value((int64_t)options), text_value("", 0)};
     if (place) {
-        fields[1] = fields[2] = as_utf8(place->code->co_qualname, function);
-        fields[3] = as_utf8(place->code->co_filename, file);
+        fields[1] = fields[2] = name_value(place->code->co_qualname, function);
+        fields[3] = name_value(place->code->co_filename, file);
         fields[4] = integer_value(code_line(place->code, place->offset));
     }
-    if (name) fields[1] = as_utf8(name, own_name);
+    if (name) fields[1] = name_value(name, own_name);
     bool is_frame = (options & 0xFF) == SITE_STACK;
     if (is_frame) fields[2] = stack_value(parent);
     return write_site(thread, fields);

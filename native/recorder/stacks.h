@@ -5,6 +5,7 @@
 #include "values.h"
 
 #define DEEPEST_STACK 255
+#define LONGEST_NAME_BYTES 1024
 
 typedef struct {
     PyCodeObject *code;
@@ -33,6 +34,9 @@ uint32_t define_place(Thread *thread, uint64_t options, const Place *place, uint
 
 /* The same with a name of its own, defined once for all who ask. The place's code may be NULL. */
 uint32_t named_place(Thread *thread, uint64_t options, PyObject *name, const Place *place);
+
+/* The text as UTF-8 in `buffer`, cut to fit. Python's own encoder would allocate. */
+Value name_value(PyObject *text, char *buffer);
 
 HOT Value stack_value(uint32_t stack) { return (Value){.tag = VALUE_STACK, .integer = stack}; }
 

@@ -19,6 +19,7 @@ from tickscope.recorder._native import (
     zone,
 )
 from tickscope.recorder.control import app_info, is_recording, listen, record, start, stop
+from tickscope.recorder.fibers import fiber
 from tickscope.recorder.locks import AsyncLock, Condition
 from tickscope.recorder.shared_lock import SharedLock
 
@@ -41,6 +42,7 @@ __all__ = [
     "Zone",
     "alloc",
     "app_info",
+    "fiber",
     "flow",
     "frame",
     "frame_span",

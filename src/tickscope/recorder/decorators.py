@@ -1,4 +1,4 @@
-"""What `@zone` does with each kind of thing that it can decorate."""
+"""What `@zone` and `@fiber` do with each kind of thing that they can decorate."""
 
 from __future__ import annotations
 
@@ -9,12 +9,13 @@ from tickscope.recorder import _native
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable
+    from collections.abc import Callable, Iterable
     from typing import Any
 
 SWITCHED_OFF = os.environ.get("TICKSCOPE", "").lower() in ("off", "0", "false")
 
 _CALL, _RESUMABLE, _MAYBE_RESUMABLE = range(3)
+_AS_FIBER = 8  # MODE_FIBER in native/recorder/recorder.h
 _RESUMABLE_FLAGS = 0x20 | 0x80 | 0x200  # generator, coroutine, async generator
 _LONGEST_CHAIN = 32
 
@@ -43,17 +44,15 @@ def call_mode(function: object) -> int:
     return _MAYBE_RESUMABLE if behind else _CALL
 
 
-def decorate(
-    target: Any, name: str | None, options: int, active: bool, skip: Iterable[str] | None
-) -> object:
-    """`skip` is None unless arguments are to be recorded."""
+def _reach(target: Any, mark: Callable[[Any], object], decorator: str, active: bool) -> object:
+    """Marks the function that `target` is or holds."""
 
     def inside(function: object) -> Any:
-        return decorate(function, name, options, active, skip)
+        return _reach(function, mark, decorator, active)
 
     if isinstance(target, type) or not (callable(target) or hasattr(target, "__get__")):
         raise TypeError(
-            f"zone() takes a name or a function, not {target!r}; "
+            f"{decorator}() takes a name or a function, not {target!r}; "
             "to time a class, decorate its methods"
         )
     if SWITCHED_OFF or not active:
@@ -68,16 +67,33 @@ def decorate(
         )
     if not callable(target):
         if not hasattr(target, "func"):
-            raise TypeError(f"put @zone below the decorator that made {target!r}")
+            raise TypeError(f"put @{decorator} below the decorator that made {target!r}")
         target.func = inside(target.func)  # cached_property and its kin
         return target
+    return mark(target)
 
-    binder = None
-    if skip is not None:
-        from tickscope.recorder.values import ArgumentBinder
 
-        binder = ArgumentBinder(target, skip)
-    return _native.mark(target, name, options, binder, call_mode(target))
+def decorate(
+    target: Any, name: str | None, options: int, active: bool, skip: Iterable[str] | None
+) -> object:
+    """`skip` is None unless arguments are to be recorded."""
+
+    def mark(function: Any) -> object:
+        binder = None
+        if skip is not None:
+            from tickscope.recorder.values import ArgumentBinder
+
+            binder = ArgumentBinder(function, skip)
+        return _native.mark(function, name, options, binder, call_mode(function))
+
+    return _reach(target, mark, "zone", active)
+
+
+def decorate_as_fiber(target: Any, name: str) -> object:
+    def mark(function: Any) -> object:
+        return _native.mark(function, name, 0, None, call_mode(function) | _AS_FIBER)
+
+    return _reach(target, mark, "fiber", active=True)
 
 
 def reduce(marked: Any, parts: tuple[object, ...]) -> object:

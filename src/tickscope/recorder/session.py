@@ -14,6 +14,7 @@ from tickscope.recorder import (
     gil,
     locks,
     memory,
+    tasks,
     threads,
     tracy_start,
     values,
@@ -101,6 +102,11 @@ class Session:
         if self.wants("flows"):
             self._undo.append(self._flows.stop)
             self._flows.start()
+        if self.wants("tasks"):
+            schedulers = tasks.Tasks()
+            self._undo.append(schedulers.stop)
+            self._on_import |= schedulers.on_import
+            schedulers.start()
         self._hook_imports()
         self._tracer.start()
         if self.options["auto"]:

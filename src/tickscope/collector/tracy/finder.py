@@ -71,7 +71,9 @@ class Finder:
         began, families = time.thread_time(), (socket.AF_INET, socket.AF_INET6)
         found = {inode: (host, port) for each in families for inode, host, port in _listeners(each)}
         new, self._inodes = found.keys() - self._inodes, set(found)
-        self._listeners_due = now + max(_LISTEN_INTERVAL, (time.thread_time() - began) / _TIME_SHARE)
+        self._listeners_due = now + max(
+            _LISTEN_INTERVAL, (time.thread_time() - began) / _TIME_SHARE
+        )
         for pid in system.family_of(roots) if new else ():
             if system.has_thread(pid, TRACY_THREAD):
                 for inode in new & system.sockets_of(pid):

@@ -35,6 +35,7 @@ typedef struct {
     uint64_t key;
     int64_t process, site, lock_id;
     VECTOR(Hold) holds;
+    Hold last_ended;
     VECTOR(Waiter) waiters;
     VECTOR(Share) shares;
     size_t dropped_waiters, dropped_shares, first_waiting;
@@ -52,7 +53,7 @@ typedef struct {
     PyObject_HEAD
     VECTOR(Lock *) locks;
     VECTOR(uint64_t) spare_places; /* of the locks of processes that have ended */
-    Map places;  /* process << 32 | lock's id -> its place in `locks`, plus one */
+    Map places;                    /* process << 32 | lock's id -> its place in `locks`, plus one */
     Map waiting; /* track -> its lock's place plus one << 32 | the low bits of its number */
     VECTOR(int64_t) hold_rows, wait_rows;
     VECTOR(Suspect) suspects;
@@ -107,6 +108,7 @@ HOT void end_hold(Pairer *self, Lock *lock, size_t index, int64_t time_ns, bool 
     add_row(self, &self->hold_rows, lock->site, hold->track, hold->start_ns, dur_ns,
             hold->is_shared, hold->stack, is_open, lock->lock_id);
     if (unlikely(lock->waiters.count)) log_share(self, lock, hold, dur_ns);
+    lock->last_ended = *hold;
     vector_remove(&lock->holds, index);
 }
 
@@ -177,6 +179,14 @@ static const Hold *culprit(Pairer *self, Lock *lock, const Waiter *waiter, int64
     return worst ? &worst->share.longest : NULL;
 }
 
+/* For a wait that met no hold in its way. A reader may have queued behind a writer that gave up,
+ * and a release is stamped just before the lock is free. */
+static const Hold *nearest_hold(const Lock *lock, const Waiter *waiter, const Event *end) {
+    bool obtains = end->event == LOCK_OBTAIN || end->event == LOCK_OBTAIN_SHARED;
+    const Hold *hold = lock->holds.count ? lock->holds.items : obtains ? &lock->last_ended : NULL;
+    return hold && hold->track != waiter->track ? hold : NULL;
+}
+
 static Waiter *listed_waiter(Pairer *self, int64_t track, Lock **lock) {
     uint64_t entry = map_get(&self->waiting, (uint64_t)track);
     if (!entry) return NULL;
@@ -234,7 +244,7 @@ static void tidy(Lock *lock) {
 static void end_wait(Pairer *self, Lock *lock, Waiter *waiter, const Event *event, bool is_open) {
     const Hold *hold = culprit(self, lock, waiter, event->time_ns, is_open), nobody = {0};
     if (hold || waiter->flags & LOCK_CONTENDED) {
-        if (!hold) hold = &nobody;
+        if (!hold && !(hold = nearest_hold(lock, waiter, event))) hold = &nobody;
         add_row(self, &self->wait_rows, lock->site, waiter->track, hold->track, waiter->start_ns,
                 span(waiter->start_ns, event->time_ns),
                 hold->track ? hold->start_ns : event->time_ns,
@@ -253,6 +263,7 @@ static void abandon(Pairer *self, Lock *lock, int64_t time_ns) {
         end_wait(self, lock, waiter, &(Event){.time_ns = time_ns}, true);
     }
     while (lock->holds.count) end_hold(self, lock, 0, time_ns, true);
+    lock->last_ended = (Hold){0};
     lock->lagging_releases = 0;
     lock->is_signal = false;
 }

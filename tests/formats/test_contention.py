@@ -149,6 +149,24 @@ def test_a_release_that_tracy_stamps_late_ends_the_right_hold(story):
     assert picked(run.rows("waits"), "track holder dur_ns") == [("T2", "T1", 5)]
 
 
+def test_a_wait_that_met_no_hold_names_the_nearest_or_nobody(story):
+    story("a", 1, 1, lock.WAIT)  # it was taken before the recording
+    story("a", 1, 2, lock.OBTAIN_SHARED)
+    story("a", 2, 3, lock.WAIT)
+    story("a", 3, 4, lock.WAIT_SHARED)
+    story("a", 2, 5, lock.GIVE_UP)
+    for track, event in [
+        (3, lock.OBTAIN_SHARED),
+        (1, lock.RELEASE_SHARED),
+        (3, lock.RELEASE_SHARED),
+    ]:
+        story("a", track, 6, event)
+    story("a", 4, 7, lock.WAIT)
+    story("a", 4, 8, lock.OBTAIN)
+    waits = picked(story.end(9).rows("waits"), "track holder")
+    assert waits == [("T1", None), ("T2", "T1"), ("T3", "T1"), ("T4", "T3")]
+
+
 def ring(story, names, first_track, flags=0):
     for track, name in enumerate(names, first_track):
         story(name, track, 1, lock.OBTAIN)

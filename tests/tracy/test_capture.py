@@ -91,6 +91,23 @@ def test_misuse_is_counted_and_the_capture_goes_on(work, built):
     assert found.zone("never ends")["open"]
 
 
+def test_a_deadlocked_program_that_is_killed_shows_its_cycle(work, built):
+    program = work.spawn([built("probe"), "deadlock"], QUIET)
+    process = work.spawn([*TICKSCOPE, "capture", "-o", work.output])
+    steps = (
+        'payer waits for "audit", which Main thread took at probe.cpp:',
+        'Main thread waits for "accounts", which payer took at probe.cpp:',
+    )
+    wait_until(lambda: work.output.exists() and work.output.stat().st_size)
+    wait_until(lambda: all(step in str(work.read().rows("problems")) for step in steps))
+    program.kill()
+    said = process.communicate()[1]
+    assert all(step in said for step in steps)
+    found = work.read()
+    assert found.problems["deadlock"] == 1
+    assert [row["open"] for row in found.rows("waits") + found.rows("holds")] == [True] * 4
+
+
 def test_a_crash_keeps_its_zones_its_cause_and_its_stack(work, built):
     capture(work, [built("probe"), "crash"], status=-signal.SIGABRT)
     found = work.read()

@@ -51,6 +51,8 @@ def test_a_stock_server_records_a_python_program(work, network):
         def other():
             with ts.zone("on a thread"):
                 spend(9)
+                marks.wait(); spend(6); marks.give_up()
+        marks = ts.LockMarks("own")
         ts.app_info("build 7")
         for number in range(100):
             with ts.zone("step") as zone:
@@ -68,8 +70,10 @@ def test_a_stock_server_records_a_python_program(work, network):
             ts.message("cold", level="warning")
             spend(70)
         thread = threading.Thread(target=other, name="helper")
+        marks.obtain()
         thread.start()
         thread.join()
+        marks.release()
         ts.zone("never ended").__enter__()
         spend(5)
     """
@@ -111,6 +115,7 @@ def test_a_stock_server_records_a_python_program(work, network):
             "dur_ns",
             "pid",
         ),
+        both(lambda each: each.rows("waits"), "name", "track", "holder", "start_ns", "dur_ns"),
         both(lambda each: each.rows("plots"), "name", "time_ns", "value", "format"),
         both(lambda each: each.rows("messages"), "text", "time_ns", "track"),
         both(lambda each: each.rows("frames")[-100:], "set", "start_ns", "dur_ns"),

@@ -1,4 +1,5 @@
 // Small jobs for a real Tracy client, as a program and as a library.
+#include <atomic>
 #include <chrono>
 #include <cstdint>
 #include <cstdio>
@@ -74,6 +75,21 @@ int main(int, char** argv) {
             ZoneScopedN("reading");
             ZoneTextF("%ld %ld", (long)before, (long)monotonic_ns());
         }
+    } else if (job == "deadlock") {
+        TracyLockableN(std::mutex, accounts, "accounts");
+        TracyLockableN(std::mutex, audit, "audit");
+        std::atomic<int> holding{0};
+        const auto take = [&](auto& first, auto& second) {
+            first.lock();
+            LockMark(first);
+            for (holding++; holding < 2;) nap(1);
+            second.lock();
+        };
+        std::thread([&] {
+            tracy::SetThreadName("payer");
+            take(accounts, audit);
+        }).detach();
+        take(audit, accounts);
     } else if (job == "crash") {
         ZoneScopedN("doomed");
         *(volatile int*)nullptr = 1;

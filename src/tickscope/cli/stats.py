@@ -1,4 +1,4 @@
-"""Show where the time went, by zone or by sampled function and line, or where the memory did."""
+"""Show where the time went, by zone, sampled function or lock, or where the memory did."""
 
 import argparse
 import sys
@@ -26,13 +26,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     subject.add_argument(
         "--memory", action="store_true", help="the peak of memory and the leaks, by line"
     )
+    subject.add_argument(
+        "--waits", action="store_true", help="who waited for whom, on locks and on the GIL"
+    )
     parser.add_argument(
         "--layer", choices=("python", "native"), help="with --samples: only frames of this kind"
     )
     parser.add_argument(
         "--name",
         metavar="TEXT",
-        help="zones, functions or pools whose name has TEXT in it; * is a wildcard",
+        help="zones, functions, pools or locks whose name has TEXT in it; * is a wildcard",
     )
     parser.add_argument(
         "--track", metavar="TEXT", help="threads with this name, or else with TEXT in it"
@@ -49,7 +52,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--limit",
         type=int,
         metavar="N",
-        help="rows to show; 0 is all (default: 40, 15 with --samples or --memory, or all in JSON)",
+        help="rows to show; 0 is all (default: 40 zones, 15 of anything else, or all in JSON)",
     )
     parser.add_argument("--json", action="store_true", help="print JSON")
 
@@ -121,6 +124,37 @@ def _show_memory(arguments: argparse.Namespace) -> int:
     return 0
 
 
+def _show_waits(arguments: argparse.Namespace) -> int:
+    if arguments.exact:
+        raise OptionError("--waits is always exact; leave out --exact")
+    with tickscope.open(arguments.file) as trace:
+        waits, info = trace.wait_stats(**_selection(arguments)), trace.info()
+    order = {"self": "total_ns", "count": "waits"}.get(arguments.sort, _ORDERS[arguments.sort])
+    for key in ("locks", "pairs"):
+        waits[key].sort(key=lambda row: -row[order])
+        if arguments.json:
+            waits[key] = waits[key][: arguments.limit or None]
+    if arguments.json:
+        print_json(waits)
+        return 0
+
+    from tickscope.cli.reports import Report
+    from tickscope.cli.wait_reports import report_waits
+
+    report = Report(sys.stdout)
+    report.headline(info)
+    if waits["locks"]:
+        report_waits(report, waits, 15 if arguments.limit is None else arguments.limit)
+    elif info["counts"]["waits"] or info["counts"]["holds"]:
+        report.line("No waits match.")
+    else:
+        report.line(
+            "It has no waits. To record locks, use tickscope.Lock or tickscope run --locks."
+        )
+    report.problems(waits["problems"])
+    return 0
+
+
 def main(arguments: argparse.Namespace) -> int:
     if (arguments.limit or 0) < 0:
         raise OptionError("--limit must be 0 or more")
@@ -130,6 +164,8 @@ def main(arguments: argparse.Namespace) -> int:
         raise OptionError("--layer is for samples; add --samples")
     if arguments.memory:
         return _show_memory(arguments)
+    if arguments.waits:
+        return _show_waits(arguments)
     with tickscope.open(arguments.file) as trace:
         stats = trace.stats(
             **_selection(arguments),

@@ -97,6 +97,7 @@ class Overview:
             "frame_sets": sorted(sets, key=lambda row: (row["name"] != "main", row["process_id"])),
             "plots": plots,
             "cpus": cpu_pictures.describe(lookups, timeline.pyramids, threads),
+            **timeline.locks.describe(threads),
             "crashes": self._crashes.latest(),
         }
 

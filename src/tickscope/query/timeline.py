@@ -1,22 +1,23 @@
 """What a timeline shows: which rows there are, and their spans in a window at some zoom."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tickscope.model.options import LEVELS
-from tickscope.query import cpu_pictures, rows
+from tickscope.query import cpu_pictures, lock_lanes, rows
 from tickscope.query.ghosts import ghosts
 from tickscope.query.lookups import Lookups
 from tickscope.query.sections import SectionLanes
 from tickscope.store import _kernels
 from tickscope.store.cache import Cache
 from tickscope.store.columns import Array, pick
-from tickscope.store.outlines import OUTLINED, WIDEST, by_lane, lane_keys, spans_of
+from tickscope.store.outlines import OUTLINED, WIDEST, by_lane, lane_keys, merged, spans_of
 from tickscope.store.pyramid import Pyramid, Window, every_lane_of
 
-SERIES = ("frames", "plots")  # their rows are `process_id << 32 | site_id`
+SERIES = ("frames", "plots", "locks", "lock_users")  # their rows are `process_id << 32 | site_id`
 
 _CACHE_BYTES = 96 << 20
 _MOST_LABEL_CHUNKS = 24
@@ -34,12 +35,6 @@ _PLACE = ("start_ns", "end_ns", "count", "owner", "lane")
 _INTERVAL = (*_PLACE, "id", "site_id", "flags", "total", "high")
 
 
-def _merged(spans: Array, shift: int, cell_bits: int = 0) -> Array:
-    outline = _kernels.Outline(shift, cell_bits)
-    outline.merge(by_lane(spans))
-    return spans_of(outline)
-
-
 class Timeline:
     """Each of `pictures` takes a window and the ids of the rows that are wanted."""
 
@@ -48,6 +43,7 @@ class Timeline:
         self._section_lanes = SectionLanes(self.reader)
         cache = Cache(_CACHE_BYTES)
         self.pyramids = {table: Pyramid(self.reader, table, cache) for table in OUTLINED}
+        self.locks = lock_lanes.LockLanes(lookups, self.pyramids)
         self.pictures: dict[str, Callable[[Window, Sequence[int]], Picture]] = {
             "zones": self._zones,
             "frames": self._frames,
@@ -59,6 +55,9 @@ class Timeline:
             "states": self._states,
             "cores": self._cores,
             "load": self._load,
+            "waits": self._waits,
+            "locks": partial(self._locks, by_track=False),
+            "lock_users": partial(self._locks, by_track=True),
         }
 
     def digest(self, table: str) -> Array:
@@ -68,7 +67,7 @@ class Timeline:
             outline.add(self._section_lanes.slices())
             return by_lane(spans_of(outline))
         spans = self.pyramids[table].digest().copy()
-        return _merged(self._by_process(spans) if table == "plots" else spans, WIDEST, 1)
+        return merged(self._by_process(spans) if table == "plots" else spans, WIDEST, 1)
 
     def stacks_at(self, time_ns: int, track_ids: Sequence[int] = ()) -> Array:
         """The slices that touch a moment, outermost first on each track."""
@@ -97,7 +96,7 @@ class Timeline:
 
     def _frames(self, window: Window, keys: Sequence[int]) -> Picture:
         spans = self.pyramids["frames"].window(window.only(keys))
-        return Picture(_merged(spans, window.shift), (*_INTERVAL, "peak_ns"), {})
+        return Picture(merged(spans, window.shift), (*_INTERVAL, "peak_ns"), {})
 
     def _by_process(self, spans: Array) -> Array:
         spans["owner"] = self._lookups.of_tracks(spans["owner"])["process_id"]
@@ -120,7 +119,7 @@ class Timeline:
         levels = self._lookups.sites.get(spans["lane"], level="level")["level"]
         spans["high"] = [LEVELS.index(level if level in LEVELS else "info") for level in levels]
         spans["lane"] = 0
-        spans = _merged(spans, window.shift)
+        spans = merged(spans, window.shift)
         words = {"sites": self._lookups.describe_sites(spans["site_id"])}
         return Picture(spans, (*_PLACE, "site_id", "high"), words)
 
@@ -151,6 +150,13 @@ class Timeline:
     def _load(self, window: Window, _: Sequence[int]) -> Picture:
         spans = cpu_pictures.load(self._lookups, self.pyramids, window)
         return Picture(spans, (*_PLACE, "total"), {})
+
+    def _waits(self, window: Window, track_ids: Sequence[int]) -> Picture:
+        return Picture(self.locks.on_tracks(window, track_ids), lock_lanes.FIELDS, {})
+
+    def _locks(self, window: Window, keys: Sequence[int], *, by_track: bool) -> Picture:
+        spans, names = self.locks.of_locks(window, keys, by_track=by_track)
+        return Picture(spans, lock_lanes.DRAWN_FIELDS, {"names": names})
 
     def _sections(self, window: Window, process_ids: Sequence[int]) -> Picture:
         outline = window.only(every_lane_of(process_ids)).outline(OUTLINED["zones"].cell_bits)

@@ -12,6 +12,7 @@ from tickscope.model.problems import PROBLEMS
 from tickscope.model.tables import COLUMNS, STORED
 from tickscope.model.units import parse_duration
 from tickscope.query import cpus, liveness, rows
+from tickscope.query.contention import wait_statistics
 from tickscope.query.lookups import Lookups, objects
 from tickscope.query.memory_statistics import memory_statistics
 from tickscope.query.samples import LAYERS, sample_statistics
@@ -152,6 +153,23 @@ class Trace:
         return {
             "duration_ns": self._reader.end_ns,
             **memory_statistics(self._lookups, selection, progress),
+            "problems": self._problems(),
+        }
+
+    def wait_stats(
+        self,
+        *,
+        name: str | None = None,
+        track: str | None = None,
+        start: int | str | None = None,
+        end: int | str | None = None,
+        progress: Progress = iter,
+    ) -> dict[str, Any]:
+        """What `tickscope stats --waits --json` prints. `name` picks locks."""
+        selection = _selection(name, track, start, end)
+        return {
+            "duration_ns": self._reader.end_ns,
+            **wait_statistics(self._lookups, selection, progress),
             "problems": self._problems(),
         }
 

@@ -36,7 +36,7 @@ def _place_of(piece: np.void) -> dict[str, int]:
     }
 
 
-class _Search(Scan):
+class ZoneSearch(Scan):
     """A suspended zone may end long after the slice that was picked."""
 
     def __init__(self, lookups: Lookups, zone_id: int, time_ns: int) -> None:
@@ -111,7 +111,7 @@ class ZoneDetails:
     ) -> None:
         self._lookups, self._timeline, self._place = lookups, timeline, (zone_id, track_id, time_ns)
         self._search, self._children = (
-            _Search(lookups, zone_id, time_ns),
+            ZoneSearch(lookups, zone_id, time_ns),
             _Children(lookups, zone_id),
         )
 

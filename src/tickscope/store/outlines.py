@@ -55,6 +55,10 @@ OUTLINED = {
     "plots": Outlined(b"PLOo", "plots", 0, ("total", "low", "high", "first", "last")),
     "messages": Outlined(b"MESo", "messages", 0, ()),
     "samples": Outlined(b"SAMo", "samples", 0, _LENGTHS, lane="waiting", site_id="stack_id"),
+    "waits": Outlined(
+        b"WAIo", "waits", 0, _LENGTHS, site_id="holder_id", id="lock_id", flags="open"
+    ),
+    "holds": Outlined(b"HOLo", "holds", 0, _LENGTHS, id="lock_id", flags="open"),
     "runs": Outlined(b"RUNo", "cpu_slices", 0, _LENGTHS, lane=None, site_id=None),
     "cores": Outlined(b"CORo", "cpu_slices", 0, _LENGTHS, "cpu", None, "track_id"),
     "off_cpu": Outlined(b"OFFo", "off_cpu", 0, _LENGTHS, lane="state", site_id=None),
@@ -101,6 +105,13 @@ def lane_keys(spans: Array) -> Array:
 def by_lane(spans: Array) -> Array:
     """A copy that is sorted by owner and lane, and then by time."""
     return pick(spans, np.lexsort((spans["start_ns"], lane_keys(spans))))
+
+
+def merged(spans: Array, shift: int, cell_bits: int = 0) -> Array:
+    """For spans that have been given other owners or lanes."""
+    outline = _kernels.Outline(shift, cell_bits)
+    outline.merge(by_lane(spans))
+    return spans_of(outline)
 
 
 def _stored_layout(table: str) -> np.dtype[np.void]:

@@ -1,6 +1,7 @@
 /** All that the page knows and shows, in one place, apart from the viewport. */
 
 /** @import {Annotation, Call, Interval, Overview, Status} from "./types.js" */
+/** @import {Culprit} from "./waits.js" */
 
 /** The part of the state that a link carries. */
 export const LINKED = {
@@ -42,6 +43,8 @@ export const state = {
     frame_sets: [],
     plots: [],
     cpus: [],
+    locks: [],
+    waiters: [],
     crashes: [],
     problems: [],
   }),
@@ -62,6 +65,8 @@ export const state = {
   annotations: /** @type {Annotation[]} */ ([]),
   /** The listed calls of the find panel. */
   outliers: /** @type {Call[]} */ ([]),
+  /** The wait in the Waits panel, with what its holder did. */
+  culprit: /** @type {Culprit | null} */ (null),
   /** Counts changes of settings, fonts and theme. */
   look: 0,
 };

@@ -62,6 +62,11 @@
  * @typedef {{track_id: number, time_ns: number, stack_id: number, text: string}} Crash
  * @typedef {{kind: string, count: number, detail: string}} Problem
  *
+ * @typedef {{kind: string, name: string, file: string | null, line: number | null, pid: number,
+ *   process_id: number, site_id: number}} LockName
+ * @typedef {LockName & {waits: number, total_ns: number, holds: number,
+ *   users: {id: number, name: string}[]}} Lock
+ *
  * @typedef {object} Overview
  * @property {number} start_ns
  * @property {number} end_ns
@@ -70,6 +75,8 @@
  * @property {Series[]} frame_sets
  * @property {Plot[]} plots
  * @property {Cpu[]} cpus
+ * @property {Lock[]} locks most waited for first
+ * @property {number[]} waiters the tracks that have waits
  * @property {Crash[]} crashes
  * @property {Problem[]} problems
  *

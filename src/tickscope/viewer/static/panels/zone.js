@@ -18,6 +18,7 @@ import { viewport } from "../core/viewport.js";
 import { CallStack } from "../widgets/stack.js";
 import { siteName, Table, withShare } from "../widgets/table.js";
 import { zoneMemory } from "../widgets/zone_memory.js";
+import { zoneWaits } from "../widgets/zone_waits.js";
 
 /** @import {Fact} from "../core/dom.js" */
 /** @import {Figures, Message, Site, Sites, ZonePlace} from "../core/types.js" */
@@ -106,19 +107,20 @@ function create(isShown) {
     pick: (row) => selectAndKeepInSight(row.longest),
   });
   const [stack, memory] = [new CallStack("Call stack", isShown), zoneMemory(isShown)];
+  const waits = zoneWaits(isShown);
   const hint = element("p", "empty");
   const own = element(
     "div",
     "column wide",
     heading,
-    element("div", "scrolls padded", details, memory.summary, said),
+    element("div", "scrolls padded", waits.summary, details, memory.summary, said),
   );
   const columns = element(
     "div",
     "columns",
     own,
     element("div", "column stacked", parents.element, stack.element),
-    element("div", "column stacked", children.element, memory.table),
+    element("div", "column stacked", children.element, waits.table, memory.table),
   );
 
   /** @type {Figures | null | undefined} */
@@ -208,6 +210,7 @@ function create(isShown) {
     );
     said.hidden = !ran;
     memory.show(ran || null, zone?.run_ns === zone?.dur_ns);
+    waits.update();
     stack.show(zone?.stack_id ?? null);
     compare();
   };

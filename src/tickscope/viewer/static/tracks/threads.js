@@ -23,6 +23,7 @@ import { drawGhosts, ghostAt, ghostLanes, hasGhosts } from "../timeline/ghosts.j
 import { drawMessageMarks, messageAt, messageStrip } from "../timeline/message_marks.js";
 import { drawSampleMarks, sampleAt, sampleStrip } from "../timeline/sample_marks.js";
 import { withStateStrip } from "../timeline/state_strip.js";
+import { withWaitMarks } from "../timeline/wait_marks.js";
 import { FLAGS } from "../timeline/windows.js";
 
 /** @import {Site, Thread} from "../core/types.js" */
@@ -286,6 +287,8 @@ export default {
   order: 20,
   rows({ threads }) {
     const areMany = threads.filter((each) => !each.idle).length > MANY_THREADS;
-    return threads.map((thread) => withStateStrip(threadRow(thread, areMany), thread));
+    return threads.map((thread) =>
+      withStateStrip(withWaitMarks(threadRow(thread, areMany), thread.id), thread),
+    );
   },
 };

@@ -86,6 +86,37 @@ def test_perfetto_and_our_importer_keep_spans_that_overlap(work):
     ]
 
 
+def test_flows_keep_both_ends_in_zones_and_between_them(work):
+    source = """
+        import threading
+        def answer():
+            spend(1); ts.flow(arrive=first); ts.flow(arrive=second); spend(2)
+            with ts.zone("answer"): spend(4); ts.flow(arrive=first); spend(8)
+        first = ts.flow("outside"); spend(32)
+        with ts.zone("ask"):
+            second = ts.flow("inside"); spend(64)
+            thread = threading.Thread(target=answer, name="other")
+            thread.start(); thread.join()
+        """
+    run = work.run(source, "--disable=gc,imports", exact=True)
+    assert work.cli("convert", work.output, "it.json").returncode == 0
+    imported = Recorded(work.folder / "it.json")
+
+    def flows(recorded):
+        names = ("kind", "from_track", "from_ns", "to_track", "to_ns")
+        return sorted([row[name] for name in names] for row in recorded.rows("flows"))
+
+    assert flows(imported) == flows(run)
+    assert len(flows(run)) == 4
+    assert (imported.counts, imported.problems) == (run.counts, {})
+    slices = """(
+        select slice.id, slice.name, ts, thread.name as thread from slice
+        join thread_track on thread_track.id = track_id join thread using (utid))"""
+    ends = f"flow join {slices} as a on a.id = slice_out join {slices} as b on b.id = slice_in"
+    columns = "a.name, a.thread, a.ts, b.thread, b.ts"
+    assert ask_perfetto(imported.path, COMPLAINTS, (columns, ends)) == [[], flows(run)]
+
+
 def test_perfetto_gets_every_sample_with_its_function(work):
     (capture,) = shared("tracy/captures/0.13.1/everything-sampled.tracy")
     assert work.cli("convert", capture, "it.json").returncode == 0

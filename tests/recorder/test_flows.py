@@ -265,6 +265,9 @@ def test_hooks_change_no_behaviour(work):
             del thing
             executor.submit(int).result(), pool.apply(int)
             print(gone())
+        inner = vars(threading.Thread)["_bootstrap_inner"]
+        threading.Thread._bootstrap_inner = lambda thread: inner(thread)
+        threading.Thread(target=print, args=("patched",)).start()
         """
     recorded = work.run(source, problems=None)
     assert recorded.process.stdout == work.python(source).stdout

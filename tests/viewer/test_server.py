@@ -34,6 +34,9 @@ REQUESTS = [
     ("calls", {"site": 3, "by": "attribute", "key": "pairs"}),
     ("zone", {"id": 0, "track": 1, "time": 200}),
     ("neighbour", {"id": 0, "track": 1, "time": 200, "find": "after"}),
+    ("flows", {"start": 0, "end": 10**9, "tracks": "1", "above": "2", "below": "3"}),
+    ("zone-flows", {"id": 0, "track": 1, "time": 200}),
+    ("flow-end", {"track": 2, "time": 200, "end": "to"}),
     (
         "flame",
         {"kind": "sandwich", "site": 3, "merge": "4", "drop": "5", "fold": "true", "end": 9000},
@@ -178,6 +181,8 @@ def test_nonsense_with_good_checksums_never_fails_a_route(tmp_path):
         writer.add_rows(
             "plots", {"site_id": 2 * ones, "track_id": ones, "time_ns": times, "value": times / 3}
         )
+        ends = {"from_track_id": ones, "from_ns": times, "to_track_id": 2 * ones}
+        writer.add_rows("flows", {"site_id": ones, **ends, "to_ns": times + 50})
         writer.add_rows(
             "messages",
             {

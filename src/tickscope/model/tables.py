@@ -21,7 +21,7 @@ COLUMNS: dict[str, tuple[str, ...]] = {
         "holder_stack_id",
         "holds": "name pid track start_ns dur_ns shared open file line stack process_id track_id "
         "lock_id stack_id",
-        "flows": "kind from_track from_ns to_track to_ns from_track_id to_track_id",
+        "flows": "kind from_track from_ns to_track to_ns from_pid to_pid from_track_id to_track_id",
         "cpu_slices": "cpu pid track start_ns dur_ns reason from_cpu ready_ns woken_by waker "
         "process_id track_id waker_id",
         "cpu_times": "pid track start_ns dur_ns run_ns ready_ns process_id track_id",

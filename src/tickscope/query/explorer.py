@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable
 from typing import Any, Protocol, TypeVar
 
 from tickscope.query import liveness
+from tickscope.query.flows import Flows
 from tickscope.query.overview import Overview
 from tickscope.query.timeline import Timeline
 from tickscope.query.trace import Trace
@@ -31,6 +32,7 @@ class Explorer(Trace):
         self.recording, self._opened = self._recording, os.stat(path) if imported else None
         self.reader, self.lookups = self._reader, self._lookups
         self.timeline = Timeline(self.lookups)
+        self.flows = Flows(self.lookups, self.timeline)
         self._overview = Overview(self.lookups, self.timeline)
         self._scans: OrderedDict[Hashable, Any] = OrderedDict()
 

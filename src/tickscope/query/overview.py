@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from tickscope.model.tables import Process
+from tickscope.model.tables import STORED, Process
 from tickscope.query import cpu_pictures
 from tickscope.query.crashes import Crashes
 from tickscope.query.lookups import Lookups
@@ -98,6 +98,7 @@ class Overview:
             "plots": plots,
             "cpus": cpu_pictures.describe(lookups, timeline.pyramids, threads),
             **timeline.locks.describe(threads),
+            "has_flows": bool(reader.frames(STORED["flows"].tag)),
             "crashes": self._crashes.latest(),
         }
 

@@ -182,8 +182,11 @@ def _tasks(lookups: Lookups, stored: Columns) -> Batch:
 
 
 def _flows(lookups: Lookups, stored: Columns) -> Batch:
-    ends = {end: lookups.track_names(stored[f"{end}_id"]) for end in ("from_track", "to_track")}
-    return {**lookups.sites.get(stored["site_id"], kind="name"), **ends}
+    batch = lookups.sites.get(stored["site_id"], kind="name")
+    for end in ("from", "to"):
+        found = lookups.of_tracks(stored[f"{end}_track_id"])
+        batch |= {f"{end}_{name}": found[name] for name in ("track", "pid")}
+    return batch
 
 
 def _allocations(lookups: Lookups, stored: Columns) -> Batch:

@@ -22,7 +22,7 @@ _MOST_CHILDREN, _MOST_PARENTS = 100, 1000
 _PARTIAL = zone_layout.FLAG_SUSPENDED | zone_layout.FLAG_RESUMED
 
 
-def _place_of(piece: np.void) -> dict[str, int]:
+def place_of(piece: np.void) -> dict[str, int]:
     """Of a slice or a span."""
     zone_id, track_id, depth, start_ns, end_ns = piece[
         ["id", "owner", "lane", "start_ns", "end_ns"]
@@ -88,7 +88,7 @@ class _Children(Scan):
         for members in np.split(order, np.flatnonzero(np.diff(site_ids[order], prepend=-1)))[1:]:
             first = members[0]
 
-            longest = _place_of(slices[first])
+            longest = place_of(slices[first])
             site_id = int(site_ids[first])
             child = found.setdefault(
                 site_id, {"site_id": site_id, "count": 0, "run_ns": 0, "longest": longest}
@@ -145,7 +145,7 @@ class ZoneDetails:
             return {"zone": None}
         children = self._children.result()
         stack = [
-            _place_of(span)
+            place_of(span)
             | {"site_id": int(span["site_id"]), "whole": not span["flags"] & _PARTIAL}
             for span in self._stack()
         ]
@@ -181,5 +181,5 @@ def neighbour(
         is_earlier = (starts < here[0]) | ((starts == here[0]) & (ids < here[1]))
         is_other = (lane_keys(slices) == key) & ((starts != here[0]) | (ids != here[1]))
         if len(beyond := np.flatnonzero(is_other & (is_earlier == backwards))):
-            return _place_of(slices[beyond[-1 if backwards else 0]])
+            return place_of(slices[beyond[-1 if backwards else 0]])
     return None

@@ -11,7 +11,7 @@ import _thread
 import os
 import sys
 
-from tickscope.recorder._native import end_flow, flow_moment, fork_flow, set_fork_site, start_flow
+from tickscope.recorder import _native
 from tickscope.recorder.sites import define, plain_options
 
 TYPE_CHECKING = False
@@ -52,6 +52,10 @@ class _Method(_Hook):
         method = self.original.__get__(instance, owner)
         return method if instance is None else self.on_get(instance, method, _caller())
 
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        """For a library that patches the class, and takes the old method from its dictionary."""
+        return self.original(*arguments, **keywords)
+
 
 class _Field(_Hook):
     """Notices an instance's attribute being set or read."""
@@ -85,21 +89,21 @@ def _caller() -> FrameType:
 
 def _start_thread(thread: Any, method: Any, caller: FrameType) -> Any:
     if caller.f_code.co_name == "start":
-        thread.__dict__[_FLOW] = start_flow("thread")
+        thread.__dict__[_FLOW] = _native.start_flow("thread")
     return method
 
 
 def _arrive_from(*functions: str) -> OnGet:
     def arrive(holder: Any, value: Any, caller: FrameType) -> Any:
         if caller.f_code.co_name in functions:
-            end_flow(holder.__dict__.pop(_FLOW, None))
+            _native.end_flow(holder.__dict__.pop(_FLOW, None))
         return value
 
     return arrive
 
 
 def _submit(item: Any, task: object) -> None:
-    item.__dict__[_FLOW] = start_flow("executor")
+    item.__dict__[_FLOW] = _native.start_flow("executor")
 
 
 def _pick_up(item: Any, function: Any, caller: FrameType) -> Any:
@@ -119,12 +123,12 @@ def _pass_on(call: Any, function: object) -> None:
 def _start_job(result: Any, job: object) -> None:
     if type(job) is int:
         has_one_task = type(result).__name__ == "ApplyResult"
-        start_flow("pool", _key(_JOB, os.getpid(), job), has_one_task)
+        _native.start_flow("pool", _key(_JOB, os.getpid(), job), has_one_task)
 
 
 def _begin_task(pid: int, task: Any) -> None:
     if isinstance(task, tuple) and len(task) == 5 and type(task[0]) is int:
-        end_flow(_key(_JOB, pid, task[0]))
+        _native.end_flow(_key(_JOB, pid, task[0]))
 
 
 def _watch_worker(queue: object, get: Any, caller: FrameType) -> Any:
@@ -180,17 +184,17 @@ def _process_key(process: Any) -> int:
 
 def _start_process(process: Any, method: Any, caller: FrameType) -> Any:
     if caller.f_code.co_name == "start" and process.__dict__.get("_popen") is None:
-        start_flow("process", _process_key(process))
+        _native.start_flow("process", _process_key(process))
     return method
 
 
 def _begin_process(process: Any, method: Any, caller: FrameType) -> Any:
-    end_flow(_process_key(process))
+    _native.end_flow(_process_key(process))
     return method
 
 
 def _prepare_launch(popen: object, method: Any, caller: FrameType) -> Any:
-    _in_hand.launch = flow_moment()
+    _in_hand.launch = _native.flow_moment()
     return method
 
 
@@ -198,7 +202,7 @@ def _launched(popen: Any, method: Any, caller: FrameType) -> Any:
     """Only now is the child's pid known."""
     since, pid = _in_hand.__dict__.pop("launch", None), popen.__dict__.get("pid")
     if since is not None and type(pid) is int:
-        start_flow("process", _key(_LAUNCH, os.getpid(), pid), True, since)
+        _native.start_flow("process", _key(_LAUNCH, os.getpid(), pid), True, since)
     return method
 
 
@@ -208,7 +212,7 @@ def arrive_from_fork() -> None:
         frame = frame.f_back
     # These have flows of their own, from where the program asked for the process.
     if not (frame and str(_module_of(frame)).startswith(("multiprocessing.", "subprocess"))):
-        end_flow(fork_flow())
+        _native.end_flow(_native.fork_flow())
 
 
 _IN_PROCESS: dict[str, Hooks] = {
@@ -253,8 +257,8 @@ class Flows:
 
     def start(self) -> None:
         if "subprocess" in self.modules:
-            end_flow(_key(_LAUNCH, os.getppid(), os.getpid()), True)
-            set_fork_site(define(plain_options("flow"), "process"))
+            _native.end_flow(_key(_LAUNCH, os.getppid(), os.getpid()), True)
+            _native.set_fork_site(define(plain_options("flow"), "process"))
 
     def follow(self, name: str) -> None:
         """Hook a module once it is loaded. What is not as expected is left alone."""
@@ -271,7 +275,7 @@ class Flows:
                 self._placed.append((owner, hook))
 
     def stop(self) -> None:
-        set_fork_site(0)
+        _native.set_fork_site(0)
         while self._placed:
             owner, hook = self._placed.pop()
             if vars(owner).get(hook.name) is not hook:

@@ -210,6 +210,8 @@ class TraceWriter:
         ends = keys + columns["dur_ns"] if stored.key == "start_ns" else keys
         if table == "samples":
             ends = keys + np.maximum(columns["weight_ns"], 0)
+        elif table == "flows":
+            ends = np.maximum(keys, columns["to_ns"])
         bounds = (int(keys.min()), int(ends.max()))
         self._log.append(stored.tag, pack_columns(columns), len(keys), bounds)
         for name, kind in OUTLINED.items():

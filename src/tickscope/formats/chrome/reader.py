@@ -20,7 +20,7 @@ from tickscope.store.writer import TraceWriter
 Event = dict[str, Any]
 
 FRAME_CATEGORY, SECTION_CATEGORY = OWN_KEYS + "frame", OWN_KEYS + "section"
-COPY_CATEGORY = OWN_KEYS + "copy"  # of samples that an export has in two forms
+COPY_CATEGORY = OWN_KEYS + "copy"  # of what an export has in a second form, for Perfetto
 _INSTANTS = ("i", "I", "R", "n", "T", "p")
 _MOST_NOTES, _LONGEST_NOTE = 1000, 16_000
 _SHOWN_ONLY = ("displayTimeUnit", "thread_sort_index", "process_sort_index")
@@ -123,7 +123,7 @@ class _Importer:
                 continue  # writers end an array with {} to spare a comma
             if (phase := event.get("ph")) == "M":
                 self._metadata(event)
-            elif phase == "P" and event.get("cat") == COPY_CATEGORY:
+            elif phase in ("P", "X") and event.get("cat") == COPY_CATEGORY:
                 continue
             elif type(phase) is not str or (time_ns := values.nanoseconds(event.get("ts"))) is None:
                 self._report("bad_events")

@@ -173,12 +173,11 @@ class _Export:
             else:
                 self.left_out["plot values that are not finite"] += 1
         for number, row in enumerate(self._rows("flows"), 1):
-            yield self._event(
-                "s", row["kind"], row["from_track_id"], row["from_ns"], cat="flow", id=number
-            )
-            yield self._event(
-                "f", row["kind"], row["to_track_id"], row["to_ns"], cat="flow", id=number, bp="e"
-            )
+            for phase, end, binding in (("s", "from", None), ("f", "to", "e")):
+                where = row["kind"], row[f"{end}_track_id"], row[f"{end}_ns"]
+                # Perfetto drops an end that lies in no slice, as most arrivals do.
+                yield self._event("X", *where, 0, cat=COPY_CATEGORY)
+                yield self._event(phase, *where, cat="flow", id=number, bp=binding)
         yield from self._samples()
         yield from self._names
 

@@ -9,6 +9,7 @@ export const CHOICES = {
   names: ["shortened", "whole"],
   ghosts: ["shown", "hidden"],
   states: ["shown", "hidden"],
+  flows: ["all", "selected", "hidden"],
   depth: ["64", "2", "4", "8", "16", "32", "256", "1024", "16384"],
   scale: ["100%", "85%", "115%", "130%", "150%", "200%"],
 };

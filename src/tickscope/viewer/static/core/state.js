@@ -45,6 +45,7 @@ export const state = {
     cpus: [],
     locks: [],
     waiters: [],
+    has_flows: false,
     crashes: [],
     problems: [],
   }),

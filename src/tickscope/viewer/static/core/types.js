@@ -77,6 +77,7 @@
  * @property {Cpu[]} cpus
  * @property {Lock[]} locks most waited for first
  * @property {number[]} waiters the tracks that have waits
+ * @property {boolean} has_flows
  * @property {Crash[]} crashes
  * @property {Problem[]} problems
  *

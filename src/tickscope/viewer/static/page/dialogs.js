@@ -31,6 +31,7 @@ const SETTING_TITLES = {
   names: "Names that do not fit",
   ghosts: "Ghost zones from samples",
   states: "Thread state strips",
+  flows: "Flow arrows",
   depth: "Deepest level shown",
   scale: "Size",
 };

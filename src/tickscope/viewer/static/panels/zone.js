@@ -17,6 +17,7 @@ import { selection, state, update, watch } from "../core/state.js";
 import { viewport } from "../core/viewport.js";
 import { CallStack } from "../widgets/stack.js";
 import { siteName, Table, withShare } from "../widgets/table.js";
+import { zoneFlows } from "../widgets/zone_flows.js";
 import { zoneMemory } from "../widgets/zone_memory.js";
 import { zoneWaits } from "../widgets/zone_waits.js";
 
@@ -108,12 +109,13 @@ function create(isShown) {
   });
   const [stack, memory] = [new CallStack("Call stack", isShown), zoneMemory(isShown)];
   const waits = zoneWaits(isShown);
+  const flows = zoneFlows(isShown);
   const hint = element("p", "empty");
   const own = element(
     "div",
     "column wide",
     heading,
-    element("div", "scrolls padded", waits.summary, details, memory.summary, said),
+    element("div", "scrolls padded", waits.summary, details, memory.summary, flows.element, said),
   );
   const columns = element(
     "div",
@@ -257,6 +259,7 @@ function create(isShown) {
     update() {
       const [id, track, time] = state.zone ?? [];
       query.ask(state.zone && { id, track, time });
+      flows.update();
       refresh();
     },
   };

@@ -19,7 +19,7 @@ import { processRow } from "./process_row.js";
  * @property {number} processId
  * @property {string} name
  * @property {string} detail
- * @property {number} [trackId] what selecting the row adds to the selection
+ * @property {number} [trackId] what selecting the row adds to the selection, and whose flows end on it
  * @property {boolean} [isIdle]
  * @property {boolean} [isHeading]
  * @property {boolean} [startsFolded] undefined if it cannot fold
@@ -43,6 +43,7 @@ import { processRow } from "./process_row.js";
  * @property {Tip} tip
  * @property {Interval} extent
  * @property {number} [siteId] of a zone
+ * @property {[number, number, number]} [zone] as in `state.zone`
  * @property {number} [runnerId] a thread whose slices stand out on the CPUs
  * @property {(event: MouseEvent) => void} [click]
  */

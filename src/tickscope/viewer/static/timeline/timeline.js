@@ -11,6 +11,7 @@ import { viewport } from "../core/viewport.js";
 import { Surface } from "../widgets/surface.js";
 import { hideTooltip, showTooltip } from "../widgets/tooltip.js";
 import { addControls } from "./controls.js";
+import { FlowArrows } from "./flow_arrows.js";
 import { Labels } from "./gutter.js";
 import { drawFrameEdges, drawOverlays } from "./overlays.js";
 import { isFolded, Rows, toggleRow } from "./rows.js";
@@ -55,6 +56,7 @@ export class Timeline {
   /** @type {{x: number, y: number, clientX: number, clientY: number, isDown: boolean} | null} */
   pointer = null;
   #windows = new Windows(viewport, this.surface.redraw);
+  #arrows = new FlowArrows(this.surface, this.#windows);
   #rows;
   /** @type {Area} */
   #pinned = { placed: [], top: 0, bottom: 0, labels: new Labels() };
@@ -122,7 +124,8 @@ export class Timeline {
   hitAt({ x, y }) {
     const area = [this.#pinned, this.#scrolling].find(({ top, bottom }) => y >= top && y < bottom);
     const placed = area?.placed.find(({ top, height }) => y >= top && y < top + height);
-    return placed?.row.hit(this.#scene(placed, null), x, y) ?? null;
+    const under = placed?.row.hit(this.#scene(placed, null), x, y) ?? null;
+    return area ? this.#arrows.hit({ x, y }, under) : null;
   }
 
   /**
@@ -272,6 +275,7 @@ export class Timeline {
         : "Nothing has been recorded.";
       context.fillText(reason, 16, rulerHeight() + 24);
     }
+    this.#arrows.draw([this.#pinned, this.#scrolling], this.#rows.all, hover);
     drawRuler(context, marks);
     drawOverlays(this.surface, pointer?.x ?? null);
     this.#showAround(origin);

@@ -167,6 +167,7 @@ function zoneHit(thread, { spans, index }) {
   return {
     extent: [start, end],
     siteId: site.id,
+    zone: [spans.id[index], thread.id, start],
     tip: {
       title: nameOf(spans, index),
       facts: [

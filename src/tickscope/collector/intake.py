@@ -113,7 +113,8 @@ class Intake:
         events = np.frombuffer(self.drain.take_events(), zone_layout.EVENT)
         self._writer.add_zone_events(events)
         self._taken += len(events)
-        self._taken += self.gil_waits.collect()
+        # These come in a steady trickle, and a batch costs far more than a row.
+        self._taken += self.gil_waits.collect() + self.flows.collect(self._settled_ns)
         self._sites.save()
         self.guests.hand_over()
         self._allocations.hand_over(self._settled_ns)
@@ -147,7 +148,6 @@ class Intake:
         self._taken += self._marks.collect(self._settled_ns)
         self._taken += self._allocations.collect()
         self._taken += self._locks.collect()
-        self._taken += self.flows.collect(self._settled_ns)
         self._taken += self._tasks.collect()
         self._images.collect(self._settled_ns)
         for kind, count in self.drain.take_repairs().items():

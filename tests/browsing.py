@@ -56,7 +56,9 @@ const note = (name, keep) => {
   const original = context[name];
   context[name] = function (...given) { keep(this, ...given); return original.apply(this, given); };
 };
-note("setTransform", ({canvas}) => { canvas.texts = []; canvas.outlines = []; canvas.boxes = []; });
+note("setTransform", ({canvas}) => { canvas.texts = []; canvas.outlines = []; canvas.boxes = []; canvas.curves = []; });
+note("moveTo", ({canvas}, x, y) => { canvas.pen = [x, y]; });
+note("bezierCurveTo", ({canvas, lineWidth}, ...xy) => canvas.curves.push({width: lineWidth, xy: [...canvas.pen, ...xy]}));
 note("fillText", ({canvas}, text, x, y) => text && canvas.texts.push({text, x, y}));
 note("fillRect", ({canvas, fillStyle}, x, y, width, height) => canvas.boxes.push({color: fillStyle, x, y, width, height}));
 note("strokeRect", ({canvas, strokeStyle}, x, y, width) => canvas.outlines.push({color: strokeStyle, x, y, width}));

@@ -12,7 +12,7 @@ enum {
 enum {
     LOCK_CONTENDED = 1,    /* a wait: the lock was seen to be taken */
     LOCK_TIMED = 2,        /* a wait: it has a timeout */
-    LOCK_SUSPENDS = 4,     /* a wait: of a task, whose thread runs on */
+    LOCK_SUSPENDS = 4,     /* a wait: of a task or a greenlet, whose thread runs on */
     LOCK_SCOPED = 8,       /* an obtain: by `with`, so no other thread is meant to release it */
     LOCK_INTERRUPTED = 16, /* giving up: because of a signal or a cancellation */
     LOCK_GONE = 32,        /* a release: the lock itself was destroyed */

@@ -302,7 +302,12 @@ HOT void release(Pairer *self, Lock *lock, const Event *event) {
         end_hold(self, lock, (size_t)(hold - lock->holds.items), event->time_ns, false);
 }
 
-static bool is_held_by_waiter(Pairer *self, const Lock *lock) {
+/* A wait that blocks a thread also stops that thread's tasks, which may hold locks. */
+static bool may_be_in_cycle(Pairer *self, int64_t track) {
+    Lock *lock;
+    const Waiter *waiter = listed_waiter(self, track, &lock);
+    if (!waiter) return false;
+    if ((waiter->flags & (LOCK_CONTENDED | LOCK_SUSPENDS)) == LOCK_CONTENDED) return true;
     for (size_t index = 0; index < lock->holds.count; index++) {
         if (map_get(&self->waiting, (uint64_t)lock->holds.items[index].track)) return true;
     }
@@ -310,7 +315,7 @@ static bool is_held_by_waiter(Pairer *self, const Lock *lock) {
 }
 
 static int give_up(Pairer *self, Lock *lock, const Event *event, PyObject *on_interrupt) {
-    if (event->flags & LOCK_INTERRUPTED && is_held_by_waiter(self, lock)) {
+    if (event->flags & LOCK_INTERRUPTED && may_be_in_cycle(self, event->track)) {
         PyObject *done = PyObject_CallFunction(on_interrupt, "LL", (long long)event->track,
                                                (long long)event->time_ns);
         if (!done) return -1;
@@ -420,7 +425,7 @@ static int append(PyObject *list, PyObject *item) {
 static PyObject *pairer_stuck(Pairer *self, PyObject *Py_UNUSED(unused)) {
     PyObject *tracks = PyList_New(0);
     map_each(slot, &self->waiting) {
-        if (tracks && is_held_by_waiter(self, self->locks.items[(slot->value >> 32) - 1]) &&
+        if (tracks && may_be_in_cycle(self, (int64_t)slot->key) &&
             append(tracks, PyLong_FromLongLong((long long)slot->key)) < 0) {
             Py_CLEAR(tracks);
         }
@@ -438,10 +443,10 @@ static PyObject *pairer_obstacles(Pairer *self, PyObject *argument) {
         bool is_behind_writer = waiter->flags & LOCK_CONTENDED && hold->track != track;
         if (!may_block(hold, waiter, true) && !is_behind_writer) continue;
         if (lock->is_signal && !(hold->flags & LOCK_SCOPED)) continue;
-        PyObject *item =
-            Py_BuildValue("LLLLLLL", track, (long long)lock->site, (long long)waiter->start_ns,
-                          (long long)waiter->stack, (long long)(waiter->flags | hold->flags),
-                          (long long)hold->track, (long long)hold->stack);
+        PyObject *item = Py_BuildValue(
+            "LLLLLLLL", track, (long long)lock->site, (long long)waiter->start_ns,
+            (long long)waiter->stack, (long long)(waiter->flags | hold->flags),
+            (long long)hold->track, (long long)hold->start_ns, (long long)hold->stack);
         if (append(found, item) < 0) Py_CLEAR(found);
     }
     return found;

@@ -76,6 +76,8 @@ HOT void note_obtained(const LockUse *use, unsigned flags, bool ends_wait) {
     }
 }
 
+HOT unsigned way_of_waiting(const LockUse *use) { return use->is_foreign ? LOCK_SUSPENDS : 0; }
+
 PyObject *acquire_lock(const LockUse *use, PyObject *arguments, PyObject *keywords,
                        unsigned flags) {
     if (!arguments) arguments = no_arguments;
@@ -90,8 +92,8 @@ PyObject *acquire_lock(const LockUse *use, PyObject *arguments, PyObject *keywor
         if (unlikely(!is_true(result))) Py_CLEAR(result);
     }
     if (unlikely(!result)) {
-        unsigned wait_flags =
-            (patience == UNCLEAR ? 0 : LOCK_CONTENDED) | (patience == WAITS ? 0 : LOCK_TIMED);
+        unsigned wait_flags = way_of_waiting(use) | (patience == UNCLEAR ? 0 : LOCK_CONTENDED) |
+                              (patience == WAITS ? 0 : LOCK_TIMED);
         is_waiting = patience != TRIES && lock_wait(use->tracked, LOCK_WAIT, wait_flags);
         result = call(use, ACQUIRE, arguments, keywords);
     }
@@ -132,7 +134,7 @@ PyObject *release_lock_fully(const LockUse *use) {
 }
 
 PyObject *restore_lock(const LockUse *use, PyObject *arguments) {
-    bool is_waiting = lock_wait(use->tracked, LOCK_WAIT, 0);
+    bool is_waiting = lock_wait(use->tracked, LOCK_WAIT, way_of_waiting(use));
     PyObject *result = call(use, ACQUIRE_RESTORE, arguments, NULL);
     if (!result) {
         if (is_waiting) lock_give_up(use->tracked, LOCK_INTERRUPTED);

@@ -330,3 +330,110 @@ def test_the_locks_import_their_modules_only_when_they_are_made(work):
     start = "import importlib.util, sys; importlib.util.find_spec('tickscope'); before = set(sys.modules)"
     process = work.call([sys.executable, work.write("bare.py", f"\n        {start}{source}")])
     assert process.returncode == 0, process.stderr
+
+
+TASKS = """
+    import asyncio, signal
+    async def settle():
+        for _ in range(5): await asyncio.sleep(0)
+    async def spawn(name, coroutine):
+        spend(1)
+        task = asyncio.create_task(coroutine, name=name)
+        await settle()
+        return task
+    async def cross(first, second, both):
+        async with first:  # outer
+            await both.wait()
+            async with second: pass  # inner
+    async def deadlock(prefix):
+        a, b, both = ts.AsyncLock("a"), ts.AsyncLock("b"), asyncio.Event()
+        tasks = [await spawn(f"{prefix} ab", cross(a, b, both))]
+        tasks += [await spawn(f"{prefix} ba", cross(b, a, both))]
+        both.set(); await settle()
+        return tasks
+    """
+
+
+def cycles(run):
+    rows = [row for row in run.rows("problems") if row["kind"] == "deadlock"]
+    return [row["detail"].partition("), ")[2] for row in rows]
+
+
+def test_tasks_are_named_as_waiters_and_holders_and_in_a_cycle_that_is_cancelled(work):
+    source = program(f"""{TASKS}
+    async def use(lock, done):
+        async with lock: await done.wait()  # uses
+    async def main():
+        lock = ts.AsyncLock("db")
+        for turn in "12":  # on the same lanes
+            done = asyncio.Event()
+            tasks = [await spawn(name + turn, use(lock, done)) for name in ("slow", "hasty", "late")]
+            spend(100); tasks[1].cancel(); await settle()
+            spend(1000); done.set(); await asyncio.wait(tasks)
+        for prefix, lasts_ns in (("brief", 1000), ("long", 2_000_000_000)):
+            tasks = await deadlock(prefix)
+            spend(lasts_ns); tasks[0].cancel(); await asyncio.wait(tasks)
+    asyncio.run(main())
+    """)
+    run = work.run(source, exact=True, problems=["deadlock"])
+    line = line_of(source, "# uses")
+    assert picked(run.rows("waits"), "track holder dur_ns holder_line")[:4] == [
+        (waiter + turn, "slow" + turn, dur_ns, line)
+        for turn in "12"
+        for waiter, dur_ns in (("hasty", 101), ("late", 1100))
+    ]
+    outer, inner = (f"app.py:{line_of(source, word)} (cross)" for word in ("# outer", "# inner"))
+    assert cycles(run) == [
+        f'long ab waits at {inner} for "b", which long ba took at {outer}; '
+        f'long ba waits at {inner} for "a", which long ab took at {outer}'
+    ]
+
+
+def test_a_threads_lock_that_is_held_across_await_is_a_deadlock_and_a_lanes_past_is_none(work):
+    source = program(f"""{TASKS}
+    async def across(lock):
+        with lock: await asyncio.Event().wait()  # blocks
+    def kill():
+        await_block(threading.main_thread()); os.kill(os.getpid(), signal.SIGKILL)
+    async def main():
+        leaked, guard = ts.AsyncLock("leaked"), ts.Lock("guard")
+        await spawn("leaker", leaked.acquire())
+        tasks = [await spawn("heir", leaked.acquire()), await spawn("first", across(guard))]
+        started("killer", kill)
+        await spawn("second", across(guard))
+    asyncio.run(main())
+    """)
+    run = work.run(source, exact=True, status=-9, problems=["deadlock", "process_killed"])
+    waits = sorted(picked(run.rows("waits"), "track holder open"))
+    assert waits == [("heir", "leaker", True), ("second", "first", True)]
+    place = f"app.py:{line_of(source, 'Event().wait()  # blocks')} (across)"
+    assert cycles(run) == [
+        f'second waits at {place} for "guard", which first took at {place}; '
+        "first cannot run, since second blocks its thread"
+    ]
+
+
+def test_under_gevent_a_lock_blocks_only_its_greenlet(work):
+    if sys.version_info >= (3, 14):
+        pytest.skip("gevent is installed only before 3.14")
+    source = """
+        from gevent import monkey; monkey.patch_all()
+        import gevent, signal
+        def use(lock, done):
+            with lock: done.wait()
+        def contend(lock):
+            done = gevent.event.Event()
+            both = [gevent.spawn(use, lock, done) for _ in "ab"]
+            gevent.idle()
+            return done, both
+        for make in (ts.Lock, ts.RLock, ts.SharedLock):
+            done, both = contend(make(make.__name__))
+            spend(50); done.set(); gevent.joinall(both, raise_error=True); spend(1)
+        left = contend(ts.Lock("left")), contend(ts.SharedLock("left"))
+        spend(7); os.kill(os.getpid(), signal.SIGKILL)
+        """
+    run = work.run(source, exact=True, status=-9, problems=["process_killed"])
+    waits = run.rows("waits")
+    expected = [("Lock", 50), ("RLock", 50), ("SharedLock", 50), ("left", 7), ("left", 7)]
+    assert picked(waits, "name dur_ns") == expected
+    assert all(row["holder_id"] not in (None, row["track_id"]) for row in waits)

@@ -46,7 +46,9 @@ class Intake:
         self._sites = Sites(writer, options["journal"], self.sources, self.stacks)
         self._marks = Marks(self.drain, writer)
         self._allocations = Allocations(self.drain, writer, options)
-        self._locks = Locks(self.drain, writer)
+        self._tasks = Tasks(self.drain, writer, has_flows="flows" not in options["disabled"])
+        self.on_lane = self._tasks.add_track
+        self._locks = Locks(self.drain, writer, self._tasks.occupant_at)
         self.flows = Flows(self.drain, writer)
         self._waiting = BacklogJournal(
             options["journal"] + ".waiting",
@@ -57,8 +59,6 @@ class Intake:
         )
         self._images = Images(writer, self._marks)
         self.on_pixels = self._images.add_piece
-        self._tasks = Tasks(self.drain, writer, has_flows="flows" not in options["disabled"])
-        self.on_lane = self._tasks.add_track
         self._program_names: dict[int, str] = {}
         self._inherited: dict[int, list[int]] = {}
         self._settled_ns = -1
@@ -118,8 +118,9 @@ class Intake:
         self._sites.save()
         self.guests.hand_over()
         self._allocations.hand_over(self._settled_ns)
-        self._locks.hand_over(self._settled_ns)
         self._tasks.hand_over()
+        self._locks.hand_over(self._settled_ns)
+        self._tasks.forget(self._settled_ns)
         self._writer.flush()
         self._waiting.save()
         self.drain.commit()

@@ -5,6 +5,7 @@ import numpy as np
 from tickscope.collector import _drain
 from tickscope.collector.backlog import MARK, Backlog
 from tickscope.formats.contention import Contention, as_events, stored_events
+from tickscope.formats.deadlocks import OccupantAt
 from tickscope.model.lock_events import CONTENDED, FLAG_BITS, ID_BITS
 from tickscope.model.tables import FIRST_NATIVE_ID, STORED, Process, Track
 from tickscope.store.columns import Array, each_distinct, pick
@@ -15,11 +16,11 @@ _LOOK_NS = 250_000_000
 
 
 class Locks:
-    def __init__(self, drain: _drain.Drain, writer: TraceWriter) -> None:
+    def __init__(self, drain: _drain.Drain, writer: TraceWriter, occupant_at: OccupantAt) -> None:
         self._drain, self._writer = drain, writer
         self._rows = writer.definitions.rows
         self.backlog = Backlog(self._rows["tracks"])
-        self._contention = Contention(writer, writer.add_rows)
+        self._contention = Contention(writer, writer.add_rows, occupant_at)
         self._look_due_ns = 0
 
     def continue_from(self, reader: TraceReader) -> None:

@@ -33,6 +33,7 @@ class Tasks:
         used = (key + 1 for key in self._tracks if _FIRST_ID <= key < _LAST_ID)
         self._track_ids = itertools.count(max(used, default=_FIRST_ID))
         self._lane_counts = Counter[int]()  # by thread
+        self._lately_ended: list[Columns] = []
 
     def continue_from(self, reader: TraceReader) -> None:
         """Recorders announce their tasks again, so the old stays end here."""
@@ -56,7 +57,8 @@ class Tasks:
         """Returns the number of turns."""
         ended, turn_rows, flow_rows = self._drain.take_tasks()
         if ended[0]:
-            self._writer.add_rows("tasks", _task_columns(*ended))
+            self._lately_ended.append(_task_columns(*ended))
+            self._writer.add_rows("tasks", self._lately_ended[-1])
         if flow_rows and self._has_flows:
             if _FIRST_ID not in self._writer.definitions.rows["sites"]:
                 self._writer.define("sites", _FIRST_ID, Site("flow", "task"))
@@ -77,3 +79,20 @@ class Tasks:
             occupants = map(Occupant, tasks["name"].strings(), *numbers)
             for track_id, occupant in zip(tasks["track_id"].tolist(), occupants, strict=True):
                 self._writer.define("occupants", track_id, occupant)
+
+    def occupant_at(self, lane_id: int, time_ns: int) -> Occupant:
+        """For events that are paired late. The time must not lie before the last `forget`."""
+        for tasks in self._lately_ended:
+            for row in np.flatnonzero(tasks["track_id"] == lane_id).tolist():
+                if 0 <= time_ns - tasks["start_ns"][row] <= tasks["dur_ns"][row]:
+                    numbers = (int(tasks[name][row]) for name in Occupant._fields[1:])
+                    return Occupant(*tasks["name"][row : row + 1].strings(), *numbers)
+        task: Occupant = self._writer.definitions.rows["occupants"].get(lane_id, Occupant())
+        return task if task.start_ns <= time_ns else Occupant()
+
+    def forget(self, settled_ns: int) -> None:
+        self._lately_ended = [
+            tasks
+            for tasks in self._lately_ended
+            if (tasks["start_ns"] + tasks["dur_ns"]).max() >= settled_ns
+        ]

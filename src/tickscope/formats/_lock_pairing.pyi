@@ -18,7 +18,7 @@ class Pairer:
         """Rows of `holds` and of `waits`, as int64 in the order of the stored columns."""
 
     def stuck(self) -> list[int]:
-        """The tracks that wait for a lock whose holder waits too."""
+        """The tracks that wait for a lock whose holder waits too, or that block a thread."""
 
-    def obstacles(self, track_id: int, /) -> list[tuple[int, int, int, int, int, int, int]]:
+    def obstacles(self, track_id: int, /) -> list[tuple[int, ...]]:
         """A `deadlocks.Obstacle` for each hold that keeps the track waiting."""

@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from tickscope.formats import _lock_pairing
-from tickscope.formats.deadlocks import Deadlocks
-from tickscope.model.tables import STORED
+from tickscope.formats.deadlocks import Deadlocks, OccupantAt
+from tickscope.model.tables import STORED, Occupant
 from tickscope.store.columns import Array, Columns
 from tickscope.store.writer import TraceWriter
 
@@ -34,9 +34,14 @@ def stored_events(events: Array, mark_ids: Array | int = 0) -> Columns:
 
 
 class Contention:
-    def __init__(self, writer: TraceWriter, add_rows: Callable[[str, Columns], None]) -> None:
+    def __init__(
+        self,
+        writer: TraceWriter,
+        add_rows: Callable[[str, Columns], None],
+        occupant_at: OccupantAt = lambda lane_id, time_ns: Occupant(),
+    ) -> None:
         self._pairer, self._add_rows = _lock_pairing.Pairer(), add_rows
-        self.deadlocks = Deadlocks(self._pairer, writer)
+        self.deadlocks = Deadlocks(self._pairer, writer, occupant_at)
 
     def pair(self, events: Array) -> None:
         """The events of each lock must be in order."""

@@ -92,9 +92,13 @@ def follow_standard_locks() -> Callable[[], object]:
     return lambda: _native.follow_locks(False)
 
 
+def is_patched() -> bool:
+    """Whether gevent or eventlet has replaced the locks with ones that block only a greenlet."""
+    return not isinstance(_thread.allocate_lock, type(len))
+
+
 def _new_lock(kind: str) -> object:
-    """Where gevent or eventlet has patched these, a real lock would block all their greenlets."""
-    if not isinstance(_thread.allocate_lock, type(len)) and "threading" in sys.modules:
+    if is_patched() and "threading" in sys.modules:
         return getattr(sys.modules["threading"], kind)()
     return _thread.allocate_lock() if kind == "Lock" else _thread.RLock()
 

@@ -6,6 +6,7 @@ import _thread
 
 from tickscope.model import lock_events as events
 from tickscope.recorder import _native
+from tickscope.recorder.locks import is_patched
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -96,8 +97,8 @@ class SharedLock:
                     request.signal.acquire()
                     self._queue.append(request)
                     is_waiting = True
-                    timed = events.TIMED * (timeout > 0)
-                    self._marks._mark(events.WAIT + shift, events.CONTENDED | timed)
+                    manner = events.TIMED * (timeout > 0) | events.SUSPENDS * is_patched()
+                    self._marks._mark(events.WAIT + shift, events.CONTENDED | manner)
             if is_waiting and not request.signal.acquire(True, timeout):
                 self._withdraw(request)
         except BaseException:

@@ -63,11 +63,12 @@ export class TimeSplit {
 /**
  * A click on a row goes to its holder.
  * @param {string} label
+ * @param {string} title of the first column
  */
-export function waitTable(label) {
+export function waitTable(label, title) {
   /** @type {Column<Wait>[]} */
   const columns = [
-    { title: "Waited for", width: 8, cell: (wait) => wait.name || UNNAMED },
+    { title, width: title.length / 2 + 3, cell: (wait) => wait.name || UNNAMED },
     {
       title: "Held by",
       cell(wait) {

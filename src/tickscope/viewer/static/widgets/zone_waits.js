@@ -8,7 +8,7 @@ import { TimeSplit, waitTable } from "./time_split.js";
 
 /** @param {() => boolean} isShown */
 export function zoneWaits(isShown) {
-  const [split, table] = [new TimeSplit(), waitTable("Waits in the call")];
+  const [split, table] = [new TimeSplit(), waitTable("Waits in the call", "Waited for")];
   /** @param {{split: Split | null, waits: Wait[]}} answer */
   const show = (answer) => {
     split.show(answer.split);

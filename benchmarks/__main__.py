@@ -8,7 +8,18 @@ import tempfile
 from itertools import chain
 from pathlib import Path
 
-from benchmarks import defaults, gil, locks, memory, overhead, sampling, scale, tracy_tools, viewer
+from benchmarks import (
+    defaults,
+    flows,
+    gil,
+    locks,
+    memory,
+    overhead,
+    sampling,
+    scale,
+    tracy_tools,
+    viewer,
+)
 
 
 def main() -> int:
@@ -18,6 +29,7 @@ def main() -> int:
         choices=(
             "overhead",
             "locks",
+            "flows",
             "sampling",
             "gil",
             "defaults",
@@ -41,6 +53,7 @@ def main() -> int:
         parts = {
             "overhead": overhead.run(Path(name), arguments.rounds),
             "locks": locks.run(Path(name), arguments.rounds),
+            "flows": flows.run(Path(name), arguments.rounds),
             "sampling": sampling.run(Path(name), arguments.rounds),
             "gil": gil.run(Path(name), arguments.rounds),
             "defaults": defaults.run(Path(name), arguments.rounds),

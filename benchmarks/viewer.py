@@ -87,14 +87,14 @@ class Server:
         return (time.perf_counter() - began) * 1000
 
 
-def _new_page(browser: Browser, stack: contextlib.ExitStack) -> Page:
+def new_page(browser: Browser, stack: contextlib.ExitStack) -> Page:
     page = browser.new_page(viewport={"width": _WIDTH, "height": _HEIGHT}, color_scheme="dark")
     stack.callback(page.close)
     page.add_init_script(_WATCH)
     return page
 
 
-def _open(page: Page, url: str) -> None:
+def open_page(page: Page, url: str) -> None:
     page.goto(url, wait_until="commit")
     page.wait_for_function("() => document.body?.ariaBusy === 'false'")
 
@@ -102,13 +102,13 @@ def _open(page: Page, url: str) -> None:
 def _first_picture(browser: Browser, path: Path) -> float:
     """Seconds from the command to a page that has drawn everything, its statistics too."""
     with contextlib.ExitStack() as stack:
-        page = _new_page(browser, stack)
+        page = new_page(browser, stack)
         began = time.perf_counter()
-        _open(page, Server(path, stack).url)
+        open_page(page, Server(path, stack).url)
         return time.perf_counter() - began
 
 
-def _roam(page: Page, what: str) -> Result:
+def roam(page: Page, what: str) -> Result:
     """Holds the keys down: in from the whole trace to microseconds, sideways, and out again."""
     page.mouse.move(_WIDTH / 2, _HEIGHT / 3)
     page.evaluate("pictures.clear()")
@@ -141,7 +141,7 @@ def _live_delays(browser: Browser, folder: Path) -> list[float]:
         assert run.stdin is not None
         assert run.stdout is not None
         assert run.stderr is not None
-        page = _new_page(browser, stack)
+        page = new_page(browser, stack)
         page.goto(url := run.stderr.readline().decode().split()[-1])
         stack.callback(page.request.post, url + "api/quit")
         page.evaluate("watchColors()")
@@ -185,11 +185,11 @@ def _measure(browser: Browser, folder: Path, rounds: int, zones: int) -> Iterato
             *(_p95(list(each)) for each in zip(*times, strict=True)),
         )
 
-        page, process = _new_page(browser, stack), servers[0].process
-        _open(page, servers[0].url)
-        yield _roam(page, "drawing while zooming and panning")
+        page, process = new_page(browser, stack), servers[0].process
+        open_page(page, servers[0].url)
+        yield roam(page, "drawing while zooming and panning")
         process.send_signal(signal.SIGSTOP)
-        yield _roam(page, "the same with the server frozen")
+        yield roam(page, "the same with the server frozen")
         process.send_signal(signal.SIGCONT)
         page.close()
         servers[0].connection.close()  # the server has dropped it by now
@@ -210,13 +210,17 @@ def _measure(browser: Browser, folder: Path, rounds: int, zones: int) -> Iterato
     yield Result("live: from an event to the screen", measured, "within 250 ms", max(delays) <= 250)
 
 
-def run(folder: Path, rounds: int, zones: int) -> Iterator[Result]:
+def browsers() -> Iterator[Browser]:
+    """One, or none if it is not installed."""
     if (chromium := shutil.which("chromium")) is None or find_spec("playwright") is None:
         print("skipping the viewer: it needs chromium and playwright", file=sys.stderr)
         return
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
-        yield from _measure(
-            playwright.chromium.launch(executable_path=chromium), folder, rounds, zones
-        )
+        yield playwright.chromium.launch(executable_path=chromium)
+
+
+def run(folder: Path, rounds: int, zones: int) -> Iterator[Result]:
+    for browser in browsers():
+        yield from _measure(browser, folder, rounds, zones)

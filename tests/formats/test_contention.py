@@ -169,7 +169,7 @@ def test_a_wait_that_met_no_hold_names_the_nearest_or_nobody(story):
 
 def ring(story, names, first_track, flags=0):
     for track, name in enumerate(names, first_track):
-        story(name, track, 1, lock.OBTAIN)
+        story(name, track, 1, lock.OBTAIN, flags & lock.SCOPED)
     for track, name in enumerate([*names[1:], names[0]], first_track):
         story(name, track, 2, lock.WAIT, flags)
     story.pair()
@@ -191,6 +191,18 @@ def test_only_cycles_that_cannot_end_are_deadlocks(story):
     assert story.deadlocks() == [3]
     assert story.end(5 * SECOND).problems == {"deadlock": 2}
     assert story.deadlocks() == [3, 1]
+
+
+def test_a_cycle_of_with_blocks_stays_reported_when_something_else_breaks_it(story):
+    ring(story, "ab", 1, lock.SCOPED)
+    ring(story, "cde", 3)
+    story.contention.deadlocks.look(2 * SECOND)
+    story.contention.deadlocks.look(3 * SECOND)
+    assert story.deadlocks() == [2, 3]
+    for name in "ac":
+        story(name, 8, 4 * SECOND, lock.RELEASE)
+    story.end(5 * SECOND)
+    assert story.deadlocks() == [2]
 
 
 def test_a_reader_behind_a_waiting_writer_can_be_part_of_a_deadlock(story):

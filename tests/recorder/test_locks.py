@@ -8,7 +8,7 @@ from collections import Counter
 
 import pytest
 from locking import line_of, picked, program
-from support import holder_of, wait_until
+from support import holder_of, need_module, wait_until
 
 MS = 1_000_000
 
@@ -416,6 +416,7 @@ def test_a_threads_lock_that_is_held_across_await_is_a_deadlock_and_a_lanes_past
 def test_under_gevent_a_lock_blocks_only_its_greenlet(work):
     if sys.version_info >= (3, 14):
         pytest.skip("gevent is installed only before 3.14")
+    need_module("gevent")
     source = """
         from gevent import monkey; monkey.patch_all()
         import gevent, signal

@@ -12,8 +12,6 @@ from tickscope.store.columns import Array, each_distinct, pick
 from tickscope.store.reader import TraceReader
 from tickscope.store.writer import TraceWriter
 
-_LOOK_NS = 250_000_000
-
 
 class Locks:
     def __init__(self, drain: _drain.Drain, writer: TraceWriter, occupant_at: OccupantAt) -> None:
@@ -21,7 +19,6 @@ class Locks:
         self._rows = writer.definitions.rows
         self.backlog = Backlog(self._rows["tracks"])
         self._contention = Contention(writer, writer.add_rows, occupant_at)
-        self._look_due_ns = 0
 
     def continue_from(self, reader: TraceReader) -> None:
         """Who holds what follows from the events that are in the trace."""
@@ -41,9 +38,7 @@ class Locks:
     def hand_over(self, settled_ns: int) -> None:
         """Only before a save, since large batches cost less."""
         self._pair(*self.backlog.take(settled_ns))
-        if settled_ns >= self._look_due_ns:
-            self._look_due_ns = settled_ns + _LOOK_NS
-            self._contention.deadlocks.look(settled_ns)
+        self._contention.deadlocks.look(settled_ns)
 
     def end_process(self, process_id: int, time_ns: int, *, is_killed: bool) -> None:
         self._pair(*self.backlog.take(time_ns, process_id))

@@ -12,6 +12,7 @@ from tickscope.model.tables import TAKING_TURNS, TASK_KINDS, Occupant, Process, 
 from tickscope.store.writer import TraceWriter
 
 _LASTING_NS = 1_000_000_000
+_LOOK_NS, _LOOK_NS_PER_TRACK = 250_000_000, 200_000
 _MOST_STEPS = 12
 
 
@@ -43,6 +44,11 @@ def _is_self_made(obstacle: Obstacle) -> bool:
 def _may_be_signal(cycle: Cycle) -> bool:
     """Whoever takes a plain lock twice may mean to sleep until another releases it."""
     return len(cycle) == 1 and cycle[0].flags & (CONTENDED | SCOPED) == CONTENDED
+
+
+def _needed_force(cycle: Cycle) -> bool:
+    """Such a cycle was real even if it has gone, as when the garbage collector ends its tasks."""
+    return all(each.flags & (SCOPED | TIMED) == SCOPED for each in cycle)
 
 
 def _is_final(obstacle: Obstacle, now_ns: int) -> bool:
@@ -84,12 +90,17 @@ class Deadlocks:
         self._pairer, self._writer, self._occupant_at = pairer, writer, occupant_at
         self._rows = writer.definitions.rows
         self._standing: dict[Cycle, str] = {}  # reported for as long as they last
+        self._look_due_ns = 0
         # A collector that takes over finds those of the one before it again.
         self._inherited = {row.detail for row in self._rows["problems"].values() if row.total}
 
     def look(self, now_ns: int) -> None:
         """For the readers of a trace that is still being written."""
-        cycles = self._find(self._pairer.stuck(), now_ns, _has_lasted)
+        if now_ns < self._look_due_ns:
+            return
+        tracks = self._pairer.stuck()
+        self._look_due_ns = now_ns + _LOOK_NS + _LOOK_NS_PER_TRACK * len(tracks)
+        cycles = self._find(tracks, now_ns, _has_lasted)
         self._replace_standing(
             {each: self._describe(each, now_ns) for each in cycles if not _may_be_signal(each)}
         )
@@ -126,7 +137,11 @@ class Deadlocks:
 
     def _replace_standing(self, standing: dict[Cycle, str]) -> None:
         changes = Counter(standing.values())
-        changes.subtract(self._standing.values())
+        changes.subtract(
+            detail
+            for cycle, detail in self._standing.items()
+            if cycle in standing or not _needed_force(cycle)
+        )
         self._standing = standing
         for detail, change in changes.items():
             self._report(change, detail)
@@ -147,6 +162,7 @@ class Deadlocks:
             task = occupant(obstacle.holder_id)
             return not task.number or task.start_ns > obstacle.held_ns
 
+        @cache
         def obstacles(track_id: int) -> list[Obstacle]:
             # Tasks that share their thread's track cannot be told apart.
             unclear = 0 if self._track(track_id).kind in TAKING_TURNS else SUSPENDS

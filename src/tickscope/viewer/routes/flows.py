@@ -21,9 +21,11 @@ def zone_flows(shown: Shown, asked: Parameters) -> dict[str, Any]:
     explorer, done = shown.explorer, 1.0
     place = (asked.integer("id", None, 0), asked.identifier("track"), asked.integer("time", None))
     stack = explorer.timeline.stacks_at(place[2], [place[1]])
-    zone = next((place_of(span) for span in stack if span["id"] == place[0]), None)
+    own = stack[stack["id"] == place[0]]
+    zone = place_of(own[0]) if len(own) else None
+    track = explorer.reader.definitions["tracks"].get(place[1], Track())
     # While a zone is suspended a thread runs others, but a task's track stays its own.
-    if zone and explorer.reader.definitions["tracks"].get(place[1], Track()).kind in TAKING_TURNS:
+    if zone and own["flags"][0] and track.kind in TAKING_TURNS:
         details, done = explorer.advance(
             ("zone", place), lambda: ZoneDetails(explorer.lookups, explorer.timeline, *place)
         )

@@ -50,7 +50,10 @@ function laneAt(pieces, trackId, timeNs) {
       if (spans.start_ns[middle] <= timeNs) low = middle + 1;
       else high = middle;
     }
-    if (low === first || spans.end_ns[low - 1] < timeNs) return Math.max(lane - 1, 0);
+    const [start, end] = [spans.start_ns[low - 1], spans.end_ns[low - 1]];
+    // Zones that were merged into one bar may fill little of it.
+    const isSparse = spans.count[low - 1] > 1 && spans.total[low - 1] < (end - start) / 2;
+    if (low === first || end < timeNs || isSparse) return Math.max(lane - 1, 0);
   }
   return 0;
 }

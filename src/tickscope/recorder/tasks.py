@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 
 from tickscope.recorder import _native
 
@@ -43,7 +44,9 @@ def _hook_c_tasks(native: Any) -> bool:
         await future
 
     loop, outer_loop = _ProbeLoop(), native._get_running_loop()
-    swap_task = getattr(native, "_swap_current_task", lambda loop, task: None)
+    # Before 3.14 each loop has its own current task, and 3.12 raises if there is none to remove.
+    is_shared = sys.version_info >= (3, 14)
+    swap_task = native._swap_current_task if is_shared else lambda loop, task: None
     future = native.Future(loop=loop)
     native._set_running_loop(loop)
     outer_task = swap_task(loop, None)

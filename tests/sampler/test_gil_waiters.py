@@ -52,6 +52,25 @@ def test_a_program_with_no_recorder_has_its_waits_with_holder_and_stack(work):
         causes[row["stack"][-1], tids.get(row["holder_id"]), row["holder_function"]] += 1
     assert causes.most_common(1)[0][0] == ("victim", hog, "doze")
     assert median(row["dur_ns"] for row in own) > 20e6
+    assert found.problems["inexact_gil"] == 1
+
+
+def test_samples_stand_in_where_the_recorder_cannot_intercept(work):
+    source = """
+import ctypes, threading, time
+from tickscope.recorder import _native
+_native.watch_gil = lambda _: False
+def hog():
+    for _ in range(20): ctypes.PyDLL(None).usleep(30_000)
+with ts.record("out.tick"):
+    thread = threading.Thread(target=hog, name="hog"); thread.start()
+    while thread.is_alive(): time.sleep(0.001)
+"""
+    work.python(source, env=ON)
+    found = work.read()
+    wait = max(found.rows("waits"), key=lambda row: row["dur_ns"])
+    assert (wait["track"], wait["holder"], wait["holder_function"]) == ("MainThread", "hog", "hog")
+    assert found.problems == {"inexact_gil": 1}
 
 
 def test_a_waiter_that_is_ready_for_a_cpu_is_still_waiting(work):

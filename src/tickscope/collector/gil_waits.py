@@ -45,6 +45,9 @@ class GilWaits:
                 wait["dur_ns"] = np.maximum(time_ns - wait["start_ns"], wait["dur_ns"])
                 self._write_recorded(wait)
 
+    def report_unhooked(self) -> None:
+        self._sink.writer.report("inexact_gil", len(self.unhooked), is_total=True)
+
     def write(self, **columns: Array) -> None:
         if _SITE_ID not in self._sink.writer.definitions.rows["sites"]:
             self._sink.writer.define("sites", _SITE_ID, Site("gil", "GIL"))

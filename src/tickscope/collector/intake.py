@@ -212,7 +212,7 @@ class Intake:
                 self.sources.give(path, text)
             case ["unhooked_gil"]:
                 self.gil_waits.unhooked.add(process_id)
-                self._writer.report("inexact_gil")
+                self.gil_waits.report_unhooked()
             case ["found", str(name)]:
                 self.unfound_zones.discard(name)
             case ["problem", str(kind), str(detail)] if kind in PROBLEMS:

@@ -88,9 +88,9 @@ class Processes:
             return member.tracks[os_thread]
         member.tracks[known.tid if known else os_thread] = track_id
         if known is None:
-            self._writer.define(
-                "tracks", track_id, Track(process_id, f"thread {os_thread}", tid=os_thread)
-            )
+            # One that only waits for the GIL is named by another thread, perhaps before this.
+            _, name = member.names.get(os_thread, (0, f"thread {os_thread}"))
+            self._writer.define("tracks", track_id, Track(process_id, name, tid=os_thread))
         return track_id
 
     def name_thread(self, process_id: int, time_ns: int, os_thread: int, name: str) -> None:

@@ -97,6 +97,7 @@ class SampleRows:
     def _write_gil_waits(self, waits: Array) -> None:
         waits = pick(waits, np.isin(waits["process_id"], list(self._gil_waits.unhooked)))
         if len(waits):
+            self._gil_waits.report_unhooked()
             self._gil_waits.write(
                 track_id=self._tracks_of(_threads_of(waits)),
                 holder_id=self._tracks_of(_threads_of(waits, "holder")),

@@ -33,7 +33,9 @@ static int64_t read_time(Decoder *self, const Rule *rule, const uint8_t *event) 
         (!ticks || (rule->clock == TIME_SWITCH && (int64_t)(ticks - self->start_ticks) < 0));
     if (unlikely(is_untimed || time_ns > LATEST_NS || time_ns < -LATEST_NS)) {
         *(is_untimed ? &self->untimed_samples : &self->repaired_times) += 1;
-        return self->latest_ns;
+        /* At a guessed time, a context switch would give threads false states. */
+        bool is_switch = rule->clock == TIME_SWITCH && rule->if_early == EARLY_KEPT;
+        return is_switch ? INT64_MIN : self->latest_ns;
     }
     if (time_ns > self->latest_ns) self->latest_ns = time_ns;
     return rule->if_early == EARLY_IMPOSSIBLE ? self->latest_ns : (self->recent_ns = time_ns);

@@ -87,6 +87,16 @@ def test_zones_keep_their_exact_times_on_threads_and_fibers(tmp_path_factory, ve
     assert set(found.problems) <= {"open_zones"}
 
 
+def test_context_switches_that_the_kernel_gave_no_time_are_left_out(work):
+    script = script_of()
+    for start in (2000, 3000):
+        script.zone("work", start, start + 500)
+        script("ThreadWakeup", time=0, thread=701)
+        script("ContextSwitch", time=0, thread=701)
+    found = record(work.output, Pretend(script, start_ticks=1000))
+    assert (found.rows("cpu_slices"), found.problems) == ([], {"untimed_samples": 4})
+
+
 @pytest.mark.parametrize("version", [63, 82])
 def test_context_switches_samples_and_stacks(work, version):
     script = script_of(version)

@@ -27,6 +27,7 @@ _IF_EARLY = {
     **dict.fromkeys(
         ("gpu_context", "gpu_calibration", "gpu_sync", "frame", "section_leave"), _KEPT
     ),
+    **dict.fromkeys(("switch", "wakeup"), _KEPT),
     "crash": _IMPOSSIBLE,
 }
 _SIGNED, _FLOAT32 = 1, 2

@@ -12,6 +12,8 @@ from tickscope.model.tables import HARDWARE_EVENTS
 from tickscope.model.thread_states import NO_REASON, READY
 from tickscope.store.columns import Array, each_distinct
 
+_UNTIMED = -(2**63)
+
 
 class Samples(Handler):
     def __init__(self, peer: Peer, symbols: Symbols) -> None:
@@ -59,13 +61,14 @@ class Switches(Handler):
 
     @handles()
     def wakeup(self, time: int, thread: int) -> None:
-        if self._peer.destination.takes_switches:
-            self._woken.setdefault(thread, time)
+        if self._peer.destination.takes_switches and time != _UNTIMED:
+            self._woken.setdefault(thread, max(time, 0))
 
     @handles()
     def switch(self, time: int, old: int, thread: int, cpu: int, reason: int, state: int) -> None:
-        if not self._peer.destination.takes_switches:
+        if not self._peer.destination.takes_switches or time == _UNTIMED:
             return
+        time = max(time, 0)
         self._end_slice(cpu, time, reason, state)
         self._woken.pop(old, None)
         if not thread:

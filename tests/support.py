@@ -201,3 +201,20 @@ def unprivileged(command, folder, must_change=False):
         "--ambient-caps=+dac_read_search",
         *command,
     ]
+
+
+_DENY_PERF_EVENTS = """
+import ctypes, errno, os, struct, sys
+number = {"x86_64": 298, "aarch64": 241}[os.uname().machine]
+rules = [(0x20, 0, 0, 0), (0x15, 0, 1, number), (6, 0, 0, 0x50000 | errno.EPERM), (6, 0, 0, 0x7FFF0000)]
+code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *each) for each in rules))
+prctl, zeros = ctypes.CDLL(None).prctl, [ctypes.c_long(0)] * 3
+assert prctl(38, ctypes.c_long(1), *zeros) == 0
+assert prctl(22, ctypes.c_long(2), struct.pack("HP", 4, ctypes.addressof(code))) == 0
+os.execvp(sys.argv[1], sys.argv[1:])
+"""
+
+
+def without_perf_events(command):
+    """The command under a container's filter, where perf_event_open fails with EPERM."""
+    return [sys.executable, "-Sc", _DENY_PERF_EVENTS, *command]

@@ -1,6 +1,5 @@
 """Native stacks of real processes, and their later resolution."""
 
-import errno
 import os
 import shutil
 import subprocess
@@ -12,7 +11,7 @@ from pathlib import Path
 import peers
 import pytest
 from builders import new_writer
-from support import Workspace, need, need_module, wait_until
+from support import Workspace, need, need_module, wait_until, without_perf_events
 from tracy_rules import Checked
 
 import tickscope as ts
@@ -267,16 +266,9 @@ def test_the_last_samples_of_a_process_come_out_and_its_sleep_is_never_cut_short
 
 
 def test_a_refusal_is_reported_once_with_its_remedy(work):
-    source = f"""
-        import ctypes, struct
+    source = """
         from tickscope.sampler.native_stacks import NativeStacks
         from tickscope.store.writer import TraceWriter
-        # The filter of a container: perf_event_open fails with EPERM.
-        rules = [(0x20, 0, 0, 0), (0x15, 0, 1, 298), (6, 0, 0, 0x50000 | {errno.EPERM}), (6, 0, 0, 0x7FFF0000)]
-        code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *each) for each in rules))
-        prctl, zeros = ctypes.CDLL(None).prctl, [ctypes.c_long(0)] * 3
-        assert prctl(38, ctypes.c_long(1), *zeros) == 0
-        assert prctl(22, ctypes.c_long(2), struct.pack("HP", 4, ctypes.addressof(code))) == 0
         writer = TraceWriter.create("out.tick")
         stacks = NativeStacks(writer, 1000)
         for process_id in (1, 2):
@@ -284,7 +276,7 @@ def test_a_refusal_is_reported_once_with_its_remedy(work):
         assert stacks.take() + stacks.finish(1) == []
         writer.close(0)
     """
-    work.python(source)
+    assert work.call(without_perf_events([sys.executable, work.app(source)])).returncode == 0
     (problem,) = work.read().rows("problems")
     assert (problem["kind"], problem["count"]) == ("no_native_stacks", 1)
     assert "only Python frames" in problem["detail"]

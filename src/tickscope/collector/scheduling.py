@@ -132,7 +132,7 @@ class Scheduling:
 
     def _hand_over(self, *, is_last: bool = False) -> None:
         self._due = time.monotonic() + _SHORTEST_BATCH_SECONDS
-        self._take_stretches(is_last=is_last)
+        self._take_stretches(cuts_all=is_last, is_last=is_last)
         self._sink.hand_over()
         self._forget_ended()
 
@@ -143,7 +143,9 @@ class Scheduling:
                 continue
             self._met.add(process_id)
             if watch.pid in self._threads.members:  # after an exec
-                self._take_stretches(is_last=False)
+                if self._events is not None:
+                    self._events.read(time.monotonic_ns())
+                self._take_stretches(cuts_all=True)
                 self._threads.forget(watch.pid)
             self._threads.members[watch.pid] = (process_id, members[process_id])
             try:
@@ -173,10 +175,10 @@ class Scheduling:
                     self._threads.forget(pid)
         self._met &= self._processes.members.keys()
 
-    def _take_stretches(self, *, is_last: bool) -> None:
+    def _take_stretches(self, *, cuts_all: bool, is_last: bool = False) -> None:
         if self._events is None:
             return
-        taken = self._events.take(is_last=is_last)
+        taken = self._events.take(cuts_all=cuts_all)
         self._writer.report("lost_switches", taken.lost, is_total=True)
         for thread, name in taken.names:
             self._threads.rename(thread, name)

@@ -5,20 +5,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tickscope.collector.scheduled_threads import Place, ScheduledThreads
+from tickscope.collector.scheduled_threads import ScheduledThreads
 from tickscope.formats.sink import Sink
 from tickscope.model.thread_states import NO_REASON
 from tickscope.sampler.switch_events import Taken
 from tickscope.store.columns import Array, Columns, take
 
 _HOLD_NS = 250_000_000  # of a stranger's stretches, since its process may be about to join
-_NEVER = -(2**63)
+_OF_ARRIVAL = ("ready_ns", "from_cpu", "woken_by", "waker_id")
 
 
 class _Batch(NamedTuple):
     taken: Taken
     taken_ns: int
-    written_ns: list[int]  # for each thread, the latest start that has been dealt with
+    written_ns: Array  # up to when, for each thread
 
 
 class SwitchRows:
@@ -31,72 +31,57 @@ class SwitchRows:
 
     def write(self, taken: Taken, *, is_last: bool) -> None:
         now_ns = time.monotonic_ns() - self._origin_ns
-        batches, self._held = (
-            [*self._held, _Batch(taken, now_ns, [_NEVER] * len(taken.threads))],
-            [],
-        )
-        for batch in batches:
-            self._write_own(batch)
-            if all(
-                not thread or written_ns >= batch.taken_ns
-                for thread, written_ns in zip(batch.taken.threads, batch.written_ns, strict=True)
-            ):
-                continue
-            if now_ns < batch.taken_ns + _HOLD_NS and not is_last:
-                self._held.append(batch)
-            elif self._keeps_strangers:
-                self._write_strangers(batch)
-
-    def _write_own(self, batch: _Batch) -> None:
-        """After an exec, a thread's later stretches are those of another process."""
-        places = [*map(self._threads.own, batch.taken.threads)]
-        limits = [
-            max(place.last_ns, written_ns) if place.track_id else written_ns
-            for place, written_ns in zip(places, batch.written_ns, strict=True)
+        if taken.threads:
+            written_ns = np.array([0 if thread else now_ns for thread in taken.threads], np.int64)
+            self._held.append(_Batch(taken, now_ns, written_ns))
+        self._held = [
+            batch
+            for batch in self._held
+            if not self._settle(batch, is_due=is_last or now_ns > batch.taken_ns + _HOLD_NS)
         ]
-        if limits == batch.written_ns:
-            return
-        slices = self._rows(batch, batch.taken.slices, places, limits)
-        self._write_slices(batch, slices, places)
-        self._sink.columns("off_cpu", **self._rows(batch, batch.taken.absences, places, limits))
-        batch.written_ns[:] = limits
 
-    def _write_strangers(self, batch: _Batch) -> None:
-        count = len(batch.written_ns)
-        slices = self._rows(batch, batch.taken.slices, [Place()] * count, [batch.taken_ns] * count)
-        track_ids = self._with_externals(batch, np.zeros(count, np.int64), slices["thread"])
-        places = [*map(self._threads.own, batch.taken.threads)]
-        self._write_slices(batch, {**slices, "track_id": track_ids}, places)
+    def _settle(self, batch: _Batch, *, is_due: bool) -> bool:
+        """Whether it is done with. At an exec, a thread's time passes to another process."""
+        places = np.array([*map(self._threads.own, batch.taken.threads)], np.int64)
+        (track_ids, firsts, lasts), written_ns = places.T, batch.written_ns
+        lasts = np.minimum(lasts, batch.taken_ns) * (track_ids > 0)
+        if (lasts > written_ns).any():
+            # On the whole machine, a CPU must not look idle while a process starts up.
+            firsts = written_ns if self._keeps_strangers else np.maximum(firsts, written_ns)
+            slices = self._between(batch.taken.slices, firsts, lasts)
+            self._write_slices(batch, slices, track_ids[slices["thread"]], track_ids)
+            absences = self._between(batch.taken.absences, firsts, lasts)
+            self._sink.columns("off_cpu", **absences, track_id=track_ids[absences["thread"]])
+            np.maximum(written_ns, lasts, out=written_ns)
+        if is_due and self._keeps_strangers:
+            slices = self._between(batch.taken.slices, written_ns, 0 * lasts + batch.taken_ns)
+            owners = self._tracks_of(batch, slices["thread"], 0 * track_ids)
+            self._write_slices(batch, slices, owners, track_ids)
+        return is_due or bool((written_ns >= batch.taken_ns).all())
 
-    def _rows(
-        self, batch: _Batch, rows: Columns, places: list[Place], limits: list[int]
-    ) -> Columns:
-        """Those that start up to their thread's limit and are not written, cut to its process."""
+    def _between(self, rows: Columns, firsts: Array, lasts: Array) -> Columns:
+        """The parts that lie between their thread's two times."""
         threads = np.ascontiguousarray(rows["thread"])
-        track_ids, firsts, _ = np.array(places, np.int64).T
-        starts = rows["start_ns"] - self._origin_ns
-        is_kept = (starts > np.take(batch.written_ns, threads)) & (
-            starts <= np.take(limits, threads)
-        )
-        # On the whole machine, a CPU must not look idle while a process starts up.
-        starts = np.maximum(starts, 0 if self._keeps_strangers else np.maximum(firsts, 0)[threads])
-        lengths = rows["end_ns"] - self._origin_ns - starts
-        is_kept &= lengths > 0
-        rows = {**rows, "track_id": track_ids[threads], "start_ns": starts, "dur_ns": lengths}
+        starts, ends = rows["start_ns"] - self._origin_ns, rows["end_ns"] - self._origin_ns
+        lows, highs = np.maximum(starts, firsts[threads]), np.minimum(ends, lasts[threads])
+        rows = {**rows, "thread": threads, "start_ns": lows, "dur_ns": highs - lows}
+        rows |= {"has_start": lows == starts, "has_end": highs == ends}
+        is_kept = highs > lows
         return rows if is_kept.all() else take(rows, np.flatnonzero(is_kept))
 
-    def _write_slices(self, batch: _Batch, slices: Columns, places: list[Place]) -> None:
-        track_ids = np.array([place.track_id for place in places], np.int64)
-        waker_ids = self._with_externals(batch, track_ids, slices["waker"])
-        self._sink.columns(
-            "cpu_slices", **slices, reason=NO_REASON, state=slices["ending"], waker_id=waker_ids
-        )
+    def _write_slices(self, batch: _Batch, slices: Columns, owners: Array, own: Array) -> None:
+        slices = {**slices, "waker_id": self._tracks_of(batch, slices["waker"], own)}
+        if not slices["has_start"].all():
+            slices |= {name: slices[name] * slices["has_start"] for name in _OF_ARRIVAL}
+        state = slices["ending"] * slices["has_end"]
+        self._sink.columns("cpu_slices", **slices, track_id=owners, reason=NO_REASON, state=state)
 
-    def _with_externals(self, batch: _Batch, track_ids: Array, wanted: Array) -> Array:
-        """The track of each wanted thread. Those of other programs get theirs here, if at all."""
+    def _tracks_of(self, batch: _Batch, places: Array, known: Array) -> Array:
+        """Threads of other programs get theirs here, if at all."""
+        track_ids = known.copy()
         if self._keeps_strangers:
-            for place in np.flatnonzero(np.bincount(wanted)).tolist():
+            for place in np.flatnonzero(np.bincount(places)).tolist():
                 if not track_ids[place] and (thread := batch.taken.threads[place]):
                     track_ids[place] = self._threads.external(thread)
-        found: Array = track_ids[wanted]
+        found: Array = track_ids[places]
         return found

@@ -10,6 +10,7 @@ from tickscope.query.lookups import Lookups, nullable, objects
 from tickscope.query.scheduling import has_scheduling, state_totals
 from tickscope.query.turns import on_threads
 from tickscope.store.columns import Array, Columns
+from tickscope.store.zone_layout import FLAG_OPEN
 
 _SHORTEST_ESTIMATE_NS = 100_000_000  # ten of the coarse intervals
 _PLACES = ("cpu", "package", "die", "core", "thread")
@@ -59,9 +60,14 @@ def cpu_time(lookups: Lookups, zones: Array) -> Array:
     np.add.at(running, parts.places, totals.running_ns)
     np.add.at(doubtful, parts.places, np.where(is_vague, lengths, totals.unknown_ns))
     np.add.at(spanned, parts.places, lengths)
-    # While a generator is suspended, its thread runs something else.
-    doubtful += np.abs(spanned - zones["run_ns"])
-    return nullable(np.minimum(running, zones["run_ns"]), doubtful > zones["run_ns"] // 100)
+    # While a generator is suspended, its thread does something else, on a CPU or off it.
+    run_ns = zones["run_ns"].astype(np.int64)
+    most, least = np.minimum(running, run_ns), np.maximum(run_ns - (spanned - running), 0)
+    doubtful += np.maximum(most - least, 0)
+    # A turn is stored only at its end.
+    lacks_turns = (spanned == 0) | (zones["flags"] & FLAG_OPEN != 0)
+    doubtful += np.maximum(run_ns - spanned, 0) * lacks_turns
+    return nullable(most, doubtful > run_ns // 100)
 
 
 class ZoneBatch(dict[str, Array]):

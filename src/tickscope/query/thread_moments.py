@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tickscope.model.thread_states import BLOCKED, RUNNING, STATES, UNKNOWN
+from tickscope.model.thread_states import BLOCKED, PREEMPTED, RUNNING, STATES, UNKNOWN
 from tickscope.query import cpus
 from tickscope.query.lookups import Lookups
 from tickscope.query.statistics import as_rows
@@ -15,6 +15,7 @@ from tickscope.store.outlines import OUTLINED
 from tickscope.store.pyramid import Node, Pyramid
 
 _MOST_PIECES = 300  # of one stretch, in each direction
+_LONGEST_SWITCH_NS = 50_000
 _Row = dict[str, Any]
 
 
@@ -34,10 +35,29 @@ class ThreadMoment:
             following = next(self._rows("runs", backwards=False), None)
             woken_ns = following and following["start_ns"] - (following["ready_ns"] or 0)
             is_next = woken_ns is not None and woken_ns <= found["end_ns"]
-            return {**found, "state": state, "slice": following if is_next else None}
+            taken_by = self._successor() if found["state"] == PREEMPTED else None
+            following = following if is_next else None
+            return {**found, "state": state, "slice": following, "taken_by": taken_by}
         interval = next(self._rows("ran", backwards=False), None)
         is_within = interval is not None and interval["start_ns"] <= self._time_ns
         return {**(interval if interval and is_within else {}), "state": STATES[UNKNOWN]}
+
+    def _successor(self) -> str | None:
+        """The thread that came next on the CPU that this one has left, if it was recorded."""
+        if (left := next(self._rows("runs", backwards=True), None)) is None:
+            return None
+        low, high = left["end_ns"], left["end_ns"] + _LONGEST_SWITCH_NS
+        found: list[tuple[int, int]] = []
+        for frame in self._pyramids["cores"].find_chunks(
+            lambda node: node.low <= high and node.frame.high > low, backwards=False
+        ):
+            rows = self._lookups.reader.rows("cpu_slices", frame)
+            starts = rows["start_ns"]
+            is_near = (rows["cpu"] == left["cpu"]) & (starts >= low) & (starts <= high)
+            found += zip(starts[is_near].tolist(), rows["track_id"][is_near].tolist(), strict=True)
+        if not found or (track_id := min(found)[1]) == self._track_id:
+            return None
+        return str(self._lookups.track_names(np.array([track_id]))[0])
 
     def _stretch(self, name: str) -> _Row | None:
         """A long one is stored in pieces. It `is_longer` if there are too many to join."""

@@ -162,10 +162,10 @@ class SwitchEvents:
         now_ns = time.monotonic_ns()
         return self._pairer.read(now_ns - _SETTLING_NS if until_ns is None else until_ns, now_ns)
 
-    def take(self, *, is_last: bool) -> Taken:
+    def take(self, *, cuts_all: bool) -> Taken:
         self._settle_unsure()
         off_ns = max(_LONGEST_PIECE_NS, self._thread_count * _PIECE_NS_PER_THREAD)
-        taken = Taken.of(self._pairer, *((0, 0) if is_last else (_LONGEST_PIECE_NS, off_ns)))
+        taken = Taken.of(self._pairer, *((0, 0) if cuts_all else (_LONGEST_PIECE_NS, off_ns)))
         roots, self._thread_count = self._pairer.census()
         for pid in self._descriptors.keys() - roots - {_EVERY_THREAD}:
             # The kernel takes long to let go of a tracepoint's last event.

@@ -77,6 +77,7 @@ def write_payload(
     write(job.stacks.symbols_at_addresses())
     draft_hardware_samples(job).copy_to(write)
     facts.draft_sources(job).copy_to(write)
+    job.lose("CPU times", sum(len(batch["start_ns"]) for batch in job.rows("cpu_times")))
     job.lose("flows", sum(len(batch["from_ns"]) for batch in job.rows("flows")))
     return dict(job.lost)
 

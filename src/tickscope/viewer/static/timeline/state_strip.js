@@ -9,7 +9,7 @@ import { viewport } from "../core/viewport.js";
 import { spanAt } from "./bars.js";
 import { momentFacts, momentOf } from "./state_tips.js";
 
-/** @import {Thread} from "../core/types.js" */
+/** @import {Interval, Thread} from "../core/types.js" */
 /** @import {Hit, Row, Scene} from "./rows.js" */
 /** @import {Piece} from "./windows.js" */
 
@@ -166,8 +166,10 @@ function stateAt(scene, thread, x) {
   const wakerId = details?.slice?.waker_id;
   const leadsOn =
     spans.lane[index] !== RUNNING && state.overview.threads.some(({ id }) => id === wakerId);
+  /** @type {Interval} */
+  const extent = details ? [details.start_ns, details.end_ns] : [start, end];
   return {
-    extent: details ? [details.start_ns, details.end_ns] : [start, end],
+    extent,
     runnerId: thread.id,
     tip: {
       title: TITLES[spans.lane[index]],
@@ -179,7 +181,7 @@ function stateAt(scene, thread, x) {
     },
     click() {
       if (leadsOn && wakerId) revealRow(threadKey(wakerId));
-      if (details) showInterval([details.start_ns, details.end_ns], 0.25);
+      showInterval(extent, 0.25);
     },
   };
 }

@@ -24,6 +24,7 @@ import { duration, exactDuration, isolated, moment } from "../core/format.js";
  * @property {number} end_ns
  * @property {boolean} [is_longer]
  * @property {Slice | null} [slice] the one that it is in, or else the next
+ * @property {string | null} [taken_by] the thread that it was preempted for
  * @property {number} [run_ns] where there are only times for intervals
  * @property {number} [ready_ns]
  */
@@ -59,12 +60,13 @@ function waker({ waker, woken_by }) {
  * @param {Moment} found
  * @returns {Fact[]}
  */
-export function momentFacts({ state, start_ns, end_ns, is_longer, slice }) {
+export function momentFacts({ state, start_ns, end_ns, is_longer, slice, taken_by }) {
   const [length, isRunning] = [end_ns - start_ns, state === "running"];
   const moved = slice && slice.from_cpu !== null;
   return [
     ["Time", is_longer ? `over ${duration(length)}` : exactDuration(length)],
     !is_longer && ["Start", moment(start_ns)],
+    taken_by ? ["CPU taken by", isolated(taken_by)] : null,
     slice && [isRunning ? "CPU" : "Next CPU", String(slice.cpu)],
     moved && ["Migration", `from CPU ${slice.from_cpu} to CPU ${slice.cpu}`],
     slice && ["Woken by", waker(slice)],

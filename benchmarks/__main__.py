@@ -5,6 +5,7 @@ import os
 import platform
 import sys
 import tempfile
+from collections.abc import Callable, Iterator
 from itertools import chain
 from pathlib import Path
 
@@ -17,28 +18,32 @@ from benchmarks import (
     overhead,
     sampling,
     scale,
+    scheduler,
     tracy_tools,
     viewer,
+    waits,
 )
+from benchmarks.results import Result
+
+_PARTS: dict[str, Callable[..., Iterator[Result]]] = {
+    "overhead": overhead.run,
+    "locks": locks.run,
+    "flows": flows.run,
+    "sampling": sampling.run,
+    "gil": gil.run,
+    "scheduler": scheduler.run,
+    "defaults": defaults.run,
+    "memory": memory.run,
+    "scale": scale.run,
+    "tracy": tracy_tools.run,
+    "viewer": viewer.run,
+    "waits": waits.run,
+}
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument(
-        "--only",
-        choices=(
-            "overhead",
-            "locks",
-            "flows",
-            "sampling",
-            "gil",
-            "defaults",
-            "memory",
-            "scale",
-            "tracy",
-            "viewer",
-        ),
-    )
+    parser.add_argument("--only", choices=_PARTS)
     parser.add_argument("--rounds", type=int, default=7, help="interleaved repeats (default: 7)")
     parser.add_argument("--zones", type=int, default=100_000_000, help="of the long recordings")
     parser.add_argument("--viewed", type=int, default=10**9, help="zones of the long viewed trace")
@@ -50,19 +55,15 @@ def main() -> int:
     print("| What | Measured | Target | Met |\n|---|---|---|---|")
     missed = False
     with tempfile.TemporaryDirectory() as name:
-        parts = {
-            "overhead": overhead.run(Path(name), arguments.rounds),
-            "locks": locks.run(Path(name), arguments.rounds),
-            "flows": flows.run(Path(name), arguments.rounds),
-            "sampling": sampling.run(Path(name), arguments.rounds),
-            "gil": gil.run(Path(name), arguments.rounds),
-            "defaults": defaults.run(Path(name), arguments.rounds),
-            "memory": memory.run(Path(name), arguments.rounds),
-            "scale": scale.run(Path(name), arguments.rounds, arguments.zones),
-            "tracy": tracy_tools.run(Path(name), arguments.rounds, arguments.zones),
-            "viewer": viewer.run(Path(name), arguments.rounds, arguments.viewed),
+        sizes = {
+            "scale": [arguments.zones],
+            "tracy": [arguments.zones],
+            "viewer": [arguments.viewed],
         }
-        for result in parts[arguments.only] if arguments.only else chain(*parts.values()):
+        for result in chain.from_iterable(
+            _PARTS[part](Path(name), arguments.rounds, *sizes.get(part, ()))
+            for part in ([arguments.only] if arguments.only else _PARTS)
+        ):
             print(result, flush=True)
             missed |= result.met is False
     return int(missed)

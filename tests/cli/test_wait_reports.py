@@ -63,7 +63,10 @@ def test_json_and_the_filters(work):
 
 
 def test_it_says_why_there_is_nothing(work):
-    assert "No waits match." in work.cli("stats", "--waits", "--name=x?", write_chain(work.output)).stdout
+    assert (
+        "No waits match."
+        in work.cli("stats", "--waits", "--name=x?", write_chain(work.output)).stdout
+    )
     assert "run --locks" in work.cli("stats", "--waits", write_waits(work.output, {})).stdout
     refused = work.cli("stats", "--waits", "--exact", work.output)
     assert refused.returncode != 0

@@ -54,7 +54,9 @@ def random_tables(seed):
             tables["off_cpu" if state else "cpu_slices"].append(row)
     for track_id in FIBERS:
         for start, end in pieces(generator, 0.5, 150):
-            tables["turns"].append(stretch(track_id, start, end, 1, host_id=generator.choice((1, 2))))
+            tables["turns"].append(
+                stretch(track_id, start, end, 1, host_id=generator.choice((1, 2)))
+            )
     return tables
 
 
@@ -109,7 +111,9 @@ def test_contention_is_what_the_rows_add_up_to(made_up, selection):
     assert {row["name"] for row in locks if row["several"]} == {"cache"}
     if selection == Selection():
         assert explorer.wait_stats()["locks"] == locks
-        lengths = {(*lock_of(w), w["track_id"], w["start_ns"]): w["dur_ns"] for w in tables["waits"]}
+        lengths = {
+            (*lock_of(w), w["track_id"], w["start_ns"]): w["dur_ns"] for w in tables["waits"]
+        }
         for pair in ranked:
             names = ("process_id", "site_id", "longest_track_id", "longest_start_ns")
             assert lengths[tuple(map(pair.get, names))] == pair["max_ns"]
@@ -120,7 +124,9 @@ def test_pairs_are_bounded_and_locks_stay_exact(made_up, monkeypatch):
     monkeypatch.setattr(contention, "_MOST_PAIRS", 10)
     found = explorer.wait_stats()
     assert (len(found["pairs"]), found["pairs_cut"]) == (10, True)
-    assert sum(row["total_ns"] for row in found["locks"]) == sum(w["dur_ns"] for w in tables["waits"])
+    assert sum(row["total_ns"] for row in found["locks"]) == sum(
+        w["dur_ns"] for w in tables["waits"]
+    )
 
 
 def parts_by_moment(tables, track_id):
@@ -137,7 +143,9 @@ def parts_by_moment(tables, track_id):
 
     def of_thread(thread):
         gil = moments("waits", lambda row: row["track_id"] == thread and row["site_id"] == GIL)
-        states = dict.fromkeys(moments("cpu_slices", lambda r: r["track_id"] == thread), "running_ns")
+        states = dict.fromkeys(
+            moments("cpu_slices", lambda r: r["track_id"] == thread), "running_ns"
+        )
         off = moments("off_cpu", lambda row: row["track_id"] == thread)
         return gil, states | {moment: STATE_PARTS[row["state"]] for moment, row in off.items()}
 

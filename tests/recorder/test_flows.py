@@ -2,8 +2,15 @@
 
 from collections import Counter
 
+import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from support import need_module
+
+from tickscope.collector._drain import FlowStarts
+from tickscope.collector.backlog import MARK
+from tickscope.collector.flows import ONCE, START
 
 
 def arrows(recorded):
@@ -93,6 +100,28 @@ def test_flows_with_no_recording_and_across_recordings(work):
     assert not first.problems
     assert not second.rows("flows")
     assert second.problems == {"unmatched_flows": 1}
+
+
+KEYS = st.sampled_from([0, -1, 1, 2, 3, 2**52, -(2**63)])
+
+
+@given(st.lists(st.tuples(st.sampled_from([0, 0, START, START | ONCE]), KEYS)), st.integers(1, 7))
+def test_an_arrival_gets_the_latest_start_unless_that_was_forgotten(ends, remembered):
+    starts, latest = FlowStarts(remembered), {}
+    for time, (role, key) in enumerate(ends):
+        mark, row, is_unpaired = np.zeros(1, MARK), np.zeros(5, np.int64), np.zeros(1, bool)
+        mark[["time_ns", "bits", "type", "track_id", "site_id"]] = (time, key, role, time, 9)
+        count, forgotten = starts.pair(mark, row, is_unpaired)
+        if role:
+            latest[key] = (time, role)
+        elif count:
+            began, role = latest[key]
+            assert row.tolist() == [9, began, began, time, time]
+            if role & ONCE:
+                del latest[key]
+        else:
+            assert is_unpaired[0]
+            assert key not in latest or (forgotten and time - latest[key][0] > remembered)
 
 
 def causes(recorded):

@@ -19,12 +19,10 @@ _FOREVER = 2**63 - 1
 class Flows:
     """An id may be used again, so ends are paired in the order of time."""
 
-    def __init__(
-        self, drain: _drain.Drain, writer: TraceWriter, remembered: int = _REMEMBERED_STARTS
-    ) -> None:
+    def __init__(self, drain: _drain.Drain, writer: TraceWriter) -> None:
         self._drain, self._writer = drain, writer
         self.backlog = Backlog(writer.definitions.rows["tracks"])
-        self._starts = _drain.FlowStarts(remembered)
+        self._starts = _drain.FlowStarts(_REMEMBERED_STARTS)
         # A start may have the same time as its arrival, and a process's is written late.
         self._early = np.empty(0, MARK)
         self.has_lost_starts = False

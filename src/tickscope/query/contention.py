@@ -34,8 +34,8 @@ class _Parties:
 
     def of(self, track_ids: Array, times: Array) -> Array:
         lookups, parties = self._lookups, track_ids.copy()
-        kinds = lookups.table("tracks").get(track_ids, kind="kind")["kind"]
-        asked = np.flatnonzero(kinds == "lane")
+        tracks = lookups.table("tracks")
+        asked = np.flatnonzero(np.isin(track_ids, tracks.ids[tracks.column("kind")[:-1] == "lane"]))
         for places, tasks, rows in lookups.lanes.tasks_at(track_ids[asked], times[asked]):
             distinct, members = np.unique(rows, return_inverse=True)
             function_ids = tasks["function_id"][distinct]

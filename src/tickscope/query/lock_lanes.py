@@ -131,13 +131,15 @@ class LockLanes:
             spans["id"] = (spans["id"] % 2**31) << 21 ^ spans["lane"]
             spans["site_id"] = spans["owner"]
             spans["owner"] = places
+            spans["lane"] = spans["site_id"] if by_track else 0
         implied = pick(waits, is_implied)
         implied["site_id"] = holders
         implied = _in_turn(implied)
+        implied["lane"] = implied["site_id"] if by_track else 0
+        holds, waits = (merged(spans, window.shift).copy() for spans in (holds, waits))
         states = np.concatenate([holds, implied]), _contended(holds, waits), waits
         for state, spans in enumerate(states):
             spans["owner"] = len(states) * spans["owner"] + state
-            spans["lane"] = spans["site_id"] if by_track else 0
         spans = by_lane(merged(np.concatenate(states), window.shift))
         drawn = np.zeros(len(spans), _DRAWN)
         for name in FIELDS:

@@ -65,7 +65,10 @@ export function waitDetails(isShown) {
     ),
     button("All waits", () => setOptions({ wait: "" })),
   ];
-  const [split, waits] = [new TimeSplit(), waitTable("The holder's waits", "The holder waited for")];
+  const [split, waits] = [
+    new TimeSplit(),
+    waitTable("The holder's waits", "The holder waited for"),
+  ];
   const meanwhile = element("div", {}, element("div", "muted", "Meanwhile, the holder was:"));
   meanwhile.append(split.element);
   const [blocked, held, sampled] = ["Waiter's stack", "Holder's stack", "Holder, as sampled"].map(

@@ -1,4 +1,4 @@
-"""Show where the time went, by zone, sampled function or lock, or where the memory did."""
+"""Show where the time went, by zone, sampled function, task or lock, or where the memory did."""
 
 import argparse
 import sys
@@ -15,6 +15,7 @@ _ORDERS = {
     "mean": "mean_ns",
     "max": "max_ns",
 }
+_TASK_ORDERS = {"self": "run_ns", "total": "dur_ns", "count": "count", "max": "longest_ns"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,6 +30,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     subject.add_argument(
         "--waits", action="store_true", help="who waited for whom, on locks and on the GIL"
     )
+    subject.add_argument(
+        "--tasks", action="store_true", help="what tasks cost, and which held their loop longest"
+    )
     parser.add_argument(
         "--layer", choices=("python", "native"), help="with --samples: only frames of this kind"
     )
@@ -38,7 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="zones, functions, pools or locks whose name has TEXT in it; * is a wildcard",
     )
     parser.add_argument(
-        "--track", metavar="TEXT", help="threads with this name, or else with TEXT in it"
+        "--track", metavar="TEXT", help="threads or tasks with this name, or else with TEXT in it"
     )
     parser.add_argument(
         "--start", "--from", metavar="TIME", help="zones that begin at or after TIME, such as 1.5s"
@@ -155,6 +159,30 @@ def _show_waits(arguments: argparse.Namespace) -> int:
     return 0
 
 
+def _show_tasks(arguments: argparse.Namespace) -> int:
+    if arguments.exact or arguments.sort not in _TASK_ORDERS:
+        raise OptionError("--tasks takes --sort self, total, count or max, and no --exact")
+    with tickscope.open(arguments.file) as trace:
+        found, info = trace.task_stats(**_selection(arguments)), trace.info()
+    groups = sorted(found["tasks"], key=lambda group: -group[_TASK_ORDERS[arguments.sort]])
+    if arguments.json:
+        print_json({**found, "tasks": groups[: arguments.limit or None]})
+        return 0
+
+    from tickscope.cli.reports import Report
+    from tickscope.cli.task_reports import report_blocked_loop, report_tasks
+
+    report = Report(sys.stdout)
+    report.headline(info)
+    if groups:
+        report_tasks(report, groups, 15 if arguments.limit is None else arguments.limit)
+        report_blocked_loop(report, groups)
+    else:
+        report.line("No tasks match." if info["counts"]["turns"] else "It has no tasks.")
+    report.problems(found["problems"])
+    return 0
+
+
 def main(arguments: argparse.Namespace) -> int:
     if (arguments.limit or 0) < 0:
         raise OptionError("--limit must be 0 or more")
@@ -166,6 +194,8 @@ def main(arguments: argparse.Namespace) -> int:
         return _show_memory(arguments)
     if arguments.waits:
         return _show_waits(arguments)
+    if arguments.tasks:
+        return _show_tasks(arguments)
     with tickscope.open(arguments.file) as trace:
         stats = trace.stats(
             **_selection(arguments),

@@ -9,7 +9,7 @@ from tickscope.cli.output import progress_bar
 
 _SUMMARY_ROWS = 12
 _HOT_ROWS, _MINOR_ROWS = 5, 3
-_MOST_ALLOCATIONS, _MOST_WAITS = 3_000_000, 3_000_000  # more would keep the terminal waiting
+_MOST_ROWS = 3_000_000  # of allocations, waits or tasks; more would keep the terminal waiting
 
 
 def short_path(path: str) -> str:
@@ -21,6 +21,7 @@ def summarise(path: str) -> None:
     from tickscope.cli.memory_reports import report_memory
     from tickscope.cli.reports import Report
     from tickscope.cli.sample_reports import report_samples
+    from tickscope.cli.task_reports import report_blocked_loop
     from tickscope.cli.wait_reports import report_notable_waits
 
     path = short_path(path)
@@ -28,11 +29,13 @@ def summarise(path: str) -> None:
         info, stats = trace.info(), trace.stats(progress=progress_bar)
         samples = trace.sample_stats(progress=progress_bar)
         allocations = info["counts"]["allocations"]
-        is_quick = 0 < allocations <= _MOST_ALLOCATIONS
+        is_quick = 0 < allocations <= _MOST_ROWS
         memory = trace.memory_stats(progress=progress_bar) if is_quick else None
         wait_count = info["counts"]["waits"]
-        has_many = wait_count + info["counts"]["holds"] > _MOST_WAITS
+        has_many = wait_count + info["counts"]["holds"] > _MOST_ROWS
         waits = trace.wait_stats(progress=progress_bar) if wait_count and not has_many else None
+        task_count = info["counts"]["tasks"]
+        tasks = trace.task_stats(progress=progress_bar)["tasks"] if task_count <= _MOST_ROWS else []
     is_unmarked = all(zone["kind"] in ("gc", "import") for zone in stats["zones"])
     is_sampled, quoted = bool(samples["functions"]), shlex.quote(path)
     report = Report(sys.stderr)
@@ -45,8 +48,11 @@ def summarise(path: str) -> None:
     if memory and memory["pools"]:
         report_memory(report, memory, _MINOR_ROWS)
     has_waited = report_notable_waits(report, waits) if waits else wait_count > 0
+    report_blocked_loop(report, tasks)
     report.problems(stats["problems"])
     report.line()
+    if task_count:
+        report.line(f"For what each kind of task cost: tickscope stats --tasks {quoted}", "dim")
     if has_waited:
         report.line(f"For who waited for whom: tickscope stats --waits {quoted}", "dim")
     if allocations:

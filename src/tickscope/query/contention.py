@@ -10,7 +10,7 @@ from tickscope.model.tables import STORED
 from tickscope.query.groups import Groups
 from tickscope.query.lookups import Lookups, nullable, objects
 from tickscope.query.scans import Scan
-from tickscope.query.statistics import Row, Selection, as_rows, matches
+from tickscope.query.statistics import Row, Selection, as_rows, matches, tracks_named
 from tickscope.query.table import Progress
 from tickscope.query.waits import describe_locks, lock_keys, place_of
 from tickscope.store.columns import Array, Columns, column_kinds, each_distinct, take
@@ -73,9 +73,7 @@ class _Totals(Scan):
         ends = starts + np.maximum(rows["dur_ns"], 0)
         is_inside = (starts < selection.end_ns) & (ends > selection.start_ns)
         is_wanted = is_inside | selection.contains(starts, ends)
-        is_wanted &= selection.has_tracks(rows["track_id"])
-        if selection.track is not None:
-            is_wanted &= _on_track_named(self.lookups, selection.track, rows)
+        is_wanted &= selection.has_tracks(rows["track_id"], starts)
         self.add(rows if is_wanted.all() else take(rows, is_wanted))
 
     def add(self, rows: Columns) -> Columns:
@@ -94,14 +92,6 @@ class _Totals(Scan):
         extremes = {"first_ns": starts, "last_ns": ends, "low_id": lock_ids, "high_id": lock_ids}
         self.locks.add(figures | extremes)
         return figures
-
-
-def _on_track_named(lookups: Lookups, pattern: str, rows: Columns) -> Array:
-    names = lookups.of_tracks(rows["track_id"], rows["start_ns"])["track"].tolist()
-    # "worker-1" should not bring in "worker-10".
-    is_exact = any(track.name == pattern for track in lookups.table("tracks").rows)
-    is_named = cache(pattern.__eq__ if is_exact else partial(matches, pattern))
-    return np.fromiter(map(is_named, names), bool, len(names))
 
 
 class _WaitTotals(_Totals):
@@ -238,7 +228,7 @@ def ranked(
 
 
 def wait_statistics(lookups: Lookups, selection: Selection, progress: Progress) -> dict[str, Any]:
-    contention = Contention(lookups, selection)
+    contention = Contention(lookups, tracks_named(lookups, selection))
     contention.read_all(progress)
     pairs = dict(contention.pairs(selection.name))
     del pairs["longest_track_id"]

@@ -3,8 +3,9 @@
 Tasks have no track definition each, or a server's trace would outgrow memory within the hour.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
+from itertools import chain
 
 import numpy as np
 
@@ -63,6 +64,16 @@ class Lanes:
             rows = stretches.at(lane_ids[missing], times[missing])
             yield missing[rows >= 0], tasks, rows[rows >= 0]
             missing = missing[rows < 0]
+
+    def lives_named(self, is_named: Callable[[str], bool]) -> Array:
+        """Three rows: the lanes, starts and ends of the tasks with such a name."""
+        stored = (self._reader.rows("tasks", frame) for frame in self._frames)
+        parts = []
+        for tasks in chain(stored, [unended_tasks(self._reader)]):
+            starts = tasks["start_ns"]
+            lives = np.stack([tasks["track_id"], starts, starts + tasks["dur_ns"]])
+            parts.append(lives[:, np.fromiter(map(is_named, tasks["name"].strings()), bool)])
+        return np.hstack(parts)
 
     def _chunks_with(self, sorted_times: Array) -> list[Frame | None]:
         """None stands for the tasks that have not ended."""

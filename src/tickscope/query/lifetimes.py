@@ -134,7 +134,7 @@ class Lifetimes(ABC):
         is_wanted: Array = rows["alloc_ns"] <= self.selection.end_ns
         if self.site_ids is not None:
             is_wanted &= np.isin(rows["site_id"], self.site_ids)
-        return is_wanted & self.selection.has_tracks(rows["track_id"])
+        return is_wanted & self.selection.has_tracks(rows["track_id"], rows["alloc_ns"])
 
     def allocated(self, rows: Columns) -> None:  # noqa: B027
         """With all their columns."""

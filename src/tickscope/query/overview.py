@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from tickscope.model.tables import STORED, Process
-from tickscope.query import cpu_pictures
+from tickscope.model.tables import STORED, TAKING_TURNS, Process
+from tickscope.query import cpu_pictures, task_pictures
 from tickscope.query.crashes import Crashes
 from tickscope.query.lookups import Lookups
 from tickscope.query.statistics import as_rows
@@ -47,12 +47,13 @@ def _threads(
         is_idle = ~(is_marked | is_running)
     else:
         is_idle &= figures["samples"] == 0
-    if np.count_nonzero(~is_idle) > _FEW_THREADS:
+    if np.count_nonzero(~is_idle & (tracks.column("kind") != "lane")) > _FEW_THREADS:
         is_idle |= busy_ns < busy_ns[~is_idle].max() * _IDLE_SHARE
     columns = {"id": np.append(tracks.ids, 0), **figures, "busy_ns": busy_ns, "idle": is_idle}
     columns["is_marked"] = is_marked
     rows = zip(tracks.rows[:-1], as_rows(columns), strict=False)
-    return [{**track._asdict(), **row} for track, row in rows if track.kind in ("thread", "fiber")]
+    shown = ("thread", *TAKING_TURNS)
+    return [{**track._asdict(), **row} for track, row in rows if track.kind in shown]
 
 
 def _series(lookups: Lookups, spans: Array, *site_fields: str) -> list[dict[str, Any]]:
@@ -81,6 +82,8 @@ class Overview:
             digests["samples"],
             self._incidental(digests["zones"]),
         )
+        has_turns = bool(reader.frames(STORED["turns"].tag) or reader.definitions["occupants"])
+        threads = task_pictures.arrange(threads, timeline.digest("turns"), has_turns)
         lanes = dict(digests["sections"][["owner", "lane"]].tolist())
         processes = {row["process_id"]: Process() for row in (*threads, *sets, *plots)}
         processes |= reader.definitions["processes"]

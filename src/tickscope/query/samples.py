@@ -48,7 +48,7 @@ class SampleTotals(Scan):
         ends = np.minimum(starts + np.maximum(samples["weight_ns"], 0), selection.end_ns)
         lengths = ends - np.maximum(starts, selection.start_ns)
         is_wanted = (lengths > 0) | ((lengths == 0) & (samples["weight_ns"] <= 0))
-        is_wanted &= selection.has_tracks(samples["track_id"])
+        is_wanted &= selection.has_tracks(samples["track_id"], starts)
         rows = np.stack([samples["stack_id"], samples["waiting"] != 0, lengths])
         self._unsummed.append(rows if is_wanted.all() else rows[:, is_wanted])
         self._unsummed_count += len(starts)

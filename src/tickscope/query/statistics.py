@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,9 @@ import numpy as np
 from tickscope.model.tables import STORED
 from tickscope.query import percentiles
 from tickscope.query.lookups import Lookups
+from tickscope.query.stretches import Stretches
 from tickscope.query.table import Progress
+from tickscope.query.turns import stays_of
 from tickscope.store import _kernels, framing, zone_layout
 from tickscope.store.columns import Array, Columns, pick
 from tickscope.store.framing import Frame
@@ -36,18 +39,22 @@ class Selection:
     start_ns: int = -(2**63)
     end_ns: int = 2**63 - 1
     track_ids: frozenset[int] = frozenset()  # all, if empty
+    stays: Stretches | None = None  # of the named tasks, on their lanes and on threads
 
     def contains(self, start_ns: Any, end_ns: Any) -> Any:
         return (start_ns >= self.start_ns) & (end_ns <= self.end_ns)
 
-    def has_tracks(self, track_ids: Array) -> Array:
+    def has_tracks(self, track_ids: Array, times: Array | None = None) -> Array:
         if not self.track_ids:
             return np.ones(len(track_ids), bool)
-        return np.isin(track_ids, list(self.track_ids))
+        is_wanted = np.isin(track_ids, list(self.track_ids))
+        if self.stays and times is not None:
+            is_wanted |= self.stays.at(track_ids, times) >= 0
+        return is_wanted
 
     def has_zones(self, rows: Array) -> Array:
         in_range: Array = self.contains(rows["start_ns"], rows["start_ns"] + rows["dur_ns"])
-        return in_range & self.has_tracks(rows["track_id"])
+        return in_range & self.has_tracks(rows["track_id"], rows["start_ns"])
 
     def overlaps(self, frame: Frame) -> bool:
         return frame.high >= self.start_ns and frame.low <= self.end_ns
@@ -60,20 +67,19 @@ def sites_named(lookups: Lookups, pattern: str | None) -> Array:
     return np.array([matches(pattern, site.name) for site in lookups.sites.rows])
 
 
-def _tracks_matching(lookups: Lookups, pattern: str | None) -> Array:
-    """Which match, by their place in the table."""
-    names = [track.name for track in lookups.table("tracks").rows]
-    # "worker-1" should not bring in "worker-10".
-    is_exact = pattern in names
-    return np.array([name == pattern if is_exact else matches(pattern, name) for name in names])
-
-
 def tracks_named(lookups: Lookups, selection: Selection) -> Selection:
-    """The same selection, with ids for the tracks that it names."""
-    if selection.track is None:
+    """The same selection, with ids for the tracks that it names, and the stays of such tasks."""
+    if (pattern := selection.track) is None:
         return selection
-    track_ids = lookups.table("tracks").ids[_tracks_matching(lookups, selection.track)[:-1]]
-    return replace(selection, track_ids=frozenset(track_ids.tolist() or [-1]))
+    tracks = lookups.table("tracks")
+    # "worker-1" should not bring in "worker-10".
+    for is_named in (pattern.__eq__, partial(matches, pattern)):
+        track_ids = tracks.ids[[is_named(track.name) for track in tracks.rows[:-1]]]
+        lives = lookups.lanes.lives_named(is_named)
+        if len(track_ids) or len(lives[0]):
+            break
+    stays = stays_of(lookups, track_ids, lives)
+    return replace(selection, track_ids=frozenset(track_ids.tolist() or [-1]), stays=stays)
 
 
 class _Grouping:
@@ -81,17 +87,11 @@ class _Grouping:
 
     def __init__(self, lookups: Lookups, selection: Selection) -> None:
         self._selection, self._lookups = selection, lookups
-        self._sites, self._tracks = lookups.sites, lookups.table("tracks")
         self._wanted_sites = sites_named(lookups, selection.name)
-        self._wanted_tracks = _tracks_matching(lookups, selection.track)
 
     def regroup(self, records: Array) -> Array:
-        """Rewrites the ids of rows or totals. Returns which of them are wanted."""
-        places = self._sites.places(records["site_id"])
-        wanted: Array = (
-            self._wanted_sites[places]
-            & self._wanted_tracks[self._tracks.places(records["track_id"])]
-        )
+        """Rewrites the ids of rows or totals. Returns which of them have a wanted site."""
+        wanted: Array = self._wanted_sites[self._lookups.sites.places(records["site_id"])]
         records["site_id"], records["track_id"] = self._lookups.first_alike(records["site_id"]), 0
         return wanted
 
@@ -156,12 +156,15 @@ def as_rows(columns: Columns) -> list[Row]:
 def zone_statistics(
     lookups: Lookups, selection: Selection, exact: bool, progress: Progress
 ) -> list[Row]:
+    selection = tracks_named(lookups, selection)
     reader, grouping, tally = lookups.reader, _Grouping(lookups, selection), _kernels.Tally()
 
     unsummed = []
-    for step in plan(reader, selection):
+    # A summary does not tell the tasks of a lane apart.
+    for step in plan(reader, selection, lambda summary: None if selection.stays else summary):
         if isinstance(step, Summary):
-            step.groups["count"][~grouping.regroup(step.groups)] = 0
+            is_wanted = selection.has_tracks(step.groups["track_id"])
+            step.groups["count"][~(is_wanted & grouping.regroup(step.groups))] = 0
             tally.merge(*step)
         else:
             unsummed.append(step)

@@ -20,6 +20,14 @@ class Stretches:
         self._starts = moments(track_ids[self._order], starts[self._order])
         self._ends = moments(track_ids[self._order], ends[self._order])
 
+    @classmethod
+    def covering(cls, track_ids: Array, starts: Array, ends: Array) -> "Stretches":
+        """For stretches that may nest. The inner ones are left out."""
+        order = np.lexsort((-ends, starts, track_ids))
+        reached = np.maximum.accumulate(moments(track_ids[order], ends[order]))
+        kept = order[np.diff(reached, prepend=-1) != 0]
+        return cls(track_ids[kept], starts[kept], ends[kept])
+
     @property
     def nbytes(self) -> int:
         return self._order.nbytes + self._starts.nbytes + self._ends.nbytes

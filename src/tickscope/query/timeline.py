@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tickscope.model.options import LEVELS
-from tickscope.query import cpu_pictures, lock_lanes, rows
+from tickscope.query import cpu_pictures, lock_lanes, rows, task_pictures
 from tickscope.query.ghosts import ghosts
 from tickscope.query.lookups import Lookups
 from tickscope.query.sections import SectionLanes
@@ -52,6 +52,10 @@ class Timeline:
             "sections": self._sections,
             "samples": self._samples,
             "ghosts": self._ghosts,
+            "suspended": self._suspended,
+            "tasks": self._tasks,
+            "turns": self._turns,
+            "own_turns": self._own_turns,
             "states": self._states,
             "cores": self._cores,
             "load": self._load,
@@ -76,7 +80,12 @@ class Timeline:
 
     def _zones(self, window: Window, track_ids: Sequence[int]) -> Picture:
         window = window.only(every_lane_of(track_ids))
-        spans = by_lane(self.pyramids["zones"].window(window))
+        return self._named_zones(by_lane(self.pyramids["zones"].window(window)))
+
+    def _suspended(self, window: Window, track_ids: Sequence[int]) -> Picture:
+        return self._named_zones(task_pictures.suspended_zones(self._lookups, window, track_ids))
+
+    def _named_zones(self, spans: Array) -> Picture:
         words = {"sites": self._lookups.describe_sites(spans["site_id"]), **self._labels(spans)}
         return Picture(spans, _INTERVAL, words)
 
@@ -136,6 +145,19 @@ class Timeline:
         zones = self.pyramids["zones"].window(window.only(every_lane_of(track_ids)))
         spans, frames = ghosts(self._lookups, window, samples, by_lane(zones))
         return Picture(spans, (*_PLACE, "site_id", "flags", "total", "high"), {"sites": frames})
+
+    def _tasks(self, window: Window, track_ids: Sequence[int]) -> Picture:
+        spans, words = task_pictures.lives(self._lookups, self.pyramids, window, track_ids)
+        return Picture(spans, _INTERVAL, words)
+
+    def _turns(self, window: Window, thread_ids: Sequence[int]) -> Picture:
+        spans, words = task_pictures.turns(self._lookups, self.pyramids, window, thread_ids)
+        return Picture(spans, _INTERVAL, words)
+
+    def _own_turns(self, window: Window, track_ids: Sequence[int]) -> Picture:
+        """`id` is the thread that ran it."""
+        spans = by_lane(self.pyramids["own_turns"].window(window.only(every_lane_of(track_ids))))
+        return Picture(spans, _INTERVAL, {"sites": task_pictures.functions(self._lookups, spans)})
 
     def _states(self, window: Window, track_ids: Sequence[int]) -> Picture:
         spans = cpu_pictures.states(self.pyramids, window, track_ids)

@@ -18,6 +18,7 @@ from tickscope.query.memory_statistics import memory_statistics
 from tickscope.query.samples import LAYERS, sample_statistics
 from tickscope.query.statistics import Selection, frame_statistics, zone_statistics
 from tickscope.query.table import Progress, Table
+from tickscope.query.tasks import task_statistics
 from tickscope.store import framing
 from tickscope.store.reader import TraceReader
 
@@ -170,6 +171,22 @@ class Trace:
         return {
             "duration_ns": self._reader.end_ns,
             **wait_statistics(self._lookups, selection, progress),
+            "problems": self._problems(),
+        }
+
+    def task_stats(
+        self,
+        *,
+        name: str | None = None,
+        track: str | None = None,
+        start: int | str | None = None,
+        end: int | str | None = None,
+        progress: Progress = iter,
+    ) -> dict[str, Any]:
+        """What `tickscope stats --tasks --json` prints. `name` picks the functions of tasks."""
+        return {
+            "duration_ns": self._reader.end_ns,
+            "tasks": task_statistics(self._lookups, _selection(name, track, start, end), progress),
             "problems": self._problems(),
         }
 

@@ -41,3 +41,13 @@ def on_threads(lookups: Lookups, track_ids: Array, starts: Array, ends: Array) -
         kept = (highs > lows) | (starts[places] == ends[places])
         parts.append((places[kept], turns["host_id"][wanted][rows][kept], lows[kept], highs[kept]))
     return OnThreads(*(np.concatenate(column) for column in zip(*parts, strict=True)))
+
+
+def stays_of(lookups: Lookups, track_ids: Array, lives: Array) -> Stretches | None:
+    """When these tasks had their lanes, and when they and these tracks' fibers had threads."""
+    kinds = lookups.table("tracks").get(track_ids, kind="kind")["kind"]
+    fibers = track_ids[np.isin(kinds, TAKING_TURNS)]
+    whole = np.stack([fibers, np.zeros_like(fibers), np.full_like(fibers, lookups.reader.end_ns)])
+    if not (asked := np.hstack([lives, whole])).size:
+        return None
+    return Stretches.covering(*np.hstack([lives, on_threads(lookups, *asked)[1:]]))

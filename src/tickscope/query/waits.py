@@ -92,7 +92,7 @@ class LongestWaits(Scan):
         starts = waits["start_ns"]
         ends = starts if sought.begins_inside else starts + waits["dur_ns"]
         is_wanted = (starts <= selection.end_ns) & (ends >= selection.start_ns)
-        is_wanted &= selection.has_tracks(waits["track_id"])
+        is_wanted &= selection.has_tracks(waits["track_id"], starts)
         if sought.lock is not None:
             is_wanted &= lock_keys(self.lookups, waits["track_id"], waits["site_id"]) == sought.lock
         if sought.kind:

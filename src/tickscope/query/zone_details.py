@@ -150,8 +150,11 @@ class ZoneDetails:
             for span in self._stack()
         ]
         site_ids = [each["site_id"] for each in (*stack, *children)]
+        task = np.full(1, None, object)
+        lookups.name_tasks(row["track_id"], row["start_ns"], task)
+        own = {**tables.zones(lookups, row), "site_id": row["site_id"], "task": task}
         return {
-            "zone": as_rows({**tables.zones(lookups, row), "site_id": row["site_id"]})[0],
+            "zone": as_rows(own)[0],
             "stretch": stack[0] if stack else None,
             "attributes": tables.attributes_of(lookups, row["zone_id"]).get(0, {}),
             "parents": stack[1:],

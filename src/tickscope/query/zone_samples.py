@@ -8,6 +8,7 @@ from tickscope.query.lookups import Lookups
 from tickscope.query.samples import SampleTotals
 from tickscope.query.statistics import Selection
 from tickscope.query.timeline import Timeline
+from tickscope.query.turns import on_threads
 from tickscope.store import framing
 from tickscope.store.columns import Array, pick, take
 from tickscope.store.framing import Frame
@@ -25,7 +26,7 @@ class ZoneSamples(SampleTotals):
         self._chunks = list(filter(selection.overlaps, self.reader.frames(SampleTotals.tag)))
         self._bounds = np.array([(each.low, each.high) for each in self._chunks]).reshape(-1, 2).T
         self._load = lru_cache(8)(lambda frame: self.reader.rows("samples", frame))
-        self._calls: dict[int, tuple[Array, Array]] = {}  # starts and ends, by track
+        self._calls: dict[int, tuple[Array, Array]] = {}  # starts and ends, by thread
         self._covered_ns: dict[int, int] = {}  # so that nested calls count once
 
     def is_stale(self) -> bool:
@@ -70,15 +71,16 @@ class ZoneSamples(SampleTotals):
     def _expect(self, slices: Array) -> None:
         is_call = np.isin(slices["site_id"], self._site_ids)
         calls = pick(slices, is_call & self.selection.has_tracks(slices["owner"]))
+        ran = on_threads(self.lookups, calls["owner"], calls["start_ns"], calls["end_ns"])
         self._calls = {}
-        if not len(calls):
+        if not len(ran.starts):
             return
-        calls = pick(calls, np.lexsort((calls["start_ns"], calls["owner"])))
-        for own in np.split(calls, np.flatnonzero(np.diff(calls["owner"])) + 1):
-            track_id, ends = int(own["owner"][0]), np.maximum.accumulate(own["end_ns"])
+        order = np.lexsort((ran.starts, ran.track_ids))
+        for own in np.split(order, np.flatnonzero(np.diff(ran.track_ids[order])) + 1):
+            track_id, ends = int(ran.track_ids[own[0]]), np.maximum.accumulate(ran.ends[own])
             covered_ns = self._covered_ns.get(track_id, Selection.start_ns)
-            self._calls[track_id] = np.maximum(own["start_ns"], covered_ns), ends
+            self._calls[track_id] = np.maximum(ran.starts[own], covered_ns), ends
             self._covered_ns[track_id] = max(covered_ns, int(ends[-1]))
         first_ns = min(starts[0] for starts, _ in self._calls.values())
-        overlaps = (self._bounds[1] >= first_ns) & (self._bounds[0] <= calls["end_ns"].max())
+        overlaps = (self._bounds[1] >= first_ns) & (self._bounds[0] <= ran.ends.max())
         self._waiting.extendleft(self._chunks[place] for place in np.flatnonzero(overlaps)[::-1])

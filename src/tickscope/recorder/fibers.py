@@ -62,7 +62,7 @@ class FiberMark:
 
     if TYPE_CHECKING:
 
-        @overload  # type: ignore[no-overload-impl]
+        @overload
         def __call__(self, target: _Kept) -> _Kept: ...  # type: ignore[overload-overlap]
         @overload
         def __call__(self, target: Awaitable[_T]) -> Awaitable[_T]: ...
@@ -85,7 +85,7 @@ if TYPE_CHECKING:
     @overload
     def fiber(name: str) -> FiberMark: ...
     @overload
-    def fiber(name: str, target: _Kept) -> _Kept: ...
+    def fiber(name: str, target: _Kept) -> _Kept: ...  # type: ignore[overload-overlap]
     @overload
     def fiber(name: str, target: Awaitable[_T]) -> Awaitable[_T]: ...
 

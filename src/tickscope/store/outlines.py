@@ -59,6 +59,11 @@ OUTLINED = {
         b"WAIo", "waits", 0, _LENGTHS, site_id="holder_id", id="lock_id", flags="open"
     ),
     "holds": Outlined(b"HOLo", "holds", 0, _LENGTHS, id="lock_id", flags="open"),
+    "turns": Outlined(b"TURo", "turns", 6, _LENGTHS, "host_id", "depth", "function_id", "track_id"),
+    "own_turns": Outlined(
+        b"OWNo", "turns", 0, _LENGTHS, "track_id", None, "function_id", "host_id"
+    ),
+    "tasks": Outlined(b"TASo", "tasks", 6, _LENGTHS, "track_id", None, "function_id", flags="open"),
     "runs": Outlined(b"RUNo", "cpu_slices", 0, _LENGTHS, lane=None, site_id=None),
     "cores": Outlined(b"CORo", "cpu_slices", 0, _LENGTHS, "cpu", None, "track_id"),
     "off_cpu": Outlined(b"OFFo", "off_cpu", 0, _LENGTHS, lane="state", site_id=None),

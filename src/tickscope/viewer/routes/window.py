@@ -16,6 +16,7 @@ from tickscope.viewer.shown import Shown
 
 _MOST_STEPS = 1 << 14
 _DEFAULT_DEPTH = 64
+_NESTED = ("zones", "suspended", "ghosts")
 
 
 @route("window")
@@ -36,7 +37,7 @@ def window(shown: Shown, asked: Parameters) -> bytes:
         if not keys:
             continue
         place = Window(start_ns, end_ns, shift)
-        place = place._replace(last_lane=depth - 1) if table in ("zones", "ghosts") else place
+        place = place._replace(last_lane=depth - 1) if table in _NESTED else place
         spans, fields, words = timeline.pictures[table](place, keys)
         tables[table] = {"count": len(spans), "fields": fields, "words": words}
         columns += [spans[name].astype(np.dtype("<f8")).tobytes() for name in fields]

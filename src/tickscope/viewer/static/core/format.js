@@ -132,7 +132,7 @@ export function shortened(name) {
   return name.includes(" ") ? name : name.replace(/^.*(\.|::)(?=[^\d.:])/, "");
 }
 
-/** @param {Site} site */
+/** @param {Pick<Site, "file" | "line">} site */
 export function place(site) {
   const name = /(?:[^/]+\/(?=__\w+__\.py$))?[^/]*$/.exec(site.file ?? "")?.[0];
   return name

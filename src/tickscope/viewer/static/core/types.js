@@ -44,6 +44,11 @@
  * @property {number} samples
  * @property {boolean} is_marked it has messages, or zones other than imports and collections
  * @property {boolean} idle
+ * @property {"thread" | "fiber" | "lane"} kind tasks take a lane one after another
+ * @property {boolean} takes_turns threads run it
+ * @property {number} turn_depth how deep the turns of tasks and fibers nest on it
+ * @property {number} lanes of its tasks
+ * @property {number | null} host_id the thread of a lane
  * @property {number | null} cpu_ns null if the scheduler said nothing of it
  *
  * @typedef {Record<"cpu" | "package" | "die" | "core" | "thread", number>} Cpu

@@ -65,7 +65,7 @@ function nameOf(row) {
 
 /** @param {Pair} pair */
 function holderPlace(pair) {
-  const source = place({ id: 0, name: "", file: pair.holder_file, line: pair.holder_line });
+  const source = place({ file: pair.holder_file, line: pair.holder_line });
   return [pair.holder_function, source].filter(Boolean).join(" at ");
 }
 
@@ -105,9 +105,9 @@ function create(isShown) {
       cell: (row) =>
         element(
           "span",
-          { title: `${nameOf(row)} ${place({ ...row, id: 0 })}` },
+          { title: `${nameOf(row)} ${place(row)}` },
           element("bdi", {}, nameOf(row)),
-          element("span", "muted", row.file && ` ${place({ ...row, id: 0 })}`),
+          element("span", "muted", row.file && ` ${place(row)}`),
         ),
     },
     figure("Waits", (row) => count(row.waits), { order: "waits" }),

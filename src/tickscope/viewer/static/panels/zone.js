@@ -14,6 +14,7 @@ import { addCommands } from "../core/commands.js";
 import { button, element, facts, fill, link } from "../core/dom.js";
 import { count, counted, duration, exactDuration, moment, percent, place } from "../core/format.js";
 import { selection, state, update, watch } from "../core/state.js";
+import { showTask } from "../core/tasks.js";
 import { viewport } from "../core/viewport.js";
 import { CallStack } from "../widgets/stack.js";
 import { siteName, Table, withShare } from "../widgets/table.js";
@@ -28,7 +29,8 @@ import { zoneWaits } from "../widgets/zone_waits.js";
 
 /**
  * @typedef {ZonePlace & Omit<Site, "id"> & {site_id: number, self_ns: number, run_ns: number, open: boolean,
- *   label: string | null, text: string | null, value: string | null, stack_id: number | null}} Zone
+ *   label: string | null, text: string | null, value: string | null, stack_id: number | null,
+ *   task: string | null}} Zone
  * @typedef {ZonePlace & {site_id: number, whole: boolean}} Parent
  * @typedef {{site_id: number, count: number, run_ns: number, longest: ZonePlace}} Children
  * @typedef {{zone: Zone | null, stretch: ZonePlace | null, attributes: [string, string][], parents: Parent[], children: Children[],
@@ -167,7 +169,9 @@ function create(isShown) {
       ["Self", `${duration(zone.self_ns)} (${percent(zone.self_ns / zone.run_ns)})`],
       ["Compared", versus],
       ["Start", moment(zone.start_ns)],
-      ["Thread", threadName(zone.track_id)],
+      zone.task === null
+        ? ["Thread", threadName(zone.track_id)]
+        : ["Task", link(zone.task, () => showTask(zone.track_id, zone.start_ns))],
       [
         "Source",
         zone.file && link(`${zone.function ?? ""} at ${place(site)}`, () => showSource(site.id)),

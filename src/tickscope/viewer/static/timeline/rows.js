@@ -22,6 +22,7 @@ import { processRow } from "./process_row.js";
  * @property {number} [trackId] what selecting the row adds to the selection, and whose flows end on it
  * @property {boolean} [isIdle]
  * @property {boolean} [isHeading]
+ * @property {string} [behind] the key of a row that hides this one while it is folded
  * @property {boolean} [startsFolded] undefined if it cannot fold
  * @property {{name: string, top: number}[]} [laneNames] for the gutter
  * @property {Want[]} wants
@@ -103,6 +104,7 @@ export class Rows {
     /** @param {Row} row */
     const matches = (row) => words.some((word) => row.name.toLowerCase().includes(word));
     const [hidden, pinned] = [new Set(state.hidden), new Set(state.pinned)];
+    const toggled = new Set(state.toggled);
 
     this.all = members.get(MACHINE) ?? [];
     this.scrolling = this.all.filter(
@@ -112,7 +114,8 @@ export class Rows {
       const own = withMoves(members.get(heading.processId) ?? []);
       const shown = own.filter((row) => {
         if (hidden.has(row.key) || pinned.has(row.key)) return false;
-        return words.length ? matches(row) || matches(heading) : state.showsIdle || !row.isIdle;
+        if (words.length) return matches(row) || matches(heading);
+        return (state.showsIdle || !row.isIdle) && (!row.behind || toggled.has(row.behind));
       });
       this.all = this.all.concat(heading, own);
       const isDull =
@@ -135,6 +138,7 @@ export class Rows {
     const heading =
       this.all.find((each) => each.isHeading && each.processId === row.processId) ?? row;
     if (isFolded(heading)) toggleRow("toggled", heading.key);
+    if (row.behind && !state.toggled.includes(row.behind)) toggleRow("toggled", row.behind);
     update({ hidden: state.hidden.filter((each) => each !== key && each !== heading.key) });
     if (!isListed()) update({ filter: "", showsIdle: state.showsIdle || Boolean(row.isIdle) });
   }

@@ -17,7 +17,8 @@ import { wholeTrace } from "../core/viewport.js";
  * to tell apart: `total` sums their values, and `high`, `id`, `peak_ns` and `site_id` are of the highest.
  * @typedef {Record<"start_ns" | "end_ns" | "count" | "owner" | "lane" | "id" | "site_id" | "flags"
  *   | "peak_ns" | "total" | "low" | "high" | "first" | "last", Float64Array> & {
- *   words: {sites: Sites, labels?: Record<number, string>, colors?: Record<number, number>},
+ *   words: {sites: Sites, labels?: Record<number, string>, colors?: Record<number, number>,
+ *     tasks?: Record<number, string>},
  *   ranges: Map<string, Interval>}} Spans
  *
  * @typedef {{spans: Spans, from: number, to: number, left: number, right: number}} Piece

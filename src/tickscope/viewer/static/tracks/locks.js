@@ -113,7 +113,7 @@ function holdHit(scene, lock, { spans, index }) {
           ? ["Time", exactDuration(end - start) + (isOpen ? "; it has not ended" : "")]
           : ["Time in them", `${duration(spans.total[index])} of ${duration(end - start)}`],
         ["Start", moment(start)],
-        ["Source", place({ ...lock, id: lock.site_id })],
+        ["Source", place(lock)],
         wait && ["Longest wait", `${duration(wait.dur_ns)}, by ${wait.track}`],
         wait && ["Holder in", framed(wait.holder_place)],
         !lock.holds && ["Note", "It is seen only while a thread waits for it."],

@@ -20,9 +20,11 @@ import { viewport } from "../core/viewport.js";
 import { drawBars, spanAt } from "../timeline/bars.js";
 import { crashAt, drawCrashMarks } from "../timeline/crash_marks.js";
 import { drawGhosts, ghostAt, ghostLanes, hasGhosts } from "../timeline/ghosts.js";
+import { withLaneGroups } from "../timeline/lane_groups.js";
 import { drawMessageMarks, messageAt, messageStrip } from "../timeline/message_marks.js";
 import { drawSampleMarks, sampleAt, sampleStrip } from "../timeline/sample_marks.js";
 import { withStateStrip } from "../timeline/state_strip.js";
+import { withTaskStrips } from "../timeline/task_strips.js";
 import { withWaitMarks } from "../timeline/wait_marks.js";
 import { FLAGS } from "../timeline/windows.js";
 
@@ -156,7 +158,7 @@ function zoneHit(thread, { spans, index }) {
         facts: [
           ["Time in them", `${duration(spans.total[index])} of ${duration(end - start)}`],
           ["Longest", `${isolated(site.name)}, ${duration(spans.high[index])}`],
-          ["Thread", thread.name],
+          [thread.takes_turns ? "Track" : "Thread", thread.name],
         ],
       },
       click: (event) =>
@@ -174,7 +176,7 @@ function zoneHit(thread, { spans, index }) {
         nameOf(spans, index) !== site.name && ["Zone", site.name],
         [isSlice ? "This stretch" : "Time", exactDuration(end - start)],
         ["Start", moment(start)],
-        ["Thread", thread.name],
+        [thread.takes_turns ? "Track" : "Thread", thread.name],
         ["Source", place(site)],
         flags & FLAGS.open
           ? ["Note", "It has not ended."]
@@ -212,6 +214,7 @@ function threadRow(thread, isOneOfMany) {
           Math.min(STEADY_LANES, deepest),
           1,
         );
+  const maySuspend = thread.takes_turns && thread.zones > 0;
   const hasBars = thread.depth > 0 || isHaunted;
   /** @param {boolean} isFolded */
   const samplesTop = (isFolded) =>
@@ -245,6 +248,7 @@ function threadRow(thread, isOneOfMany) {
       messages: thread.messages,
       samples: thread.samples,
       ghosts: isHaunted,
+      suspended: maySuspend,
     })
       .filter(([, isWanted]) => isWanted)
       .map(([table]) => /** @type {Want} */ ([table, id])),
@@ -253,7 +257,10 @@ function threadRow(thread, isOneOfMany) {
     draw(scene) {
       const [pieces, lanes] = [scene.pieces("zones", id), lanesOf(scene)];
       if (isHaunted) drawGhosts(scene, thread, lanes);
-      drawBars(scene.context, pieces, lanes, styleOf(thread, scene.hover));
+      const style = styleOf(thread, scene.hover);
+      const suspended = maySuspend ? scene.pieces("suspended", id) : [];
+      drawBars(scene.context, suspended, lanes, { ...style, isGhostly: true });
+      drawBars(scene.context, pieces, lanes, style);
       drawOutliers(scene.context, thread, lanes);
       if (thread.samples)
         drawSampleMarks(scene, thread, scene.top + PAD + samplesTop(scene.isFolded));
@@ -261,7 +268,10 @@ function threadRow(thread, isOneOfMany) {
       drawCrashMarks(scene, thread);
       if (!pieces.length) return;
       const ghosts = isHaunted ? scene.pieces("ghosts", id) : [];
-      lanesInSight.set(thread.id, Math.max(...pieces.map(lanesNeeded), ...ghosts.map(ghostLanes)));
+      lanesInSight.set(
+        thread.id,
+        Math.max(...[...pieces, ...suspended].map(lanesNeeded), ...ghosts.map(ghostLanes)),
+      );
       if (laneCount(scene.isFolded) !== lanes.count) scene.redraw();
     },
     hit(scene, x, y) {
@@ -271,7 +281,10 @@ function threadRow(thread, isOneOfMany) {
           : null;
       const lanes = lanesOf(scene);
       const lane = Math.floor((y - lanes.top) / theme.lane);
-      const found = lane < lanes.count ? spanAt(scene.pieces("zones", id), x, lane) : null;
+      /** @param {string} table */
+      const under = (table) =>
+        lane < lanes.count ? spanAt(scene.pieces(table, id), x, lane) : null;
+      const found = under("zones") ?? (maySuspend ? under("suspended") : null);
       return (
         crashAt(scene, thread, x, y) ??
         mark ??
@@ -287,9 +300,10 @@ function threadRow(thread, isOneOfMany) {
 export default {
   order: 20,
   rows({ threads }) {
-    const areMany = threads.filter((each) => !each.idle).length > MANY_THREADS;
-    return threads.map((thread) =>
-      withStateStrip(withWaitMarks(threadRow(thread, areMany), thread.id), thread),
-    );
+    const areMany = threads.filter((each) => !each.idle && !each.host_id).length > MANY_THREADS;
+    return withLaneGroups(threads, (thread) => {
+      const row = withWaitMarks(threadRow(thread, areMany), thread.id);
+      return withStateStrip(withTaskStrips(row, thread), thread);
+    });
   },
 };

@@ -38,7 +38,7 @@ export function createInstructions(isShown) {
             each.operands,
           )
         : each.operands;
-      const source = each.line ? place({ id: 0, name: "", file: each.file, line: each.line }) : "";
+      const source = each.line ? place({ file: each.file, line: each.line }) : "";
       const line = element(
         "div",
         "line",

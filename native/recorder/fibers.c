@@ -83,7 +83,7 @@ static bool is_announced(const Fiber *fiber, const Thread *thread) {
 }
 
 void fiber_describe(Fiber *fiber, PyObject *name, PyCodeObject *code) {
-    BEGIN_EXCLUSIVE(fiber)
+    BEGIN_EXCLUSIVE(fiber);
     if (name && PyUnicode_CheckExact(name)) Py_XSETREF(fiber->name, Py_NewRef(name));
     if (code && !fiber->code) fiber->code = (PyCodeObject *)Py_NewRef(code);
     Thread *thread = this_thread();
@@ -93,7 +93,7 @@ void fiber_describe(Fiber *fiber, PyObject *name, PyCodeObject *code) {
 
 bool fiber_enter(Fiber *fiber, unsigned flags) {
     bool was_running;
-    BEGIN_EXCLUSIVE(fiber)
+    BEGIN_EXCLUSIVE(fiber);
     Thread *thread = (was_running = fiber->is_running) ? NULL : this_thread();
     fiber->is_running = true;
     if (thread && announce(fiber, thread, false) &&
@@ -106,7 +106,7 @@ bool fiber_enter(Fiber *fiber, unsigned flags) {
 }
 
 static void write_leaving(Fiber *fiber, unsigned event, unsigned flags) {
-    BEGIN_EXCLUSIVE(fiber)
+    BEGIN_EXCLUSIVE(fiber);
     bool is_in_turn = is_current(fiber->turn_identity);
     bool is_due = is_in_turn || (event == FIBER_END && is_current(fiber->audience));
     Thread *thread = is_due ? this_thread() : NULL;

@@ -82,8 +82,10 @@ def write_chain(path):
             wait(GIL, 1, 72, 77, 3, CRUNCH),
             wait(ODD, 4, 98, 100, 3, open=1),
         ],
-        "cpu_slices": [stretch(1, 10, 20), stretch(1, 60, 72), stretch(1, 80, 84)]
-        + [stretch(2, 5, 30), stretch(3, 0, 100, cpu=1)],
+        "cpu_slices": [
+            *(stretch(1, 10, 20), stretch(1, 60, 72), stretch(1, 80, 84)),
+            *(stretch(2, 5, 30), stretch(3, 0, 100, cpu=1)),
+        ],
         "off_cpu": [
             stretch(1, 20, 60, state=BLOCKED),
             stretch(1, 72, 77, state=BLOCKED),

@@ -179,6 +179,12 @@ static PyObject *mark_with_flags(Lock *self, PyObject *arguments) {
     return mark(self, event, flags, ends_wait);
 }
 
+/* What holds marks can be copied as it could without them. The copy is another lock. */
+static PyObject *reduce_marks(Lock *self, PyObject *Py_UNUSED(unused)) {
+    PyObject *name = self->tracked.is_named ? self->tracked.name : Py_None;
+    return Py_BuildValue("O(O)", Py_TYPE(self), name);
+}
+
 /* clang-format off */
 #define LOCK_METHODS \
     {"acquire", METHOD(acquire_method), METH_VARARGS | METH_KEYWORDS, \
@@ -250,6 +256,7 @@ static PyTypeObject MarksType = {
              "give_up($self, /)\n--\n\nCall when a wait ends without the lock."},
             {"release", METHOD(mark_release), FAST,
              "release($self, /, *, shared=False)\n--\n\nCall before another can take the lock."},
+            {"__reduce__", METHOD(reduce_marks), METH_NOARGS, NULL},
             {"_mark", METHOD(mark_with_flags), METH_VARARGS, NULL},
             {0},
         },

@@ -332,6 +332,24 @@ def test_the_locks_import_their_modules_only_when_they_are_made(work):
     assert process.returncode == 0, process.stderr
 
 
+def test_locks_work_in_copies_under_no_frame_and_in_the_last_finalizers(work):
+    source = """
+        import _thread, copy, pickle, time
+        lock = pickle.loads(pickle.dumps(copy.deepcopy({"guard": ts.AsyncLock("copied")})))["guard"]
+        steps = lock.acquire().__await__()
+        _thread.start_new_thread(next, (steps, None))
+        while not lock.locked() or _thread._count(): time.sleep(0.001)
+        class Late:
+            def __del__(self, makers=(ts.Lock, ts.RLock), write=os.write):
+                for make in makers:
+                    with make(): write(1, b"locked ")
+        sys.late = Late()
+        """
+    run = work.run(source)
+    assert run.process.stdout == "locked locked "
+    assert "copied" in {row["name"] for row in run.rows("holds")}
+
+
 TASKS = """
     import asyncio, signal
     async def settle():

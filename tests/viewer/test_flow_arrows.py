@@ -74,7 +74,7 @@ def test_arrows_lead_from_cause_to_effect(work, serve, visit):
     screen.page.get_by_role("group", name="Flows").get_by_text("worker_0").click()
     assert listed(screen.settle()) == [f"← {ODD} from {MAIN}, 18.0 ms earlier"]
     screen.press("ArrowDown")
-    assert listed(screen) == [f"← {ODD} from {MAIN}, 18.0 ms earlier (before this zone)"]
+    assert listed(screen) == [f"← {ODD} from {MAIN}, which arrived before this zone"]
     screen.press(",")
     assert selected(screen, recorded) == "send"
 

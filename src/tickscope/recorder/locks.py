@@ -75,7 +75,8 @@ class AsyncLock(_AsyncLockBase):
             if must_wait:
                 marks.give_up()
             raise
-        is_scoped = sys._getframe(1).f_code is AsyncLock.__aenter__.__code__
+        caller = sys._getframe().f_back  # a loop that is written in C may have no frame
+        is_scoped = caller is not None and caller.f_code is AsyncLock.__aenter__.__code__
         marks._mark(events.OBTAIN, events.SCOPED * is_scoped, must_wait)
         return True
 
@@ -97,7 +98,15 @@ def is_patched() -> bool:
     return not isinstance(_thread.allocate_lock, type(len))
 
 
-def _new_lock(kind: str) -> object:
+def _new_lock(
+    kind: str,
+    # A finalizer may make a lock when the globals of modules are gone.
+    is_finalizing: Callable[[], bool] = sys.is_finalizing,
+    plain: Callable[[], object] = _thread.allocate_lock,
+    reentrant: Callable[[], object] = _thread.RLock,
+) -> object:
+    if is_finalizing():
+        return plain() if kind == "Lock" else reentrant()
     if is_patched() and "threading" in sys.modules:
         return getattr(sys.modules["threading"], kind)()
     return _thread.allocate_lock() if kind == "Lock" else _thread.RLock()

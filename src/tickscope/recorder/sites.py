@@ -143,7 +143,8 @@ class Resolver:
             self._tracer.watch_generator(subject)
             return _UNWANTED
         if kind == "import":
-            return define(options, f"import {name}")
+            is_ours = str(name).startswith("tickscope.")
+            return _UNWANTED if is_ours else define(options, f"import {name}")
         if kind == "function":
             module, function, file, line = subject
             namespace = getattr(sys.modules.get(module), "__dict__", {"__name__": module})

@@ -43,13 +43,14 @@ function currentNotices(dismissed) {
     });
   const crash = state.overview.crashes.at(-1);
   if (problems.length) {
-    const [{ count: number, detail }, more] = [problems[0], problems.length - 1];
+    const [{ kind, count: number, detail }, more] = [problems[0], problems.length - 1];
+    const what = kind === "deadlock" ? `Deadlock ${detail}` : detail;
     const dismiss = () => {
-      for (const { kind } of problems) dismissed.add(kind);
+      for (const problem of problems) dismissed.add(problem.kind);
       update({ overview: { ...state.overview } });
     };
     notices.push({
-      text: `${number > 1 ? `${count(number)} × ` : ""}${detail}${more ? ` (and ${more} more)` : ""}`,
+      text: `${number > 1 ? `${count(number)} × ` : ""}${what}${more ? ` (and ${more} more)` : ""}`,
       actions: {
         ...(crash && { "Show the crash": () => goToCrash(crash) }),
         Problems: () => update({ panel: "info" }),

@@ -5,7 +5,15 @@ import { addressOf, Query, report, send } from "../core/api.js";
 import { button, download, element, searchBox, setText, setValue } from "../core/dom.js";
 import { count, counted, csv, duration, moment, percent, place, UNNAMED } from "../core/format.js";
 import { option, selection, setOptions, state } from "../core/state.js";
-import { chosenWait, goToHolder, isLockId, lockId, lockKey, waitAt } from "../core/waits.js";
+import {
+  chosenWait,
+  goToHolder,
+  isLockId,
+  isNamedByPlace,
+  lockId,
+  lockKey,
+  waitAt,
+} from "../core/waits.js";
 import { Table, withShare } from "../widgets/table.js";
 import { waitDetails } from "../widgets/wait_details.js";
 
@@ -69,6 +77,21 @@ function holderPlace(pair) {
   return [pair.holder_function, source].filter(Boolean).join(" at ");
 }
 
+/**
+ * Where it does not fit, its middle gives way: the threads of a pool differ only in their ends.
+ * @param {string} name
+ * @param {string} note
+ */
+function trackCell(name, note = "") {
+  const [, start, number = ""] = /^(.*?)(\d[\d_-]{0,7})?$/s.exec(name) ?? [];
+  return element(
+    "span",
+    { className: "numbered", title: name + note },
+    element("bdi", {}, start),
+    number + note,
+  );
+}
+
 /** @param {Contention} lock */
 function lifeOf(lock) {
   const lengthNs = lock.last_ns - lock.first_ns;
@@ -107,7 +130,7 @@ function create(isShown) {
           "span",
           { title: `${nameOf(row)} ${place(row)}` },
           element("bdi", {}, nameOf(row)),
-          element("span", "muted", row.file && ` ${place(row)}`),
+          element("span", "muted", row.file && !isNamedByPlace(row) && ` ${place(row)}`),
         ),
     },
     figure("Waits", (row) => count(row.waits), { order: "waits" }),
@@ -127,9 +150,9 @@ function create(isShown) {
   ];
   /** @type {Column<Pair>[]} */
   const pairColumns = [
-    { title: "Waiter", width: 9, cell: (row) => row.track + (row.open ? " (open)" : "") },
-    { title: "For", width: 7, cell: nameOf },
-    { title: "Held by", width: 9, cell: (row) => row.holder ?? "not known" },
+    { title: "Waiter", cell: (row) => trackCell(row.track, row.open ? " (open)" : "") },
+    { title: "For", cell: (row) => element("span", { title: nameOf(row) }, nameOf(row)) },
+    { title: "Held by", cell: (row) => trackCell(row.holder ?? "not known") },
     {
       title: "Holder in",
       cell: (row) => element("span", { title: holderPlace(row) }, holderPlace(row)),

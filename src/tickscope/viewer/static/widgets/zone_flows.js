@@ -10,18 +10,24 @@ import { state } from "../core/state.js";
 
 /**
  * @param {Flow} flow
- * @param {End} end the one that is not in this zone
- * @param {string} note
+ * @param {End} end
  */
-function line(flow, end, note = "") {
+const delay = (flow, end) =>
+  `${duration(flow.to_ns - flow.from_ns)} ${end === "from" ? "earlier" : "later"}`;
+
+/**
+ * @param {Flow} flow
+ * @param {End} end the one that is not in this zone
+ * @param {string} when
+ */
+function line(flow, end, when = delay(flow, end)) {
   const text = `${isolated(flow.kind || UNNAMED)} ${end} ${isolated(endName(flow, end))}`;
-  const when = `${duration(flow.to_ns - flow.from_ns)} ${end === "from" ? "earlier" : "later"}`;
   return element(
     "div",
     {},
     end === "from" ? "← " : "→ ",
     link(text, () => followFlow(flow, end).catch(report)),
-    element("span", "muted", `, ${when}${note}`),
+    element("span", "muted", `, ${when}`),
   );
 }
 
@@ -51,7 +57,9 @@ export function zoneFlows(isShown) {
       if (!found) return fill(list);
       fill(
         list,
-        !found.arriving.length && found.cause && line(found.cause, "from", " (before this zone)"),
+        !found.arriving.length &&
+          found.cause &&
+          line(found.cause, "from", "which arrived before this zone"),
         ...lines(found.arriving, "from", found.arriving_count, found.exact),
         ...lines(found.leaving, "to", found.leaving_count, found.exact),
       );

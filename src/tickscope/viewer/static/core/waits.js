@@ -2,7 +2,7 @@
 
 import { revealRow, showInterval, threadKey } from "./actions.js";
 import { report, request } from "./api.js";
-import { framePlace, isolated, place, UNNAMED } from "./format.js";
+import { framePlace, isolated, UNNAMED } from "./format.js";
 import { isId, option, setOptions, update } from "./state.js";
 import { viewport } from "./viewport.js";
 
@@ -29,12 +29,6 @@ export const lockId = (lock) => `${lock.process_id}.${lock.site_id}`;
 
 /** @param {LockName} lock */
 export const lockKey = (lock) => `l${lockId(lock)}`;
-
-/**
- * Whether it goes by the line that made it, as one without a name of its own does.
- * @param {LockName} lock
- */
-export const isNamedByPlace = (lock) => lock.name.endsWith(` at ${place(lock)}`);
 
 /** @param {string} text */
 export const isLockId = (text) => text.split(".").length === 2 && text.split(".").every(isId);

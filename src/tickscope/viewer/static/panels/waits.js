@@ -5,15 +5,7 @@ import { addressOf, Query, report, send } from "../core/api.js";
 import { button, download, element, searchBox, setText, setValue } from "../core/dom.js";
 import { count, counted, csv, duration, moment, percent, place, UNNAMED } from "../core/format.js";
 import { option, selection, setOptions, state } from "../core/state.js";
-import {
-  chosenWait,
-  goToHolder,
-  isLockId,
-  isNamedByPlace,
-  lockId,
-  lockKey,
-  waitAt,
-} from "../core/waits.js";
+import { chosenWait, goToHolder, isLockId, lockId, lockKey, waitAt } from "../core/waits.js";
 import { Table, withShare } from "../widgets/table.js";
 import { waitDetails } from "../widgets/wait_details.js";
 
@@ -130,7 +122,11 @@ function create(isShown) {
           "span",
           { title: `${nameOf(row)} ${place(row)}` },
           element("bdi", {}, nameOf(row)),
-          element("span", "muted", row.file && !isNamedByPlace(row) && ` ${place(row)}`),
+          element(
+            "span",
+            "muted",
+            row.file && !row.name.endsWith(` at ${place(row)}`) && ` ${place(row)}`,
+          ),
         ),
     },
     figure("Waits", (row) => count(row.waits), { order: "waits" }),

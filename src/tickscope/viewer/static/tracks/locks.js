@@ -4,7 +4,7 @@ import { showInterval, threadName } from "../core/actions.js";
 import { counted, duration, exactDuration, moment, place, UNNAMED } from "../core/format.js";
 import { theme } from "../core/theme.js";
 import { viewport } from "../core/viewport.js";
-import { framed, goToHolder, isNamedByPlace, lockId, lockKey, showLock } from "../core/waits.js";
+import { framed, goToHolder, lockId, lockKey, showLock } from "../core/waits.js";
 import { isFolded } from "../timeline/rows.js";
 import { fillSpans, markHeight } from "../timeline/wait_marks.js";
 import { longestWait, waitHit } from "../timeline/wait_tips.js";
@@ -146,7 +146,7 @@ function lockRow(lock, isIdle) {
   return {
     key: lockKey(lock),
     processId: lock.process_id,
-    name: isGil || isNamedByPlace(lock) ? lock.name : `Lock: ${lock.name || UNNAMED}`,
+    name: isGil || /^R?Lock at /.test(lock.name) ? lock.name : `Lock: ${lock.name || UNNAMED}`,
     detail: lock.waits ? `${duration(lock.total_ns)} waited` : "",
     isIdle,
     startsFolded: true,

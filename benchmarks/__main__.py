@@ -19,6 +19,7 @@ from benchmarks import (
     sampling,
     scale,
     scheduler,
+    tasks,
     tracy_tools,
     viewer,
     waits,
@@ -27,6 +28,7 @@ from benchmarks.results import Result
 
 _PARTS: dict[str, Callable[..., Iterator[Result]]] = {
     "overhead": overhead.run,
+    "tasks": tasks.run,
     "locks": locks.run,
     "flows": flows.run,
     "sampling": sampling.run,

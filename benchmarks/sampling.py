@@ -2,19 +2,18 @@
 
 import os
 import shutil
-import subprocess
 import sys
 from collections.abc import Iterator
 from importlib.util import find_spec
 from pathlib import Path
-from statistics import median, quantiles
+from statistics import median
 
 import tickscope
 from benchmarks.results import Result
 from benchmarks.scale import TICKSCOPE
+from benchmarks.turns import slowdowns, with_quartiles
 
 _WORKER = str(Path(__file__).with_name("sampling_worker.py"))
-_TURNS_PER_ROUND = 4
 
 
 def _commands(folder: Path) -> dict[str, list[str]]:
@@ -36,36 +35,12 @@ def _commands(folder: Path) -> dict[str, list[str]]:
 
 
 def _measure(folder: Path, rounds: int) -> dict[str, list[float]]:
-    """Each runs in a fresh process every round, since a process's layout alone shifts its speed."""
     ratios: dict[str, list[float]] = {name: [] for name in (*_commands(folder), "delivered")}
     for _ in range(rounds):
         for name, command in list(_commands(folder).items())[1:]:
-            with _Worker([sys.executable]) as bare, _Worker(command) as profiled:
-                bare.turn(), profiled.turn()
-                for _ in range(_TURNS_PER_ROUND):
-                    before, during, after = bare.turn(), profiled.turn(), bare.turn()
-                    ratios[name].append(2 * during / (before + after))
+            ratios[name] += slowdowns(command, _WORKER)
         ratios["delivered"].append(_delivered(folder / "10000.tick", 10_000))
     return ratios
-
-
-class _Worker(subprocess.Popen[bytes]):
-    def __init__(self, command: list[str]) -> None:
-        pipe = subprocess.PIPE
-        super().__init__(
-            [*command, _WORKER], stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, bufsize=0
-        )
-
-    def turn(self) -> int:
-        assert self.stdin is not None
-        assert self.stdout is not None
-        self.stdin.write(b"t")
-        while not (line := self.stdout.readline()).startswith(b"turn"):
-            assert line, self.args
-        return int(line.split()[1])
-
-    def __exit__(self, *exception: object) -> None:
-        self.communicate()
 
 
 def _delivered(path: Path, hz: int) -> float:
@@ -74,26 +49,21 @@ def _delivered(path: Path, hz: int) -> float:
     return len(weights) / (int(sum(weights)) / 1e9 * hz)
 
 
-def _figure(ratios: list[float]) -> str:
-    low, middle, high = quantiles(ratios)
-    return f"{middle:.3f}x ({low:.3f}-{high:.3f})"
-
-
 def run(folder: Path, rounds: int) -> Iterator[Result]:
     ratios = _measure(folder, rounds)
     ours = median(ratios["1000"])
-    yield Result("slowdown at 1 kHz", _figure(ratios["1000"]), "at most 1.03x", ours <= 1.03)
+    yield Result("slowdown at 1 kHz", with_quartiles(ratios["1000"]), "at most 1.03x", ours <= 1.03)
     for peer in ("py-spy", "pyinstrument"):
         if peer in ratios:
             yield Result(
                 f"{peer} at 1 kHz",
-                _figure(ratios[peer]),
+                with_quartiles(ratios[peer]),
                 "more than ours",
                 median(ratios[peer]) > ours,
             )
         else:
             yield Result(f"{peer} at 1 kHz", "not installed", "more than ours", None)
     fast, share = ratios["10000"], sorted(ratios["delivered"])
-    yield Result("slowdown at 10 kHz", _figure(fast), "at most 1.10x", median(fast) <= 1.1)
+    yield Result("slowdown at 10 kHz", with_quartiles(fast), "at most 1.10x", median(fast) <= 1.1)
     shown = f"{median(share):.1%} ({share[0]:.0%}-{share[-1]:.0%})"
     yield Result("samples delivered at 10 kHz", shown, "at least 90%", median(share) >= 0.9)

@@ -32,8 +32,8 @@ typedef struct {
     uint64_t ticks, serial;
     int64_t last_ns;
     VECTOR(StackZone) stack;
-    uint32_t turns;   /* markers on the stack */
-    Parked displaced; /* the thread's own zones, while a greenlet runs */
+    uint32_t turns;        /* markers on the stack */
+    Parked displaced;      /* the thread's own zones, while a greenlet runs */
     size_t emitted;        /* the zones above these wait to outlast the minimum duration */
     uint64_t first_serial; /* earlier zones were begun under another collector */
     int patience;          /* passes left to wait for a record of another stream */
@@ -241,7 +241,10 @@ HOT void pair_begin(Drain *drain, Stream *stream, uint32_t entry, int64_t time_n
         drain->out_of_memory = true;
         return;
     }
-    *zone = (StackZone){zone_key(stream->id, stream->serial++), {-1}, time_ns, {entry_site_id(entry)},
+    *zone = (StackZone){zone_key(stream->id, stream->serial++),
+                        {-1},
+                        time_ns,
+                        {entry_site_id(entry)},
                         .is_filter = entry & 1};
     if (unlikely(drain->min_duration_ns)) {
         if (!zone->is_filter) emit_begins(drain, stream, stream->stack.count);

@@ -15,8 +15,8 @@ enum {
     ZONE_RESUME,
     ZONE_TRACK, /* this and the next only inside encoded chunks */
     ZONE_NEW_CHILD,
-    ZONE_ASK_ID,    /* only from a guest to the drain, which tells the id that it gave the zone */
-    ZONE_LEND,      /* `zone_id` ns of the innermost zone were a task's, and are not its self time */
+    ZONE_ASK_ID, /* only from a guest to the drain, which tells the id that it gave the zone */
+    ZONE_LEND,   /* `zone_id` ns of the innermost zone were a task's, and are not its self time */
     ZONE_BEGIN = 8, /* plus the site id */
 };
 

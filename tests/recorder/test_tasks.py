@@ -103,8 +103,7 @@ def test_lives_turns_and_origins_are_exact(run_tasks, work):
     assert recorded.times("child") == [(1300, 300, 300), (3200, 3000, 3000)]
     turns = [(row["track"], row["start_ns"]) for row in recorded.rows("turns") if row["dur_ns"] > 5]
     assert turns == [("first", 5), ("second", 105), ("first", 1105), ("second", 1305)]
-    (main,) = tasks_of(recorded, "main")
-    caused = [row for row in recorded.rows("flows") if row["from_track"] == main["name"]]
+    caused = [row for row in recorded.rows("flows") if row["from_track"] == "Task-1"]
     assert [(row["to_track"], row["to_ns"]) for row in caused] == [("first", 5), ("second", 105)]
     for name, run_ns in (("first", 300), ("second", 3000), ("s", 3300)):
         zones = recorded.trace.stats(track=name, name="child")["zones"]
@@ -119,10 +118,10 @@ def test_the_program_sees_no_difference(run_tasks, work):
         async def fails(): raise KeyError(seen.get())
         async def main():
             seen.set(3)
-            print(asyncio.current_task().get_name(), asyncio.get_running_loop().get_task_factory())
+            print(asyncio.get_running_loop().get_task_factory())
             stuck = asyncio.create_task(asyncio.sleep(100))
             await asyncio.sleep(0)
-            stuck.cancel()
+            print(stuck.cancel(), stuck.get_name())
             print(await asyncio.gather(stuck, fails(), return_exceptions=True), type(stuck))
             try: asyncio.Task(1)
             except TypeError as error: print(error)

@@ -1,11 +1,13 @@
 """asyncio's tasks get tracks with no markup, on each kind of loop and task."""
 
+import os
+import signal
 import sys
 from collections import Counter
 from itertools import pairwise
 
 import pytest
-from support import SANITIZED, need_module
+from support import SANITIZED, holder_of, need_module, wait_until
 
 from tickscope.query.lanes import LANE_MASK
 
@@ -303,3 +305,37 @@ def test_disabled_tasks_leave_zones_on_the_thread(work):
         "--disable=tasks",
     )
     assert (recorded.zone("step")["track"], recorded.rows("tasks")) == ("MainThread", [])
+
+
+def test_tasks_carry_on_when_the_collector_is_replaced(work):
+    process = work.spawn_run(
+        """
+        import asyncio
+        async def steady():
+            for _ in range(2):
+                with ts.zone("beat"): spend(1)
+                await asyncio.sleep(0)
+        async def main():
+            task = asyncio.create_task(steady(), name="steady")
+            await asyncio.sleep(0)
+            print(flush=True); sys.stdin.readline()
+            spend(10)
+            await asyncio.sleep(0)
+            with ts.zone("after"): await task
+        asyncio.run(main())
+        """,
+        env={"TICKSCOPE_CLOCK": "manual"},
+    )
+    process.stdout.readline()
+    (beat,) = wait_until(lambda: work.read().zones("beat"))
+    assert beat["track"] == "steady"
+    os.kill(holder_of(work.output), signal.SIGKILL)
+    wait_until(lambda: "collector_died" in work.read().problems)
+    process.communicate("\n")
+    recorded = work.read()
+    assert (process.returncode, recorded.problems) == (0, {"collector_died": 1})
+    assert [(zone["name"], zone["track"], zone["dur_ns"]) for zone in recorded.zones()] == [
+        ("beat", "steady", 1),
+        ("beat", "steady", 1),
+        ("after", "Task-1", 0),
+    ]

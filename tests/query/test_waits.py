@@ -320,3 +320,21 @@ def test_tasks_wait_for_tasks(work):
     split = ask(shown, "zone-split", id=zone["zone_id"], time=zone["start_ns"])["split"]
     assert split["lock_ns"] == waits[0]["dur_ns"]
     assert split["suspended_ns"] == zone["dur_ns"] - waits[0]["dur_ns"] > 0
+
+
+def test_a_holder_that_awaits_is_found_in_its_innermost_zone(work):
+    """On a real clock, by which a task's zones are not suspended at the same moment."""
+    source = """
+        import asyncio
+        lock = ts.AsyncLock("session")
+        async def job():
+            with ts.zone("job"), ts.zone("fetch"):
+                async with lock: await asyncio.sleep(0.02)
+        async def main(): await asyncio.gather(job(), job())
+        asyncio.run(main())
+        """
+    shown = Shown(work.run(source, "--disable=gc,imports").path)
+    (wait,) = ask(shown, "waits", kind="lock")["waits"]
+    place = {"track": wait["track_id"], "time": wait["start_ns"]}
+    found = ask(shown, "holder", lock=f"{wait['process_id']}.{wait['site_id']}", **place)
+    assert found["holder"]["zone"]["site"]["name"] == "fetch"

@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from tickscope.model.tables import STORED
+from tickscope.model.tables import STORED, TAKING_TURNS, Track
 from tickscope.query.lookups import Lookups
 from tickscope.query.stacks import walk
 from tickscope.query.statistics import Row, Selection
+from tickscope.query.task_pictures import suspended_zones
 from tickscope.query.time_split import TimeSplit
 from tickscope.query.timeline import Timeline
 from tickscope.query.turns import on_threads
@@ -73,8 +74,8 @@ class Holder:
         (start_ns, end_ns), track_id = self._extent, self._wait["holder_id"]
         spans, lengths = self._spans("zones", track_id, start_ns, end_ns)
         found = pick(spans, (spans["count"] == 1) & (2 * lengths > end_ns - start_ns))
-        if not len(found):
-            found = self._awaiting((start_ns + end_ns) // 2)
+        if self._lookups.reader.definitions["tracks"].get(track_id, Track()).kind in TAKING_TURNS:
+            found = np.concatenate([found, self._awaiting()])
         if not len(found):
             found = self._timeline.stacks_at(self._moment, [track_id])
         if not len(found):
@@ -85,14 +86,15 @@ class Holder:
         place = {"track_id": track_id, "depth": depth, "start_ns": start_ns}
         return {"zone_id": zone_id, **place, "dur_ns": end_ns - start_ns, "site": site}
 
-    def _awaiting(self, time_ns: int) -> Array:
-        """The zones that a task left suspended when it last ran before a moment."""
-        track_id = self._wait["holder_id"]
-        spans = self._spans("zones", track_id, min(self._wait["held_ns"], time_ns), time_ns)[0]
-        if not len(spans) or (last_ns := int(spans["end_ns"].max())) > time_ns:
-            return spans[:0]
-        slices = self._timeline.stacks_at(last_ns, [track_id])
-        return pick(slices, slices["flags"] & zone_layout.FLAG_SUSPENDED != 0)
+    def _awaiting(self) -> Array:
+        """A task's zones, whole, that it was in for most of that time."""
+        (start_ns, end_ns), track_id = self._extent, self._wait["holder_id"]
+        middle = (start_ns + end_ns) // 2
+        spans = suspended_zones(self._lookups, Window(middle, middle, 0), [track_id])
+        # Of one that goes on into later chunks, the end is not known here.
+        ends = np.where(spans["flags"] & zone_layout.FLAG_OPEN, end_ns, spans["end_ns"])
+        lengths = np.minimum(ends, end_ns) - np.maximum(spans["start_ns"], start_ns)
+        return pick(spans, 2 * lengths > end_ns - start_ns)
 
     def _sampled_stack(self, track_id: int, start_ns: int, end_ns: int) -> int:
         """The heaviest, or 0. A task's are those of the threads that ran it."""

@@ -1,11 +1,12 @@
-"""A small service, with a fixed amount of work for each turn. Prints each turn's nanoseconds.
+"""A small service, with a fixed amount of work for each turn. Each line of stdin starts one.
 
 An asyncio server takes JSON requests from client threads over loopback. It has a thread pool do
-the arithmetic with NumPy and write a log.
+the arithmetic with NumPy and write a log. Prints the collector's pid or 0, then each turn's ns.
 """
 
 import asyncio
 import json
+import os
 import socket
 import sys
 import tempfile
@@ -16,6 +17,7 @@ from typing import IO, Any
 import numpy as np
 
 import tickscope as ts
+from tickscope.model.channel import Channel
 
 _CLIENTS, _REQUESTS = 3, 100
 _TABLE = np.random.default_rng(0).random((64, 8192))
@@ -42,7 +44,14 @@ def client(port: int) -> None:
                 assert len(json.loads(replies.readline())) == len(_ITEMS)
 
 
-async def main(turns: int, log: IO[bytes]) -> None:
+def _collector_pid() -> int:
+    if not ts.is_recording():
+        return 0
+    with Channel(os.environ["TICKSCOPE_SESSION"]) as channel:
+        return channel["collector_pid"]
+
+
+async def main(log: IO[bytes]) -> None:
     loop, workers, clients = asyncio.get_running_loop(), ThreadPoolExecutor(2), ThreadPoolExecutor()
 
     async def serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -55,14 +64,15 @@ async def main(turns: int, log: IO[bytes]) -> None:
 
     async with await asyncio.start_server(serve, "127.0.0.1", 0) as server:
         port = server.sockets[0].getsockname()[1]
-        for _ in range(turns):
+        print(_collector_pid(), flush=True)
+        for _ in sys.stdin:
             start = time.perf_counter_ns()
             await asyncio.gather(
                 *(loop.run_in_executor(clients, client, port) for _ in range(_CLIENTS))
             )
-            print(time.perf_counter_ns() - start)
+            print(time.perf_counter_ns() - start, flush=True)
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryFile(buffering=0) as file:
-        asyncio.run(main(int(sys.argv[1]), file))
+        asyncio.run(main(file))

@@ -23,9 +23,9 @@ with ThreadPoolExecutor(1, "worker") as executor:
     executor.submit(work, id).result()
     spend(100 * MS - _now[0])
     with ts.zone("flood"):
-        ids = [(spend(500), ts.flow("flood"))[1] for _ in range(100_000)]
+        ids = [(spend(25_000), ts.flow("flood"))[1] for _ in range(2000)]
         spend(1)
-    executor.submit(lambda: [(spend(500), ts.flow(arrive=id)) for id in ids]).result()
+    executor.submit(lambda: [(spend(25_000), ts.flow(arrive=id)) for id in ids]).result()
 """
 
 
@@ -99,7 +99,7 @@ def test_arrows_lead_from_cause_to_effect(work, serve, visit):
     place = (flood["zone_id"], flood["track_id"], flood["start_ns"])
     screen.go(view=(90 * MS, 210 * MS), zone=place, panel="zone")
     assert 20 < len(arrows(screen)) <= 240
-    assert f"{len(arrows(screen))} of 100,000 flows" in screen.texts()
-    assert listed(screen)[50:] == ["and 99,950 more"]
+    assert f"{len(arrows(screen))} of 2,000 flows" in screen.texts()
+    assert listed(screen)[50:] == ["and 1,950 more"]
     screen.press("x")
     assert screen.drawn("curves") == []

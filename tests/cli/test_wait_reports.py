@@ -13,12 +13,14 @@ from tickscope.cli.summary import summarise
 HOG = """
 import threading, time
 def crunch():
-    while not done.is_set(): sum(range(100))
-done = threading.Event()
+    while not done.is_set(): turns[0] += 1
+done, turns, late = threading.Event(), [0], 0
 hog = threading.Thread(target=crunch, name="hog")
 hog.start()
-for _ in range(20):
+while late < 10:  # on a busy machine, the hog may get no CPU during a nap
+    before = turns[0]
     with ts.zone("nap"): time.sleep(0.001)
+    late += turns[0] > before
 done.set()
 """
 
@@ -90,7 +92,9 @@ def test_a_hog_without_markup_is_named(work):
     if not getattr(sys, "_is_gil_enabled", lambda: True)():
         pytest.skip("there is no GIL")
     recorded = work.run(HOG, env={"TICKSCOPE_DISABLE": "samples,scheduler,usage"})
-    worst = recorded.trace.wait_stats(track="MainThread")["pairs"][0]
+    # Starting the hog can take longer than all the naps.
+    naps = {"track": "MainThread", "start": f"{recorded.zones('nap')[1]['start_ns']}ns"}
+    worst = recorded.trace.wait_stats(**naps)["pairs"][0]
     assert (worst["name"], worst["holder"], worst["holder_function"]) == ("GIL", "hog", "crunch")
     assert 4 * MS < worst["total_ns"] < recorded.trace.info()["duration_ns"]
 

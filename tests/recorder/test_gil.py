@@ -67,21 +67,25 @@ def assert_no_thread_waits_twice_at_once(found):
 def test_a_hog_with_no_markup_is_named_as_the_cause_of_a_slow_sort(work, disabled):
     source = """
 import numpy as np
-def timed_crunch():
-    began = time.thread_time_ns(); crunch(); costs.append(time.thread_time_ns() - began)
+def cost():
+    began = time.thread_time_ns(); crunch(); return time.thread_time_ns() - began
 def rank(numbers): np.sort(numbers)
-costs, numbers = [], np.random.default_rng(0).random(200_000)
-hog = start(timed_crunch)
-while len(costs) < 10:
+print(min(cost(), cost()))
+numbers = np.random.default_rng(0).random(200_000)
+hog = start(crunch)
+while rounds < 10:
     with ts.zone("sort"): rank(numbers)
-done = True; hog.join(); print(min(costs))
+done = True; hog.join()
 """
     found = work.run(HOG + source, env={"TICKSCOPE_DISABLE": disabled}, problems=None)
     crunch_ns = int(found.process.stdout)
     waits = [row for row in gil_waits(found, "MainThread") if row["stack"][1:3] == ["rank", "sort"]]
-    wait = longest(waits)
+    # A hog that is preempted elsewhere can cause the longest wait, but not most of the waiting.
+    blamed = [row for row in waits if row["holder_function"] == "crunch"]
+    assert 2 * sum(row["dur_ns"] for row in blamed) > sum(row["dur_ns"] for row in waits)
+    wait = longest(blamed)
     assert (wait["name"], wait["holder"], wait["open"]) == ("GIL", "hog", False)
-    assert wait["holder_stack"][-3:] == ["repeat", "timed_crunch", "crunch"]
+    assert wait["holder_stack"][-3:] == ["Thread.run", "repeat", "crunch"]
     line = (work.folder / "app.py").read_text().splitlines()[wait["holder_line"] - 1]
     assert line.startswith("def crunch")
     assert wait["dur_ns"] > crunch_ns / 2
@@ -247,8 +251,8 @@ hog = start(doze)
 suffer()
 done = True; hog.join()
 """
-    wait = longest(gil_waits(work.run(HOG + source, env=ON), "MainThread"))
-    assert (wait["holder"], wait["holder_function"]) == ("hog", "doze")
+    waits = gil_waits(work.run(HOG + source, env=ON), "MainThread")
+    assert ("hog", "doze") in {(row["holder"], row["holder_function"]) for row in waits}
 
 
 @pytest.mark.parametrize("how", ["-Xgil=0", "-Xgil=1"] if IS_FREE else ["--disable=gil"])

@@ -68,8 +68,10 @@ with ts.record("out.tick"):
 """
     work.python(source, env=ON)
     found = work.read()
-    wait = max(found.rows("waits"), key=lambda row: row["dur_ns"])
-    assert (wait["track"], wait["holder"], wait["holder_function"]) == ("MainThread", "hog", "hog")
+    causes = Counter()
+    for row in found.rows("waits"):
+        causes[row["track"], row["holder"], row["holder_function"]] += row["dur_ns"]
+    assert causes.most_common(1)[0][0] == ("MainThread", "hog", "hog")
     assert found.problems == {"inexact_gil": 1}
 
 

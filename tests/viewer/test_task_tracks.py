@@ -1,7 +1,7 @@
 """Tasks and fibers in the browser, of our own traces and of Tracy's."""
 
 import pytest
-from browsing import MS, exactly
+from browsing import MS, exactly, shown
 from support import Workspace, shared
 
 TASKS = """
@@ -70,3 +70,7 @@ def test_tracys_fibers_have_turns_too(work, serve, visit):
     tip = screen.hover(screen.at(turn["start_ns"] + turn["dur_ns"] // 2, turn["track"]))
     assert (tip["title"], tip["Thread"]) == (turn["track"], turn["thread"])
     assert tip["This turn"] == exactly(turn["dur_ns"])
+    screen.push("Tasks", "tab")
+    (listed,) = [row for row in screen.table("Tasks") if row["Function"] == turn["track"]]
+    own = [row["dur_ns"] for row in turns if row["track_id"] == turn["track_id"]]
+    assert (listed["Turns"], listed["Running"]) == (str(len(own)), shown(sum(own)))

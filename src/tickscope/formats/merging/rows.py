@@ -35,7 +35,7 @@ class RowCopier:
     def copy(self, without: Sequence[str]) -> None:
         part = self._part
         if "cpu_slices" in without:  # to Tracy, a fiber's turn is a context switch
-            without = [*without, "turns"]
+            without = [*without, "turns", "tasks"]
         for table, stored in STORED.items():
             is_left_out = ("lock_events" if table == "holds" else table) in without
             for frame in () if is_left_out else part.reader.frames(stored.tag):

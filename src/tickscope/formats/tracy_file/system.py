@@ -4,6 +4,7 @@ from array import array
 
 import numpy as np
 
+from tickscope.formats.fibers import Fibers
 from tickscope.formats.off_cpu import ThreadSlices
 from tickscope.formats.spill import Spill
 from tickscope.formats.stacks import FIRST_STACK_ID, Stacks
@@ -82,6 +83,7 @@ def read_scheduler(context: Context) -> None:
         layout(SWITCH + " wake_cpu:u1" * (context.version >= versions.WAKING_CPUS)),
         set(),
     )
+    fibers = Fibers(sink)
     for _ in payload.each():
         with_slices.add(tid := payload.number())
         slices = None
@@ -90,17 +92,14 @@ def read_scheduler(context: Context) -> None:
         ):
             is_fiber = batch["reason"] == FIBER_REASON
             turns, batch = batch[is_fiber], batch[~is_fiber]
-            sink.columns(
-                "turns",
-                track_id=names.track(tid),
-                host_id=[names.track(host) if host else 0 for host in turns["host"].tolist()],
-                start_ns=turns["start"],
-                dur_ns=context.lengths(turns["start"], turns["end"]),
-            )
+            columns = turns["host"], turns["start"], context.lengths(turns["start"], turns["end"])
+            for host, *times in zip(*(column.tolist() for column in columns), strict=True):
+                fibers.add_turn(names.track(tid), names.track(host) if host else 0, *times)
             slices = slices or ThreadSlices(sink, names.track(tid))
             slices.add(batch, context.lengths(batch["start"], batch["end"]))
         if slices:
             slices.finish(sink.end_ns)
+    fibers.finish()
 
     payload.number()  # their total
     others: dict[int, int] = {}

@@ -3,6 +3,7 @@
 import numpy as np
 
 from tickscope.formats.off_cpu import STATE_AFTER
+from tickscope.formats.fibers import Fibers
 from tickscope.formats.tracy_wire.dispatch import handles
 from tickscope.formats.tracy_wire.peer import Handler, Peer
 from tickscope.formats.tracy_wire.protocols import SPLITS_SAMPLES, decode
@@ -57,6 +58,7 @@ class Switches(Handler):
         self._left: dict[int, tuple[int, int, int]] = {}  # when, which CPU and how, by track
         self._woken: dict[int, int] = {}
         self._fibers: dict[int, tuple[int, int, int]] = {}  # track, start and host, by thread
+        self._lives = Fibers(self._sink)
         self._asked: set[int] = set()
 
     @handles()
@@ -103,7 +105,7 @@ class Switches(Handler):
     def change_fiber(self, kind: str, time: int, thread: int, track_id: int) -> None:
         if thread in self._fibers:
             fiber_id, start_ns, host_id = self._fibers.pop(thread)
-            self._sink.row("turns", fiber_id, host_id, start_ns, max(time - start_ns, 0))
+            self._lives.add_turn(fiber_id, host_id, start_ns, max(time - start_ns, 0))
         if kind == "fiber_enter":
             self._fibers[thread] = (track_id, time, self._peer.threads.on_thread(thread))
 
@@ -114,6 +116,7 @@ class Switches(Handler):
             self._end_absence(track_id, end_ns, end_ns)
         for thread in list(self._fibers):
             self.change_fiber("fiber_leave", end_ns, thread, 0)
+        self._lives.finish()
 
 
 class Externals(Handler):

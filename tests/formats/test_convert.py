@@ -37,7 +37,10 @@ KEPT = {
 
 def rows(path, table, columns):
     with ts.open(path) as trace:
-        return Counter(str([row[name] for name in columns.split()]) for row in trace.table(table))
+        kept = (
+            row for row in trace.table(table) if not row.get("track", "").startswith("tasks on")
+        )
+        return Counter(str([row[name] for name in columns.split()]) for row in kept)
 
 
 @pytest.mark.parametrize("name", ["trip.json", "trip.json.gz", "trip.JSON.zst"])
@@ -53,6 +56,9 @@ def test_a_trip_through_chrome_json_is_exact(work, name):
         assert rows(work.folder / "back.tick", table, columns) == rows(work.output, table, columns)
     back = work.read("back.tick")
     assert back.parent(back.zone('"inner"\n\\ud800')) == "outer"
+    assert [(turn["track"], turn["dur_ns"]) for turn in back.zones("Task-2")] == [
+        ("tasks on MainThread", ns) for ns in (3, 4)
+    ]
     assert [row["value"] for row in back.rows("plots")] == [-0.1]
 
 

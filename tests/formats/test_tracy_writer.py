@@ -168,7 +168,7 @@ def test_a_python_program_and_its_child_stay_apart(work):
     )
 
     back, lost = written(work.output, "0.14")
-    assert lost == {"plot values that are not finite": 2}
+    assert lost == {"plot values that are not finite": 2, "flows": 1}
     assert sorted(rows(back, "zones", "track name label text value color dur_ns")) == sorted(
         (
             each + "MainThread",

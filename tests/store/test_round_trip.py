@@ -61,7 +61,7 @@ def test_the_other_tables_and_their_late_facts(path):
         writer.flush()
 
     add("samples", track_id=1, time_ns=5, weight_ns=10, waiting=1, stack_id=2)
-    add("waits", site_id=20, track_id=1, holder_id=2, start_ns=5, dur_ns=6)
+    add("waits", site_id=20, track_id=1, holder_id=2, start_ns=5, dur_ns=6, lock_id=0, open=0)
     add("flows", site_id=1, from_track_id=1, from_ns=1, to_track_id=3, to_ns=2)
     add("cpu_slices", cpu=3, track_id=2, start_ns=1, dur_ns=2)
     address = np.array([2**64 - 16, 32], np.uint64)

@@ -11,7 +11,8 @@ import numpy as np
 import pytest
 from builders import new_writer, random_zones
 
-from tickscope.model.tables import Section, Site, StackFrame
+from tickscope.formats.sink import Sink
+from tickscope.model.tables import Section, Site, StackFrame, Track
 from tickscope.store import framing
 from tickscope.store.columns import Texts
 from tickscope.store.reader import TraceReader
@@ -20,7 +21,8 @@ from tickscope.viewer.parameters import Parameters
 from tickscope.viewer.shown import Shown
 
 EVERY_ROW = {"zones": "1,2,3,4", "frames": "1.1", "plots": "1.2", "messages": "1", "sections": "1"}
-EVERY_ROW |= {"samples": "1", "ghosts": "1"}
+EVERY_ROW |= {"samples": "1", "ghosts": "1", "cores": "0", "load": "0", "locks": "1.3"}
+EVERY_ROW |= dict.fromkeys(("suspended", "tasks", "turns", "own_turns", "states", "waits"), "1,9")
 REQUESTS = [
     ("state", {"seen": "", "following": "true", "wait_ms": 0}),
     ("overview", {}),
@@ -55,6 +57,13 @@ REQUESTS = [
     ("site", {"site": 3}),
     ("messages", {"text": "a", "hide": "debug", "time": 5, "serial": 1, "backwards": "true"}),
     ("source", {"site": 3}),
+    ("contention", {"lock": "1.3", "name": "s", "limit": 5, "tracks": "1"}),
+    ("waits", {"lock": "1.3", "kind": "lock", "holder": 2, "begun": "true", "end": 9000}),
+    ("holder", {"lock": "1.3", "track": 1, "time": 200}),
+    ("zone-split", {"id": 0, "time": 200}),
+    ("thread-state", {"track": 1, "time": 200}),
+    ("tasks", {"order": "dur_ns", "tracks": "9"}),
+    ("task", {"track": 9, "time": 200}),
     ("pools", {"start": 5}),
     ("memory-plots", {"pools": "1.3", "start": 0, "end": 10**5, "shift": 8}),
     ("allocation-stacks", {"kind": "all"}),
@@ -169,6 +178,8 @@ def test_no_parameter_makes_the_server_fail(game):
 def test_nonsense_with_good_checksums_never_fails_a_route(tmp_path):
     writer, generator = new_writer(tmp_path / "whole.tick", leaf_weight=20_000), random.Random(0)
     writer.define("sections", 1, Section(1, "all", 5, 9050, False))
+    writer.define("tracks", 9, Track(1, "tasks", "lane"))
+    sink = Sink(writer, saves=False)
     events = random_zones(5, 600, (1, 10, 100), deepest=6)[0]
     for number, piece in enumerate(np.array_split(events, 14)):
         times, ones = piece["time_ns"], np.ones(len(piece), int)
@@ -203,6 +214,11 @@ def test_nonsense_with_good_checksums_never_fails_a_route(tmp_path):
                 "open": 0 * ones,
             },
         )
+        stretch = {"start_ns": times, "dur_ns": np.diff(times, append=times[-1]).clip(0)}
+        for table in ("waits", "holds", "cpu_slices", "off_cpu"):
+            sink.columns(table, site_id=3, track_id=1, holder_id=2, held_ns=times, **stretch)
+        for table in ("turns", "tasks"):
+            sink.columns(table, track_id=9, host_id=1, number=1, function_id=1, **stretch)
         writer.flush()
     writer.close(int(events["time_ns"].max()))
     data, reader = (tmp_path / "whole.tick").read_bytes(), TraceReader(str(tmp_path / "whole.tick"))

@@ -33,5 +33,7 @@ class Fibers:
     def finish(self) -> None:
         tracks, kind = self._sink.writer.definitions.rows["tracks"], TASK_KINDS.index("fiber")
         for track_id, life in self._lives.items():
-            self._sink.row("tasks", track_id, 1, kind, *astuple(life), 0, 0, 0, tracks[track_id].name)
+            self._sink.row(
+                "tasks", track_id, 1, kind, *astuple(life), 0, 0, 0, tracks[track_id].name
+            )
         self._lives.clear()

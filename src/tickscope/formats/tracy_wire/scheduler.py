@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from tickscope.formats.off_cpu import STATE_AFTER
 from tickscope.formats.fibers import Fibers
+from tickscope.formats.off_cpu import STATE_AFTER
 from tickscope.formats.tracy_wire.dispatch import handles
 from tickscope.formats.tracy_wire.peer import Handler, Peer
 from tickscope.formats.tracy_wire.protocols import SPLITS_SAMPLES, decode

@@ -8,7 +8,7 @@ from tickscope.viewer.routes import route
 from tickscope.viewer.shown import Shown
 
 
-@route("thread_state")
+@route("thread-state")
 def thread_state(shown: Shown, asked: Parameters) -> dict[str, Any]:
     track_id, time_ns = asked.identifier("track"), asked.integer("time", None)
     asked.check_all_used()

@@ -32,7 +32,7 @@ import { duration, exactDuration, isolated, moment } from "../core/format.js";
 /** @type {Moment | null} */
 let known = null;
 let redraw = () => {};
-const query = new Query("thread_state", (/** @type {Moment} */ answer) => {
+const query = new Query("thread-state", (/** @type {Moment} */ answer) => {
   known = answer;
   redraw();
 });

@@ -5,6 +5,7 @@ import signal
 import sysconfig
 from collections import Counter
 from itertools import pairwise
+from pathlib import Path
 
 import pytest
 from support import need
@@ -13,6 +14,7 @@ IS_FREE = bool(sysconfig.get_config_var("Py_GIL_DISABLED"))
 with_gil = pytest.mark.skipif(IS_FREE, reason="there is no GIL")
 ON = {"TICKSCOPE_DISABLE": "samples,scheduler,usage"}
 MS = 1_000_000
+ALLOW, KILL = 0x7FFF0000, 0x80000000  # seccomp's verdicts
 
 # `crunch` is one operation, after which the interpreter returns without looking at the GIL.
 # `doze` keeps the GIL without using a CPU. No hog lets go unasked, so `suffer` is sure to wait.
@@ -146,17 +148,23 @@ for thread in threads: thread.join()
     assert_no_thread_waits_twice_at_once(found)
 
 
-@with_gil
-def test_the_holder_is_blamed_for_what_it_ran_and_not_for_where_it_let_go(work):
-    source = """
+TURNS = """
 sys.setswitchinterval(100)  # so nobody is ever asked to let go
 def take_turns():
     for _ in range(8): doze(), time.sleep(0.0001)
 other = threading.Thread(target=take_turns); other.start()
 take_turns(); other.join()
 """
-    waits = [row for row in gil_waits(work.run(HOG + source, env=ON)) if row["dur_ns"] > 20 * MS]
-    assert Counter(row["holder_function"] for row in waits).most_common(1)[0][0] == "doze"
+
+
+def most_blamed(found):
+    waits = [row for row in gil_waits(found) if row["dur_ns"] > 20 * MS]
+    return Counter(row["holder_function"] for row in waits).most_common(1)[0][0]
+
+
+@with_gil
+def test_the_holder_is_blamed_for_what_it_ran_and_not_for_where_it_let_go(work):
+    assert most_blamed(work.run(HOG + TURNS, env=ON)) == "doze"
 
 
 @with_gil
@@ -237,22 +245,34 @@ done = True; hog.join()
     assert not any(row["open"] for row in gil_waits(found))
 
 
-@with_gil
-def test_a_seccomp_filter_that_forbids_copying_memory_kills_nobody(work):
+def seccomp_filter(verdict):
+    """Source that gives `process_vm_readv` this fate."""
     need(platform.machine() == "x86_64", "x86-64, for the number of the system call")
-    source = """
+    return f"""
 import struct
-rules = [(0x20, 0, 0, 0), (0x15, 0, 1, 310), (6, 0, 0, 0x80000000), (6, 0, 0, 0x7FFF0000)]
+rules = [(0x20, 0, 0, 0), (0x15, 0, 1, 310), (6, 0, 0, {verdict}), (6, 0, 0, {ALLOW})]
 code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *rule) for rule in rules))
 libc, zero = ctypes.CDLL(None), ctypes.c_long(0)
 assert libc.prctl(38, ctypes.c_long(1), zero, zero, zero) == 0
 assert libc.prctl(22, ctypes.c_long(2), struct.pack("HP", 4, ctypes.addressof(code))) == 0
-hog = start(doze)
-suffer()
-done = True; hog.join()
 """
-    waits = gil_waits(work.run(HOG + source, env=ON), "MainThread")
-    assert ("hog", "doze") in {(row["holder"], row["holder_function"]) for row in waits}
+
+
+@with_gil
+def test_a_deadly_seccomp_filter_that_comes_during_the_recording_kills_nobody(work):
+    if "\nSeccomp:\t0" not in Path("/proc/self/status").read_text():
+        pytest.skip("needs a start without a filter, since a second one cannot be noticed")
+    source = seccomp_filter(KILL) + "hog = start(doze); suffer(); done = True; hog.join()"
+    found = work.run(HOG + source, env={"TICKSCOPE_DISABLE": "native-stacks,scheduler"})
+    assert ("hog", "doze") in {(row["holder"], row["holder_function"]) for row in gil_waits(found)}
+
+
+@with_gil
+@pytest.mark.parametrize(("verdict", "blamed"), [(ALLOW, "doze"), (KILL, "take_turns")])
+def test_an_inherited_seccomp_filter_is_tried_before_a_holder_is_looked_at(work, verdict, blamed):
+    source = seccomp_filter(verdict) + 'ts.start("out.tick")' + TURNS
+    assert work.python(HOG + source, env=ON).stderr == ""
+    assert most_blamed(work.read()) == blamed
 
 
 @pytest.mark.parametrize("how", ["-Xgil=0", "-Xgil=1"] if IS_FREE else ["--disable=gil"])

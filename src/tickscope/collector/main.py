@@ -11,7 +11,7 @@ import time
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, NoReturn
 
-from tickscope.collector import arena, system, timebase
+from tickscope.collector import arena, seccomp, system, timebase
 from tickscope.collector.output import create_trace
 from tickscope.collector.recording import Recording
 from tickscope.collector.scheduling import check_rights
@@ -67,6 +67,9 @@ def _begin(options: Options) -> tuple[Channel, Options, TraceWriter, Recording]:
         os.unlink(channel.path)
         raise
     options["journal"] = arena.journal_path(channel.path)
+    options["has_harmless_filter"] = (
+        "gil" not in options["disabled"] and seccomp.is_harmless_filter()
+    )
     clock = options["clock"] or ("cycles" if system.kernel_trusts_cycle_counter() else "monotonic")
     channel["clock"], channel["wait_when_full"] = CLOCKS.index(clock), options["wait"]
     channel.write_options(options)

@@ -86,6 +86,7 @@ if TYPE_CHECKING:
         owner_pid: int
         outsiders: list[int]  # pids of processes that are only sampled
         journal: str
+        has_harmless_filter: bool  # the collector has a seccomp filter, and has tried it
 
 
 LEVELS = ("trace", "debug", "info", "warning", "error", "fatal", "off")
@@ -281,6 +282,7 @@ def make_options(
         "owner_pid": os.getpid(),
         "outsiders": [],
         "journal": "",
+        "has_harmless_filter": False,
     }
     if len(encode_options(options)) > OPTIONS_BYTES - 8192:
         raise OptionError("the options are too long; use fewer names, or patterns with *")

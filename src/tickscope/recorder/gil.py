@@ -15,11 +15,11 @@ def _filters_of(process: int | str) -> list[bytes] | None:
         return None
 
 
-def watch(sampler_pid: int | None) -> None:
+def watch(tester_pid: int | None) -> None:
     """A waiter copies the holder's frames with a call that a seccomp filter could kill it for.
 
-    So it does that under a filter only if the sampler, which makes the same call, has one too.
+    So it does that under a filter only if `tester_pid` has the same, and has survived the call.
     """
-    is_tried = sampler_pid and (own := _filters_of("self")) and own == _filters_of(sampler_pid)
+    is_tried = tester_pid and (own := _filters_of("self")) and own == _filters_of(tester_pid)
     if not _native.watch_gil(_FILTERED if is_tried else _UNFILTERED):
         _native.write_fact("unhooked_gil")

@@ -125,7 +125,7 @@ class Session:
             "process", os.getpid(), os.getppid(), _pid_namespace(), command, len(sys.argv), version
         )
         if self.wants("gil"):
-            gil.watch(self._collector_pid if self.options["sample_hz"] else None)
+            gil.watch(self._collector_pid if self.options["has_harmless_filter"] else None)
         threads.name_program()
         _name_thread()
 

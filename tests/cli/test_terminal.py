@@ -75,6 +75,12 @@ def test_status_line_then_summary(terminal):
     assert session.process.wait() == 0
 
 
+def test_the_summary_names_a_task_that_held_its_loop(terminal, work):
+    work.app("import asyncio, time\nasync def main(): time.sleep(0.06)\nasyncio.run(main())")
+    lines = terminal([*TICKSCOPE, "run", "app.py"]).wait_for("tickscope stats --tasks trace.tick")
+    assert any("The task Task-1 (main) held its event loop" in line for line in lines)
+
+
 def test_job_control_and_ctrl_c(terminal):
     session = terminal(["sh", "-i"])
     session.type(f"'{sys.executable}' -m tickscope run app.py\n")

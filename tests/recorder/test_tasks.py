@@ -339,3 +339,17 @@ def test_tasks_carry_on_when_the_collector_is_replaced(work):
         ("beat", "steady", 1),
         ("after", "Task-1", 0),
     ]
+
+
+def test_tasks_with_no_python_function_are_one_group(work):
+    recorded = work.run(
+        """
+        import asyncio
+        async def numbers(): yield 1
+        async def main(): await asyncio.gather(*(anext(numbers()) for _ in range(3)))
+        asyncio.run(main())
+        """
+    )
+    groups = {group["name"]: group["count"] for group in recorded.trace.task_stats()["tasks"]}
+    assert groups["(compiled code)"] >= 3
+    assert not any(name.startswith("Task-") for name in groups)

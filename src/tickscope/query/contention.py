@@ -1,6 +1,5 @@
 """How much was waited for each lock and for the GIL, and who waited for whom where."""
 
-import re
 from functools import cache, partial
 from typing import Any
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from tickscope.model.tables import STORED
 from tickscope.query.groups import Groups
+from tickscope.query.lanes import NO_FUNCTION, NUMBERED
 from tickscope.query.lookups import Lookups, nullable, objects
 from tickscope.query.scans import Scan
 from tickscope.query.statistics import Row, Selection, as_rows, matches, tracks_named
@@ -19,7 +19,6 @@ from tickscope.store.framing import Frame
 ORDERS = ("total_ns", "waits", "mean_ns", "max_ns", "holds", "held_ns", "contended", "name")
 
 _MOST_PAIRS, _MOST_TASK_NAMES = 20_000, 1000
-_NUMBERED = re.compile(r"(Task|Greenlet|Dummy)-\d+|greenlet( \d+)?")
 
 
 class _Parties:
@@ -40,13 +39,14 @@ class _Parties:
             distinct, members = np.unique(rows, return_inverse=True)
             function_ids = tasks["function_id"][distinct]
             functions = lookups.table("stack_frames").get(function_ids, name="function")["name"]
+            functions[function_ids == 0] = NO_FUNCTION
             numbers = map(self._number, tasks["name"][distinct].strings(), functions)
             parties[asked[places]] = np.fromiter(numbers, np.int64)[members]
         return parties
 
     def _number(self, name: str, function: str) -> int:
         is_full = name not in self._numbers and len(self._numbers) >= _MOST_TASK_NAMES
-        if is_full or _NUMBERED.fullmatch(name):
+        if is_full or NUMBERED.fullmatch(name):
             name = f"tasks of {function}"
         return self._numbers.setdefault(name, -1 - len(self._numbers))
 

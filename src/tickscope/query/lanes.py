@@ -3,6 +3,7 @@
 Tasks have no track definition each, or a server's trace would outgrow memory within the hour.
 """
 
+import re
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 from itertools import chain
@@ -16,6 +17,8 @@ from tickscope.store.framing import Frame
 from tickscope.store.reader import TraceReader
 
 LANE_MASK = 2**32 - 1
+NUMBERED = re.compile(r"(Task|Greenlet|Dummy)-\d+|greenlet( \d+)?")  # names that say nothing
+NO_FUNCTION = "(compiled code)"
 _Chunk = tuple[Columns, Stretches]
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from tickscope.model.tables import STORED, TASK_KINDS
 from tickscope.query import rows as tables
-from tickscope.query.lanes import unended_tasks
+from tickscope.query.lanes import NO_FUNCTION, NUMBERED, unended_tasks
 from tickscope.query.lookups import Lookups
 from tickscope.query.samples import sample_statistics
 from tickscope.query.scans import Scan
@@ -29,7 +29,8 @@ def _grouped(tasks: Columns) -> tuple[list[tuple[int, int, str]], Array]:
     groups = {(function_id, kind, ""): at for at, (function_id, kind) in enumerate(pairs)}
     nameless = np.flatnonzero(tasks["function_id"] == 0)
     for row, name in zip(nameless.tolist(), tasks["name"][nameless].strings(), strict=True):
-        members[row] = groups.setdefault((0, int(keys[row]), name), len(groups))
+        title = NO_FUNCTION if NUMBERED.fullmatch(name) else name
+        members[row] = groups.setdefault((0, int(keys[row]), title), len(groups))
     return list(groups), members
 
 

@@ -1,4 +1,4 @@
-"""How much a recording with all its defaults slows a mixed workload."""
+"""How much a recording with all its defaults slows mixed workloads."""
 
 import os
 import signal
@@ -14,16 +14,15 @@ from benchmarks.scale import TICKSCOPE
 
 _WORKER = str(Path(__file__).with_name("defaults_worker.py"))
 _WARM_TURNS, _TURNS = 2, 6
-_ALL_BUT_GIL = "--disable=flows,samples,scheduler,tasks,usage"
 _LOSSES = {"dropped_zones", "dropped_events", "lost_switches", "coarse_scheduler", "not_sampled"}
 
 
 class _Worker(subprocess.Popen[bytes]):
     """Its collector is stopped between its turns, so as not to slow the bare program."""
 
-    def __init__(self, command: list[str]) -> None:
+    def __init__(self, command: list[str], workload: str) -> None:
         pipe = subprocess.PIPE
-        super().__init__([*command, _WORKER], stdin=pipe, stdout=pipe, bufsize=0)
+        super().__init__([*command, _WORKER, workload], stdin=pipe, stdout=pipe, bufsize=0)
         self._collector_pid = self._number()
 
     def _number(self) -> int:
@@ -47,9 +46,9 @@ class _Worker(subprocess.Popen[bytes]):
         self.communicate()
 
 
-def _slowdowns(command: list[str]) -> Iterator[float]:
+def _slowdowns(command: list[str], workload: str) -> Iterator[float]:
     """Turns alternate, since the machine's speed shifts within seconds."""
-    with _Worker([sys.executable]) as bare, _Worker(command) as recorded:
+    with _Worker([sys.executable], workload) as bare, _Worker(command, workload) as recorded:
         for _ in range(_WARM_TURNS):
             _, before = recorded.turn(), bare.turn()
         for _ in range(_TURNS):
@@ -58,11 +57,11 @@ def _slowdowns(command: list[str]) -> Iterator[float]:
             before = after
 
 
-def _measure(path: Path, rounds: int, *flags: str) -> tuple[float, str]:
+def _measure(path: Path, rounds: int, workload: str, *flags: str) -> tuple[float, str]:
     """Each round has fresh processes, since a process's layout alone shifts its speed."""
     ratios, problems = list[float](), set[str]()
     for _ in range(rounds):
-        ratios += _slowdowns([*TICKSCOPE, "run", *flags, "-fo", str(path)])
+        ratios += _slowdowns([*TICKSCOPE, "run", *flags, "-fo", str(path)], workload)
         with tickscope.open(path) as trace:
             problems.update(trace.table("problems")["kind"])
     low, middle, high = quantiles(ratios)
@@ -71,7 +70,8 @@ def _measure(path: Path, rounds: int, *flags: str) -> tuple[float, str]:
 
 def run(folder: Path, rounds: int) -> Iterator[Result]:
     path = folder / "defaults.tick"
-    ratio, figure = _measure(path, rounds)
-    yield Result("mixed workload, all defaults", figure, "at most 1.05x", ratio <= 1.05)
-    _, figure = _measure(path, rounds, _ALL_BUT_GIL)
-    yield Result("mixed workload, zones and GIL waits only", figure, "-", None)
+    for workload in ("frame loop", "service"):
+        ratio, figure = _measure(path, rounds, workload)
+        yield Result(f"{workload}, all defaults", figure, "at most 1.05x", ratio <= 1.05)
+    _, figure = _measure(path, rounds, "service", "--disable=samples,scheduler")
+    yield Result("service, without samples and scheduler", figure, "-", None)

@@ -1,15 +1,19 @@
-"""A small service, with a fixed amount of work for each turn. Each line of stdin starts one.
+"""Two workloads, with a fixed amount of work for each turn. Each line of stdin starts one.
 
-An asyncio server takes JSON requests from client threads over loopback. It has a thread pool do
-the arithmetic with NumPy and write a log. Prints the collector's pid or 0, then each turn's ns.
+In the service, an asyncio server takes JSON requests from client threads over loopback. It has a
+thread pool do the arithmetic with NumPy and write a log. The frame loop is the demo's, without its
+wait for the display. Prints the collector's pid or 0, then each turn's ns.
 """
 
 import asyncio
 import json
 import os
+import queue
+import random
 import socket
 import sys
 import tempfile
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from typing import IO, Any
@@ -17,9 +21,10 @@ from typing import IO, Any
 import numpy as np
 
 import tickscope as ts
+from tickscope import simulation
 from tickscope.model.channel import Channel
 
-_CLIENTS, _REQUESTS = 3, 100
+_CLIENTS, _REQUESTS, _FRAMES = 3, 100, 90
 _TABLE = np.random.default_rng(0).random((64, 8192))
 _ITEMS = [{"id": number, "name": f"item {number}", "price": number / 7} for number in range(100)]
 
@@ -51,7 +56,7 @@ def _collector_pid() -> int:
         return channel["collector_pid"]
 
 
-async def main(log: IO[bytes]) -> None:
+async def service(log: IO[bytes]) -> None:
     loop, workers, clients = asyncio.get_running_loop(), ThreadPoolExecutor(2), ThreadPoolExecutor()
 
     async def serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -73,6 +78,34 @@ async def main(log: IO[bytes]) -> None:
             print(time.perf_counter_ns() - start, flush=True)
 
 
-if __name__ == "__main__":
+def play_turn() -> None:
+    scenes: queue.Queue[list[complex] | None] = queue.Queue()
+    finished, generator = threading.Event(), random.Random(0)
+    places = (complex(generator.random(), generator.random()) for _ in range(simulation.BIRDS))
+    birds = [simulation.Bird(place * simulation.WORLD, 0j) for place in places]
+    renderer = threading.Thread(target=simulation.render, args=(scenes,))
+    assets = simulation.stream_assets(finished)
+    loader = threading.Thread(target=asyncio.run, args=(assets,))
+    start = time.perf_counter_ns()
+    renderer.start()
+    loader.start()
+    for _ in range(_FRAMES):
+        simulation.physics(birds, 0j)
+        scenes.put([bird.place for bird in birds])
+        ts.frame()
+    simulation.autosave(birds)
+    length_ns = time.perf_counter_ns() - start
+    scenes.put(None)
+    finished.set()
+    renderer.join()
+    loader.join()
+    print(length_ns, flush=True)
+
+
+if __name__ == "__main__" and sys.argv[1] == "service":
     with tempfile.TemporaryFile(buffering=0) as file:
-        asyncio.run(main(file))
+        asyncio.run(service(file))
+elif __name__ == "__main__":
+    print(_collector_pid(), flush=True)
+    for _ in sys.stdin:
+        play_turn()

@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 
 # Longer than a thread takes from reading the clock to publishing its event, unless it is preempted.
 _SETTLING_NS = 50_000_000
-_MOST_APP_INFO = 1000
+_MOST_APP_INFO, _BATCH_BLOCKS = 1000, 16
 _BAD_FIELDS = (TypeError, ValueError, IndexError, AttributeError, OverflowError)
 
 
@@ -67,7 +67,7 @@ class Intake:
         self.guests = Guests(self.drain, writer)
         self.on_late_guest, self.on_guest_zone = self.guests.side_track, self.guests.name_zone
         self.unfound_zones = set(options["zones"])
-        self._taken = 0
+        self._taken = self._collected_blocks = 0
 
     @property
     def event_count(self) -> int:
@@ -104,12 +104,15 @@ class Intake:
         self.timebase.adjust(now_ns)
         words = max(CHUNK_EVENTS - self.unsaved - 8192, 1)
         caught_up, self._settled_ns = self.drain.read(words, now_ns - _SETTLING_NS)
-        self._collect()
+        # A batch costs far more than a row, so a trickle waits for the next save.
+        if self.drain.held_blocks() >= self._collected_blocks + _BATCH_BLOCKS:
+            self._collect()
         for process_id in list(self.processes.ended):
             self.retire(process_id, forced=False)
         return caught_up
 
     def save(self) -> None:
+        self._collect()
         events = np.frombuffer(self.drain.take_events(), zone_layout.EVENT)
         self._writer.add_zone_events(events)
         self._taken += len(events)
@@ -124,10 +127,12 @@ class Intake:
         self._writer.flush()
         self._waiting.save()
         self.drain.commit()
+        self._collected_blocks = self.drain.held_blocks()
 
     def retire(self, process_id: int, *, forced: bool) -> None:
         member = self.processes.members[process_id]
         seen_ns = member.ended_ns if member.exit_ns is None else member.exit_ns
+        self._collect()
         end_ns = self.drain.retire(process_id, seen_ns or 0, forced)
         if end_ns is None:
             return
@@ -146,6 +151,7 @@ class Intake:
             self._writer.report("open_zones", open_zones, detail)
 
     def _collect(self) -> None:
+        self._collected_blocks = self.drain.held_blocks()
         self._taken += self._marks.collect(self._settled_ns)
         self._taken += self._allocations.collect()
         self._taken += self._locks.collect()

@@ -31,7 +31,8 @@ _STATUS_SECONDS = 0.05
 _GRACE_SECONDS = 1.0  # for descendants to end after the program has
 _SIGNAL_SECONDS = 10.0  # for the program to shut down after the same signal
 _LAST_READ_SECONDS = 5.0
-_BUSY_SLEEP, _IDLE_SLEEP = 0.001, 0.005
+_BUSY_SLEEP, _IDLE_SLEEP, _STEADY_SLEEP = 0.001, 0.005, 0.01
+_YOUTH_SECONDS = 1.0  # of a process, in which it is likely to end, or to start others
 _COUNTED_BY_RECORDERS = ("dropped_zones", "dropped_events", "bad_values", "cut_texts")
 
 
@@ -54,6 +55,7 @@ class Recording:
         self._saved_at = self._status_due = 0.0
         self._save_seconds = _SAVE_SECONDS
         self._is_arena_read = True
+        self._process_count, self._steady_from = 0, 0.0
         self._grace_ends: float | None = None
         self._last_moment: float | None = None
 
@@ -103,11 +105,17 @@ class Recording:
             self.intake.sources.copy(_SOURCE_SECONDS)
         busy = has_more or self.intake.event_count - events_before > 1000
         # Not caught up and nothing read: a stream waits for another's record.
-        pause = (
-            0 if busy and not caught_up else _BUSY_SLEEP if busy or not caught_up else _IDLE_SLEEP
-        )
+        is_idle = caught_up and not busy
+        pause = self._idle_seconds() if is_idle else 0 if busy and not caught_up else _BUSY_SLEEP
         for process_id in self._processes.wait(pause):
             self._processes.end(process_id, self.intake.drain.now_ns())
+
+    def _idle_seconds(self) -> float:
+        """A step costs much the same, however little it finds."""
+        now, count = time.monotonic(), len(self._processes.rows)
+        if count != self._process_count:
+            self._process_count, self._steady_from = count, now + _YOUTH_SECONDS
+        return _STEADY_SLEEP if count and now > self._steady_from else _IDLE_SLEEP
 
     def _save_if_due(self) -> None:
         now = time.monotonic()

@@ -1,6 +1,7 @@
 """All that the collector asks of the operating system. Outside Linux it learns less."""
 
 import contextlib
+import ctypes
 import fcntl
 import os
 import select
@@ -11,6 +12,7 @@ from pathlib import Path
 
 IS_LINUX = sys.platform == "linux"
 
+_PIDFD_OPEN = 434  # on every architecture
 _PIDFD_GET_INFO, _PIDFD_INFO_EXIT = 0xC040FF0B, 1 << 3
 _PIDFD_INFO = struct.Struct("=Q52xi")  # mask, exit status
 
@@ -153,14 +155,19 @@ def sockets_of(pid: int) -> set[int]:
     return inodes
 
 
+def _open_process(pid: int) -> int | None:
+    """Interpreters that were built for old kernels, such as conda's, lack `os.pidfd_open`."""
+    arguments = map(ctypes.c_long, (_PIDFD_OPEN, pid, 0))
+    descriptor: int = ctypes.CDLL(None).syscall(*arguments) if IS_LINUX else -1
+    return descriptor if descriptor >= 0 else None
+
+
 class ExitWatch:
     """Sees a process end, and often how, without being its parent."""
 
     def __init__(self, pid: int) -> None:
         self.pid = pid
-        self.descriptor: int | None = None
-        with contextlib.suppress(AttributeError, OSError):
-            self.descriptor = os.pidfd_open(pid)
+        self.descriptor = _open_process(pid)
 
     def has_ended(self) -> bool:
         if self.descriptor is not None:

@@ -35,6 +35,10 @@ def need(available, what):
 
 
 def need_module(name):
+    if name == "gevent" and sys.version_info >= (3, 14):
+        pytest.skip("gevent is left out from 3.14 on, since it has no free-threaded wheel")
+    if name in ("gevent", "greenlet") and SANITIZED:
+        pytest.skip("greenlet copies whole C stacks, with the sanitizer's guard bytes in them")
     need(importlib.util.find_spec(name), f"the package {name}")
 
 

@@ -149,7 +149,6 @@ def test_greenlets_keep_their_own_zones_and_the_programs_tracer(work):
     ]
 
 
-@pytest.mark.skipif(sys.version_info >= (3, 14), reason="the tests install gevent before 3.14")
 def test_gevent(work):
     need_module("gevent")
     recorded = work.run(

@@ -432,8 +432,6 @@ def test_a_threads_lock_that_is_held_across_await_is_a_deadlock_and_a_lanes_past
 
 
 def test_under_gevent_a_lock_blocks_only_its_greenlet(work):
-    if sys.version_info >= (3, 14):
-        pytest.skip("gevent is installed only before 3.14")
     need_module("gevent")
     source = """
         from gevent import monkey; monkey.patch_all()

@@ -1,7 +1,7 @@
 import sys
 
 import pytest
-from support import SANITIZED, need_module
+from support import need_module
 
 import tickscope as ts
 
@@ -109,10 +109,6 @@ def test_an_exception_that_ends_the_block_is_stored(work):
 
 
 def test_gevent_can_patch_everything_in_mid_run(work):
-    if sys.version_info >= (3, 14):
-        pytest.skip("gevent is left out from 3.14 on, since it has no free-threaded wheel")
-    if SANITIZED:
-        pytest.skip("greenlet copies whole C stacks, with the sanitizer's guard bytes in them")
     need_module("gevent")
     work.python(
         """

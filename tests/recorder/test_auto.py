@@ -289,6 +289,7 @@ def test_the_recursion_limit_is_unchanged(work):
     ],
     ids=["pip", "pytest"],
 )
+@pytest.mark.once
 def test_call_counts_of_real_programs_equal_cprofiles(work, program, package):
     need_module(program[0])
     work.write(

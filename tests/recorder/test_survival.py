@@ -49,6 +49,7 @@ def test_everything_before_a_death_is_kept(work, name):
 
 
 @pytest.mark.parametrize("name", ["kill", "segfault", "_exit"])
+@pytest.mark.once
 def test_the_same_without_run(work, name):
     death, status, _ = DEATHS[name]
     work.app(DYING.format(start="ts.start('out.tick')", death=death))
@@ -197,6 +198,7 @@ def test_it_works_in_little_shared_memory(work, size, taken):
 
 
 @pytest.mark.parametrize("filler", ["", "suddenly"])
+@pytest.mark.once
 def test_a_full_disk_stops_the_recording_and_not_the_program(work, filler):
     (work.folder / "disk").mkdir()
     work.app(
@@ -222,6 +224,7 @@ def test_a_full_disk_stops_the_recording_and_not_the_program(work, filler):
 
 
 @pytest.mark.parametrize("api", [False, True], ids=["run", "api"])
+@pytest.mark.once
 def test_recording_stops_at_the_maximum_size(work, api):
     source = """
         with ts.zone("whole"):
@@ -260,6 +263,7 @@ def test_scribbled_shared_memory_is_named_and_harms_no_one(work):
     assert "truncated" not in run.problems
 
 
+@pytest.mark.once
 def test_two_hundred_thousand_sites(work):
     run = work.run(
         """

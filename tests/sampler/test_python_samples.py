@@ -52,11 +52,16 @@ def error_of_share(work, command, light):
 RUN = [*TICKSCOPE, "run", "--sample-hz=5000", "-fo", "out.tick", "app.py"]
 
 
-@pytest.mark.parametrize("light", ["spin(0.0007)", "sum(range(40_000))"], ids=["python", "c"])
+@pytest.mark.parametrize(
+    "light",
+    ["spin(0.0007)", pytest.param("sum(range(40_000))", marks=pytest.mark.once)],
+    ids=["python", "c"],
+)
 def test_a_known_split_is_read_within_three_points(work, light):
     assert error_of_share(work, RUN, light) <= 0.03
 
 
+@pytest.mark.once
 def test_it_needs_no_privileges(work):
     assert error_of_share(work, unprivileged(RUN, work.folder), "spin(0.0007)") <= 0.03
 

@@ -28,6 +28,7 @@ def kinds(trace):
     return {row["kind"] for row in trace.info(verify=True)["problems"]}
 
 
+@pytest.mark.once
 def test_a_file_cut_anywhere_opens_up_to_its_last_whole_chunk(whole, tmp_path):
     path, zones = whole
     data, reader = path.read_bytes(), TraceReader(str(path))
@@ -63,6 +64,7 @@ def test_early_segments_can_be_removed(whole, tmp_path):
             assert kinds(trace) == {"missing_segments"}
 
 
+@pytest.mark.once
 def test_damage_costs_only_the_frames_it_hits_and_is_named(whole, tmp_path):
     path, zones = whole
     generator, truth = random.Random(1), {row[:2] + row[4:] for row in checked(zones)}

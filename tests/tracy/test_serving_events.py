@@ -258,6 +258,7 @@ def test_a_live_name_is_awaited_but_not_for_ever(path, monkeypatch):
     assert [server.place_of(zone)[0] for zone in server.zones] == ["<unknown>", "late"]
 
 
+@pytest.mark.once
 def test_more_names_than_a_server_has_locations(path):
     sink, count = new_sink(path), 66_000
     events = np.zeros(2 * count, EVENT)

@@ -106,7 +106,8 @@ HOT bool copy_current_frame(PyThreadState *state, Frame **frame,
 #else
     _PyCFrame *inner;
     return state && copy(&inner, &state->cframe, sizeof inner) && inner &&
-           copy(frame, &inner->current_frame, sizeof *frame);
+           copy(frame, (void *)((uintptr_t)inner + offsetof(_PyCFrame, current_frame)),
+                sizeof *frame);
 #endif
 }
 
@@ -115,7 +116,7 @@ HOT bool frame_can_be_root(Frame *frame) {
 #if PY_VERSION_HEX >= 0x030C0000
     return !skip_entry_frames(frame);
 #else
-    return frame->is_entry && !frame_is_generator(frame);
+    return *(const char *)&frame->is_entry && !frame_is_generator(frame); /* a copy may be torn */
 #endif
 }
 
@@ -124,7 +125,9 @@ HOT int frame_offset(Frame *frame) {
 #ifdef Py_GIL_DISABLED
     return PyUnstable_InterpreterFrame_GetLasti(frame); /* each thread has its own bytecode */
 #else
-    return (int)((const char *)frame_instruction(frame) - frame_code(frame)->co_code_adaptive);
+    /* In integers, since the pointers of a copied frame may be anything. */
+    uintptr_t first = (uintptr_t)frame_code(frame) + offsetof(PyCodeObject, co_code_adaptive);
+    return (int)((uintptr_t)frame_instruction(frame) - first);
 #endif
 }
 

@@ -16,6 +16,7 @@ import pytest
 import tickscope
 
 TICKSCOPE = [sys.executable, "-m", "tickscope"]
+EXAMPLES = Path(__file__).parents[1] / "examples"
 SANITIZED = "ASAN_OPTIONS" in os.environ
 
 # With TICKSCOPE_CLOCK=manual, time passes only by `spend`, so durations are exact.
@@ -166,6 +167,14 @@ class Workspace:
         self.app(source)
         env = (env or {}) | ({"TICKSCOPE_CLOCK": "manual"} if exact else {})
         process = self.cli("run", "-fo", self.output, *flags, "app.py", env=env)
+        return self._checked(process, status, problems)
+
+    def example(self, name, *flags, arguments=(), env=None, problems=()):
+        """Record a program of `examples/`, as `run` does."""
+        command = ["run", "-fo", self.output, *flags, EXAMPLES / name, *arguments]
+        return self._checked(self.cli(*command, env=env), 0, problems)
+
+    def _checked(self, process, status, problems):
         assert process.returncode == status, process.stderr
         recorded = Recorded(self.output, process)
         if problems is not None:

@@ -79,11 +79,7 @@ static PyObject *plot_function(PyObject *Py_UNUSED(module), PyObject *const *arg
     Py_RETURN_NONE;
 }
 
-static int write_message(PyObject *object, unsigned level, uint32_t color, unsigned depth) {
-    Thread *thread = this_thread();
-    if (!thread) return 0;
-    uint64_t options = site_options(SITE_MESSAGE, level, 0, color);
-    uint32_t site = site_here(thread, current_frame(thread_state()), Py_None, options);
+int write_message_at(Thread *thread, uint32_t site, PyObject *object, unsigned depth) {
     site &= ~(SITE_NEEDS_OWNER | SITE_IN_EXIT_STACK);
     if (!site) return 0;
 
@@ -94,6 +90,14 @@ static int write_message(PyObject *object, unsigned level, uint32_t color, unsig
     write_mark(thread, MARK_MESSAGE, site, values, depth ? 2 : 1, 0);
     value_release(&text);
     return 0;
+}
+
+static int write_message(PyObject *object, unsigned level, uint32_t color, unsigned depth) {
+    Thread *thread = this_thread();
+    if (!thread) return 0;
+    uint64_t options = site_options(SITE_MESSAGE, level, 0, color);
+    uint32_t site = site_here(thread, current_frame(thread_state()), Py_None, options);
+    return write_message_at(thread, site, object, depth);
 }
 
 static PyObject *message_function(PyObject *Py_UNUSED(module), PyObject *const *arguments,

@@ -10,6 +10,7 @@ int zone_init(PyObject *module);
 int marked_init(PyObject *module);
 int proxies_init(PyObject *module);
 int marks_init(PyObject *module);
+int places_init(PyObject *module);
 int runtime_init(PyObject *module);
 int auto_init(PyObject *module);
 int tracer_init(PyObject *module);
@@ -24,6 +25,9 @@ int allocators_init(PyObject *module);
 int locks_init(PyObject *module);
 int standard_locks_init(PyObject *module);
 int direct_call_init(void);
+
+/* `site` is as it was looked up. -1 if an exception is set. */
+int write_message_at(Thread *thread, uint32_t site, PyObject *object, unsigned depth);
 
 /* The cheapest way to call a Python function from C. */
 vectorcallfunc quickest_call(PyObject *function);

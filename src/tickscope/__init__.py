@@ -47,6 +47,7 @@ __all__ = [
     "frame",
     "frame_span",
     "free",
+    "get_include",
     "is_recording",
     "listen",
     "message",
@@ -58,6 +59,13 @@ __all__ = [
     "stop",
     "zone",
 ]
+
+
+def get_include() -> str:
+    """The folder of `tickscope.h`, the interface for C and C++."""
+    from os.path import dirname, join
+
+    return join(dirname(__file__), "include")
 
 
 def open(path: str | PathLike[str]) -> Trace:

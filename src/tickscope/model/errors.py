@@ -17,6 +17,10 @@ class OutputExistsError(RecordingError, FileExistsError):
     """The output is there already, and overwriting was not asked for."""
 
 
+class MissingLibraryError(TickscopeError, ModuleNotFoundError):
+    """An integration's library is not installed."""
+
+
 class TraceError(TickscopeError):
     """A file cannot be read as a trace."""
 

@@ -91,8 +91,8 @@ if TYPE_CHECKING:
 
 LEVELS = ("trace", "debug", "info", "warning", "error", "fatal", "off")
 SOURCES = (
-    "auto", "children", "crashes", "flows", "gc", "gil", "imports", "native-stacks", "samples",
-    "scheduler", "source", "tasks", "thread-names", "tracy", "usage",
+    "auto", "children", "crashes", "flows", "gc", "gil", "imports", "logging", "native-stacks",
+    "samples", "scheduler", "source", "tasks", "thread-names", "tracy", "usage",
 )  # fmt: skip
 DEFAULT_SAMPLE_HZ, MOST_SAMPLE_HZ = 1000, 10_000
 DEEPEST_STACK = 255

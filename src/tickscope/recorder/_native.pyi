@@ -17,6 +17,8 @@ from typing import (
 
 from _typeshed import ReadableBuffer
 
+from tickscope.recorder.places import Place
+
 _Level: TypeAlias = Literal["trace", "debug", "info", "warning", "error", "fatal"]
 _F = TypeVar("_F", bound=Callable[..., Any] | classmethod[Any, ..., Any] | property)
 
@@ -136,6 +138,19 @@ def tracy_message(message: object, color: SupportsInt = 0) -> bool: ...
 def frame_image(rgba: ReadableBuffer, width: int, height: int, lag: int, flipped: bool, /) -> bool:
     """False if these describe no image, whether or not a recording runs."""
 
+# For `tickscope.integrations`.
+
+@final
+class OpenZone:
+    """Any thread may use it. It ends once, and at the latest when it is dropped."""
+
+    def end(self) -> None: ...
+    def label(self, label: object, /) -> None: ...
+    def set(self, key: str, value: object, /) -> None: ...
+
+def begin_zone(place: Place, name: str, /) -> OpenZone: ...
+def message_at(place: Place, text: object, level: str, /) -> None: ...
+
 # The rest is for the recorder's own Python code.
 
 _Field: TypeAlias = str | float | None
@@ -175,6 +190,9 @@ def resume() -> None:
 
 def pause() -> None: ...
 def is_live() -> bool: ...
+def header_word(offset: int, /) -> int | None:
+    """The signed word at this byte of the arena's header, or None with no recording."""
+
 def name_system_thread(name: str, /) -> None: ...
 def admit_collector() -> None:
     """Let the collector read this process's memory, where Yama would forbid it."""

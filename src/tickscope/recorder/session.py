@@ -32,6 +32,10 @@ if TYPE_CHECKING:
 
 current: Session | None = None
 
+# Modules of `tickscope.integrations` whose `_follow` is called once the program has loaded the
+# library of that name. It returns what undoes it. Each is also a source that can be disabled.
+_AUTOMATIC_INTEGRATIONS = ("logging",)
+
 _FOLLOW = """
 try: from tickscope.recorder.control import follow
 except ImportError: pass
@@ -107,6 +111,9 @@ class Session:
             self._undo.append(schedulers.stop)
             self._on_import |= schedulers.on_import
             schedulers.start()
+        self._on_import |= {
+            name: self._integrate for name in _AUTOMATIC_INTEGRATIONS if self.wants(name)
+        }
         self._hook_imports()
         self._tracer.start()
         if self.options["auto"]:
@@ -169,6 +176,18 @@ class Session:
             self._undo.append(threads.name_all(threading))
         if self.wants("crashes"):
             self._undo.append(failures.watch_threads(threading))
+
+    def _integrate(self, library: Any) -> None:
+        if getattr(library.__spec__, "_initializing", False):
+            self._on_import[library.__name__] = self._integrate  # for when it has loaded
+            return
+        name = f"tickscope.integrations.{library.__name__}"
+        try:
+            __import__(name)
+            self._undo.append(sys.modules[name]._follow())
+        except Exception as error:  # such as a module of the program's own with that name
+            detail = f"{library.__name__} is not followed: {values.describe_exception(error)}"
+            _native.write_fact("problem", "hook_unavailable", detail)
 
     def _time_collections(self) -> None:
         keys = [define(plain_options("key"), key) for key in ("generation", "collected")]

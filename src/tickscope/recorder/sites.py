@@ -9,6 +9,7 @@ from tickscope.model.channel import SITE_KINDS
 from tickscope.recorder import _native
 from tickscope.recorder.decorators import innermost
 from tickscope.recorder.filters import Patterns, lowest_level, module_names
+from tickscope.recorder.places import Place
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -28,7 +29,7 @@ _LONGEST_NAME = 4096
 _LONGEST_CELL = 60_000
 _OWN_CODE = tuple(
     os.path.join(os.path.dirname(os.path.dirname(__file__)), part)
-    for part in ("recorder", "model", "tracy_client", "__init__.py")
+    for part in ("recorder", "model", "integrations", "tracy_client", "__init__.py")
 )
 
 
@@ -126,7 +127,7 @@ class Resolver:
         self,
         kind: str,
         subject: Any,
-        line: int,
+        line: int | None,
         name: str | None,
         options: int,
         namespace: Mapping[str, Any],
@@ -148,6 +149,9 @@ class Resolver:
         if kind == "function":
             module, function, file, line = subject
             namespace = getattr(sys.modules.get(module), "__dict__", {"__name__": module})
+        elif type(subject) is Place:
+            function, file = subject.function, subject.file
+            line, namespace = subject.line, {"__name__": subject.module}
         elif kind in ("zone", "message") and subject is not None:
             function, file = subject.co_qualname, subject.co_filename
         else:
@@ -157,7 +161,7 @@ class Resolver:
         ):
             return _UNWANTED
         self._send_source(file)
-        return define(options, function if name is None else name, function, file, line)
+        return define(options, (function or "") if name is None else name, function, file, line)
 
     def _send_source(self, file: str | None) -> None:
         """A notebook's cells are in no file, so the collector cannot copy them itself."""

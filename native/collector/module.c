@@ -85,9 +85,9 @@ static PyObject *drain_read(Drain *self, PyObject *arguments) {
     for (size_t index = 0; index < count; index++) {
         Stream *stream = self->streams.items[index];
         /* What it waits for may lie behind another stream's horizon. */
-        stream->patience -=
-            had_time && stream->waiting && ticks_to_ns(self, stream->next_ticks) <= horizon_ns;
-        waiting |= stream->waiting;
+        bool is_overdue = stream->waiting && ticks_to_ns(self, stream->next_ticks) <= horizon_ns;
+        stream->patience -= had_time && is_overdue;
+        waiting |= is_overdue;
         if (had_time ? !stream->waiting : stream_is_drained(self, stream)) {
             emit_lasting_begins(self, stream, settled_ns);
         } else if (stream->last_ns < all_settled_ns) {
@@ -96,6 +96,10 @@ static PyObject *drain_read(Drain *self, PyObject *arguments) {
     }
     if (self->out_of_memory) return PyErr_NoMemory();
     return Py_BuildValue("NL", PyBool_FromLong(had_time && !waiting), (long long)all_settled_ns);
+}
+
+static PyObject *drain_discover(Drain *self, PyObject *Py_UNUSED(unused)) {
+    return streams_discover(self) < 0 ? NULL : Py_NewRef(Py_None);
 }
 
 static PyObject *drain_retire(Drain *self, PyObject *arguments) {
@@ -228,6 +232,7 @@ static PyTypeObject DrainType = {
     .tp_methods =
         (PyMethodDef[]){
             {"read", METHOD(drain_read), METH_VARARGS, NULL},
+            {"discover", METHOD(drain_discover), METH_NOARGS, NULL},
             {"retire", METHOD(drain_retire), METH_VARARGS, NULL},
             {"hold", METHOD(drain_hold), METH_VARARGS, NULL},
             {"add_guests", METHOD(drain_add_guests), METH_VARARGS, NULL},

@@ -1,9 +1,12 @@
 """`run` and `record` pick up the Tracy clients of the program."""
 
+import os
+import signal
 from collections import Counter
 
 import pytest
 from everything import check_everything
+from support import holder_of
 
 pytestmark = pytest.mark.usefixtures("network")
 
@@ -77,6 +80,38 @@ library.solve_on_a_thread()
         "solver": 1,
     }
     assert len(found.rows("processes")) == 1
+
+
+@pytest.mark.once
+def test_threads_still_nest_after_the_collector_has_stalled(work, env):
+    """It meets a thread by its native zones, and that thread's sites lie behind the horizon."""
+    source = """
+def work(count, solve=library.solve):
+    for _ in range(count):
+        with ts.zone("outer"): solve(callback, 0)
+print("ready", flush=True); input()
+work(1, lambda *_: None)
+thread = threading.Thread(target=work, args=(50_000,), name="second")
+thread.start(); thread.join()
+work(10)
+time.sleep(2.1)
+print("done", flush=True); input()
+"""
+    process = work.spawn_run(LOAD + "time.sleep(1)" + source, "--disable=gc", env=env)
+    assert process.stdout.readline() == "ready\n"
+    os.kill(collector := holder_of(work.output), signal.SIGSTOP)
+    try:
+        print(file=process.stdin, flush=True)
+        assert process.stdout.readline() == "done\n"
+    finally:
+        os.kill(collector, signal.SIGCONT)
+    process.communicate("\n", timeout=100)
+    assert tree(work.read()) == {
+        ("MainThread", None, "outer", None): 11,
+        ("MainThread", "outer", "solve", "native"): 10,
+        ("second", None, "outer", None): 50_000,
+        ("second", "outer", "solve", "native"): 50_000,
+    }
 
 
 # On one CPU and as a batch job, the client's threads have not run yet when the program ends.

@@ -73,6 +73,9 @@ class Drain:
     def retire(self, process: int, time_ns: int, forced: bool, /) -> int | None:
         """End a process's open zones and return when; None if it has unread events."""
 
+    def discover(self) -> None:
+        """Tell the listener of new streams now, rather than at the next read."""
+
     def hold(self, process: int, horizon_ns: int, /) -> None:
         """Its guests' events before that time have all been added. 0 ends the hold."""
 

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from tickscope.model.options import Options
 
 _LONGEST_WAIT_NS = 2_000_000_000  # of Python's events, for a client that is slow or silent
+_LONGEST_STRIDE_NS = 50_000_000  # a stall of the collector must not use up that wait
 _FULLEST_ARENA = 0.5
 _LAST_CALL_SECONDS = 1.0
 
@@ -46,6 +47,7 @@ class Company:
         self._expected: dict[int, int] = {}  # when its client showed, by a Python process's id
         self._hosted: dict[int, Client] = {}
         self._gives_up_at: float | None = None
+        self._least_ns = self._clocks.now_ns() - _LONGEST_WAIT_NS  # of the horizons
 
     def expect(self, pid: int) -> None:
         if pid not in self._met:
@@ -89,7 +91,12 @@ class Company:
         if process_id:  # a second client's zones come in no order with the first's, and stay apart
             member, python = self._processes.members[process_id], Program(process_id)
             if process_id not in self._hosted:
-                python = Program(process_id, member.tracks, is_nameless=member.is_nameless)
+                python = Program(
+                    process_id,
+                    member.tracks,
+                    is_nameless=member.is_nameless,
+                    refresh_python_tracks=self._intake.drain.discover,
+                )
         guests = self._intake.guests
         client = self._clients.admit(
             link, lambda each: GuestOutlet(guests, each.process_id), python
@@ -113,10 +120,12 @@ class Company:
 
     def _move_horizons(self) -> None:
         now_ns, hold = self._clocks.now_ns(), self._intake.drain.hold
-        is_pressed = (
-            self._expected or self._hosted
-        ) and self._channel.share_in_use() > _FULLEST_ARENA
-        least_ns = max(now_ns - _LONGEST_WAIT_NS * (not is_pressed), 1)
+        least_ns = now_ns - _LONGEST_WAIT_NS
+        if self._expected or self._hosted:
+            least_ns = min(least_ns, self._least_ns + _LONGEST_STRIDE_NS)
+        self._least_ns = least_ns = max(least_ns, 1)
+        if (self._expected or self._hosted) and self._channel.share_in_use() > _FULLEST_ARENA:
+            least_ns = now_ns
         for process_id, since_ns in list(self._expected.items()):
             if since_ns < least_ns or self._gives_up_at:
                 del self._expected[process_id]

@@ -23,6 +23,7 @@ class Program:
     frame_counts: Counter[int] = field(default_factory=Counter)  # by site id
     notes: set[tuple[str, str]] = field(default_factory=set)
     is_nameless: Callable[[int], bool] = lambda tid: False  # though among `python_tracks`
+    refresh_python_tracks: Callable[[], None] = lambda: None
 
 
 class Destination:

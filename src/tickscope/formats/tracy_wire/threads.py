@@ -30,6 +30,8 @@ class Threads:
 
     def on_thread(self, tid: int) -> int:
         program = self.program
+        if tid not in program.python_tracks and tid not in self._own_threads:
+            program.refresh_python_tracks()
         if track_id := program.python_tracks.get(tid):
             if tid not in self._own_threads and program.is_nameless(tid):
                 self._own_threads.add(tid)

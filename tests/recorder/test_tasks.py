@@ -172,6 +172,16 @@ def test_a_call_that_blocks_the_loop_is_named(run_tasks, work):
     assert "load" in functions
 
 
+def test_a_task_with_no_code_of_the_program_is_not_blamed_on_the_start_of_its_loop(work):
+    work.write("site-packages/library.py", "import time\nasync def serve():\n    time.sleep(0.3)\n")
+    recorded = work.run(
+        "sys.path.append('site-packages'); import asyncio, library; asyncio.run(library.serve())",
+        env={"TICKSCOPE_DISABLE": "scheduler"},
+    )
+    (task,) = recorded.trace.task_stats(name="serve")["tasks"]
+    assert (task["longest_in"]["name"], task["longest_in"]["line"]) == ("serve", 3)
+
+
 def test_many_short_tasks_share_a_few_lanes(work):
     count = 5000 if SANITIZED else 100_000
     recorded = work.run(

@@ -13,6 +13,7 @@ from tickscope.query.lanes import LANE_MASK
 
 SERVICE = """
 import asyncio, time, uvicorn
+import anyio._backends._asyncio  # or a request would, and might hold the loop longest
 from starlette.applications import Starlette
 from starlette.responses import PlainTextResponse
 from starlette.routing import Route
@@ -27,7 +28,7 @@ async def fetch(request):
 def render(request):
     return PlainTextResponse(request.path_params["key"])
 async def careless(request):
-    time.sleep(0.4)
+    time.sleep(1)
     return PlainTextResponse("slow")
 routes = [Route("/fetch/{key}", fetch), Route("/render/{key}", render), Route("/slow", careless)]
 uvicorn.run(Starlette(routes=routes), fd=int(os.environ["FD"]), loop=os.environ["LOOP"], log_level="error")
@@ -75,6 +76,6 @@ def test_each_request_has_its_own_task_and_zones(work, loop):
     assert pool["holds"] == count
     (served,) = recorded.trace.task_stats(name="run_asgi")["tasks"]
     assert served["count"] == 2 * count + 1
-    assert served["longest_ns"] >= 400_000_000
+    assert served["longest_ns"] >= 1_000_000_000
     assert served["longest_in"]["name"] == "careless"
     assert not {"dropped_events", "hook_unavailable", "unmatched_ends"} & set(recorded.problems)

@@ -101,13 +101,19 @@ def _rows(tree: StackTree, costs: Costs, name: str | None, last_field: str) -> l
     ]
 
 
-def sample_statistics(
-    lookups: Lookups, selection: Selection, layer: str, progress: Progress
-) -> dict[str, Any]:
+def sampled_weights(
+    lookups: Lookups, selection: Selection, progress: Progress
+) -> tuple[StackTree, Array]:
     totals = SampleTotals(lookups, tracks_named(lookups, selection))
     for frame in progress(totals.plan(lookups.reader.frames(totals.tag), is_first=True)):
         totals.read(frame)
-    tree, weights = totals.weights()
+    return totals.weights()
+
+
+def sample_statistics(
+    lookups: Lookups, selection: Selection, layer: str, progress: Progress
+) -> dict[str, Any]:
+    tree, weights = sampled_weights(lookups, selection, progress)
     whole = weights.sum(axis=0).tolist()
     in_program = tree.in_layer(layer) & tree.has_line & ~tree.is_library
     program_lines = tree.costs(weights, tree.lines, in_program)

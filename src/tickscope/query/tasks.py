@@ -8,7 +8,7 @@ from tickscope.model.tables import STORED, TASK_KINDS
 from tickscope.query import rows as tables
 from tickscope.query.lanes import NO_FUNCTION, NUMBERED, unended_tasks
 from tickscope.query.lookups import Lookups
-from tickscope.query.samples import sample_statistics
+from tickscope.query.samples import FIGURES, sampled_weights
 from tickscope.query.scans import Scan
 from tickscope.query.statistics import Row, Selection, as_rows, matches, tracks_named
 from tickscope.query.table import Progress
@@ -82,8 +82,10 @@ class TaskTotals(Scan):
         return sorted(wanted, key=lambda row: (-row["run_ns"], row["name"]))
 
 
-def line_of_turn(lookups: Lookups, lane_id: int, start_ns: int, dur_ns: int) -> Row | None:
-    """The program's line that samples saw most in a turn."""
+def line_of_turn(
+    lookups: Lookups, function: str | None, lane_id: int, start_ns: int, dur_ns: int
+) -> Row | None:
+    """The line that samples saw most in a turn: the program's, if the task was in any."""
     if dur_ns < _SHORTEST_EXPLAINED_NS:
         return None
     end_ns = start_ns + dur_ns
@@ -91,10 +93,18 @@ def line_of_turn(lookups: Lookups, lane_id: int, start_ns: int, dur_ns: int) -> 
     if not len(hosts):
         return None
     during = Selection(start_ns=start_ns, end_ns=end_ns, track_ids=frozenset(hosts.tolist()))
-    samples = sample_statistics(lookups, during, "python", iter)
-    lines = samples["program_lines"] or samples["lines"]
-    most = max(lines, key=lambda line: line["self_ns"] + line["self_waiting_ns"], default=None)
-    return most and {name: most[name] for name in ("name", "file", "line")}
+    tree, weights = sampled_weights(lookups, during, iter)
+    times = weights[:, [FIGURES.index("ns"), FIGURES.index("waiting_ns")]].sum(1, keepdims=True)
+    # The line that started the event loop is on every stack, and explains nothing.
+    is_entry = np.array([frame.function == function for frame in tree.frames])
+    in_task = is_entry[tree.nearest(is_entry)]
+    is_line = tree.in_layer("python") & tree.has_line & (in_task | (not times[in_task].any()))
+    for is_kept in (is_line & ~tree.is_library, is_line):
+        costs = tree.costs(times, tree.lines, is_kept)
+        if costs.own.any():
+            most = tree.frames[costs.places[costs.own.argmax()]]
+            return {"name": most.function, "file": most.file, "line": most.line}
+    return None
 
 
 def task_statistics(lookups: Lookups, selection: Selection, progress: Progress) -> list[Row]:
@@ -103,7 +113,7 @@ def task_statistics(lookups: Lookups, selection: Selection, progress: Progress) 
         totals.read(frame)
     groups = totals.result()
     for rank, group in enumerate(sorted(groups, key=lambda row: -row["longest_ns"])):
-        turn = group.pop("lane_id"), group["longest_at_ns"], group["longest_ns"]
+        turn = group["name"], group.pop("lane_id"), group["longest_at_ns"], group["longest_ns"]
         group["longest_in"] = line_of_turn(lookups, *turn) if rank < _MOST_EXPLAINED else None
     return groups
 
@@ -113,6 +123,6 @@ def task_at(lookups: Lookups, track_id: int, time_ns: int) -> dict[str, Any] | N
         if len(rows):
             batch = tables.from_stored(lookups, "tasks", take(tasks, rows))
             (task,) = as_rows(batch)
-            turn = track_id, task["longest_at_ns"], task["longest_ns"]
+            turn = task["function"], track_id, task["longest_at_ns"], task["longest_ns"]
             return task | {"lane_id": track_id, "longest_in": line_of_turn(lookups, *turn)}
     return None

@@ -32,7 +32,7 @@ class _Parties:
         self._numbers: dict[str, int] = {}
 
     def of(self, track_ids: Array, times: Array) -> Array:
-        lookups, parties = self._lookups, track_ids.copy()
+        lookups, parties = self._lookups, np.maximum(track_ids, 0)
         tracks = lookups.table("tracks")
         asked = np.flatnonzero(np.isin(track_ids, tracks.ids[tracks.column("kind")[:-1] == "lane"]))
         for places, tasks, rows in lookups.lanes.tasks_at(track_ids[asked], times[asked]):

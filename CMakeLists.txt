@@ -39,7 +39,7 @@ add_extension(_native recorder
   allocators.c arguments.c auto.c deep_calls.c direct_call.c failures.c fibers.c flows.c gil.c
   greenlets.c lock_calls.c lock_records.c locks.c marked.c marks.c module.c places.c proxies.c
   runtime.c session.c sites.c stacks.c standard_locks.c stream.c suspension.c tasks.c tracking.c values.c zone.c
-  ${tracer})
+  images.c parameters.c ${tracer})
 target_link_libraries(_native PRIVATE m)
 add_extension(_drain collector
   fibers.c flows.c gil_waits.c guests.c heaps.c module.c pairing.c records.c streams.c)

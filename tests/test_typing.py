@@ -36,6 +36,7 @@ def test_decorated_functions_keep_their_types(work):
             with threading.Condition(ts.Lock()), ts.Condition("name"), ts.SharedLock().shared():
                 assert_type((ts.Lock().acquire(timeout=1), ts.Condition().wait()), tuple[bool, bool])
             async with asyncio.Condition(ts.AsyncLock("name")): ts.LockMarks().wait(shared=True)
+            assert_type((ts.parameter("a", True), ts.parameter("b", 1, max=9)), tuple[bool, int])
             plain("wrong")  # type: ignore[arg-type]
             ts.start("a.tick", automatic=True)  # type: ignore[call-arg]
             with ts.record("a.tick", auto=True), ts.section("s"), ts.zone("z") as zone:

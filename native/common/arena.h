@@ -8,7 +8,7 @@
 
 #include "basics.h"
 
-#define ARENA_MAGIC 0x324E4552414B4954u /* "TIKAREN2"; the digit is the layout's version */
+#define ARENA_MAGIC 0x334E4552414B4954u /* "TIKAREN3"; the digit is the layout's version */
 #define BLOCK_BYTES 4096
 #define BLOCK_WORDS 507
 #define FIRST_BLOCK 16 /* the header covers the blocks before this one */
@@ -26,6 +26,14 @@
 enum { STATE_STARTING, STATE_RECORDING, STATE_STOPPED, STATE_FINISHED };
 enum { CLOCK_SOURCE_MONOTONIC, CLOCK_SOURCE_CYCLES, CLOCK_SOURCE_MANUAL };
 
+/* A parameter that the user has set. Only viewers write these, and a key stays once it is there. */
+typedef struct {
+    _Atomic uint64_t key;
+    _Atomic int64_t value, changes;
+} Setting;
+
+#define SETTING_SLOTS 256
+
 typedef struct {
     union {
         struct {
@@ -33,8 +41,9 @@ typedef struct {
             HEADER_FIELDS(DECLARE_FIELD)
 #undef DECLARE_FIELD
         };
-        char python_area[48 * 1024]; /* after the fields: options and the collector's notice */
+        char python_area[42 * 1024]; /* after the fields: options and the collector's notice */
     };
+    Setting settings[SETTING_SLOTS];
     _Atomic uint64_t claimed[MAX_BLOCKS / 64];
     _Atomic uint64_t heads[MAX_BLOCKS / 64]; /* first unsaved block of each stream */
 } Arena;

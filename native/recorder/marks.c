@@ -1,5 +1,4 @@
 /* Frames, plots, messages and intervals: markup that is not a zone. */
-#include "images.h"
 #include "memory.h"
 #include "recorder.h"
 #include "values.h"
@@ -252,7 +251,6 @@ static PyMethodDef functions[] = {
      "timeline."},
     {"tracy_message", METHOD(tracy_message_function), FAST,
      "tracy_message(message, color=0)\n--\n\nPut a line of text on the timeline."},
-    {"frame_image", frame_image_function, METH_VARARGS, NULL},
     {0},
 };
 
@@ -263,7 +261,7 @@ int marks_init(PyObject *module) {
         intern_names((const char *[]){"text", "level", "color", "stack", NULL},
                      message_parameters) < 0 ||
         intern_names((const char *[]){"message", "color", NULL}, tracy_parameters) < 0 ||
-        memory_init(module) < 0 ||
+        memory_init(module) < 0 || images_init(module) < 0 || parameters_init(module) < 0 ||
         intern_names((const char *[]){"number", "bytes", "percent", NULL}, plot_formats) < 0 ||
         !(main_frame_set = PyUnicode_InternFromString("main")) || PyType_Ready(&IntervalType) < 0) {
         return -1;

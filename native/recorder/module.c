@@ -48,15 +48,6 @@ static PyObject *is_live(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused
     return PyBool_FromLong(session_is_live());
 }
 
-static PyObject *header_word(PyObject *Py_UNUSED(module), PyObject *number) {
-    size_t offset = PyLong_AsSize_t(number);
-    if (PyErr_Occurred()) return NULL;
-    if (offset % 8 || offset >= sizeof session.arena->python_area)
-        return PyErr_Format(PyExc_ValueError, "the header has no word at %zu", offset);
-    if (!recording()) Py_RETURN_NONE;
-    return PyLong_FromLongLong(load_acquire((_Atomic int64_t *)session.arena + offset / 8));
-}
-
 static PyObject *admit_collector(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
 #ifdef PR_SET_PTRACER
     /* It fails without Yama, where nothing is needed. */
@@ -178,7 +169,6 @@ static struct PyModuleDef definition = {
             {"resume", resume, METH_NOARGS, NULL},
             {"pause", pause_recording, METH_NOARGS, NULL},
             {"is_live", is_live, METH_NOARGS, NULL},
-            {"header_word", header_word, METH_O, NULL},
             {"name_system_thread", name_system_thread, METH_O, NULL},
             {"admit_collector", admit_collector, METH_NOARGS, NULL},
             {"define_site", METHOD(define_site), METH_FASTCALL, NULL},

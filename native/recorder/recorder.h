@@ -9,6 +9,8 @@ struct Fiber;
 int zone_init(PyObject *module);
 int marked_init(PyObject *module);
 int proxies_init(PyObject *module);
+int images_init(PyObject *module);
+int parameters_init(PyObject *module);
 int marks_init(PyObject *module);
 int places_init(PyObject *module);
 int runtime_init(PyObject *module);

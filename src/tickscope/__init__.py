@@ -14,12 +14,14 @@ from tickscope.recorder._native import (
     frame_span,
     free,
     message,
+    parameter,
     plot,
     section,
     zone,
 )
 from tickscope.recorder.control import app_info, is_recording, listen, record, start, stop
 from tickscope.recorder.fibers import fiber
+from tickscope.recorder.images import frame_image
 from tickscope.recorder.locks import AsyncLock, Condition
 from tickscope.recorder.shared_lock import SharedLock
 
@@ -45,6 +47,7 @@ __all__ = [
     "fiber",
     "flow",
     "frame",
+    "frame_image",
     "frame_span",
     "free",
     "get_include",
@@ -52,6 +55,7 @@ __all__ = [
     "listen",
     "message",
     "open",
+    "parameter",
     "plot",
     "record",
     "section",

@@ -1,17 +1,15 @@
-"""Allocations and frame images, from the recorder to their tables."""
+"""Allocations, from the recorder to their table."""
 
 import os
 import signal
 
 import numpy as np
-import pytest
 from support import holder_of, wait_until
 
-from tickscope.collector import dxt1
 from tickscope.model.tables import STORED
 from tickscope.store.reader import TraceReader
 
-NATIVE = "from tickscope.recorder._native import alloc, free, frame_image"
+NATIVE = "from tickscope.recorder._native import alloc, free"
 
 
 def lives(run):
@@ -22,22 +20,6 @@ def lives(run):
 def stored(path, table):
     reader = TraceReader(str(path))
     return [reader.rows(table, frame) for frame in reader.frames(STORED[table].tag)]
-
-
-def decode(data, width, height):
-    """DXT1 as its specification has it, one pixel at a time."""
-    pixels = np.zeros((height, width, 3))
-    for block, (first, second, selectors) in enumerate(np.frombuffer(data, "<u2,<u2,<u4").tolist()):
-        one, other = (
-            np.array([(color >> 11) / 31, (color >> 5 & 63) / 63, (color & 31) / 31]) * 255
-            for color in (first, second)
-        )
-        between = [(2 * one + other) / 3, (one + 2 * other) / 3]
-        palette = [one, other, *(between if first > second else [(one + other) / 2, 0])]
-        top, left = divmod(block, width // 4)
-        for place in range(16):
-            pixels[top * 4 + place // 4, left * 4 + place % 4] = palette[selectors >> 2 * place & 3]
-    return pixels
 
 
 def test_frees_are_paired_by_pool_and_mistakes_are_counted(work):
@@ -114,54 +96,3 @@ def test_allocations_outlast_their_collector(work):
     ids = [chunk["allocation_id"] for chunk in stored(work.output, "allocations")]
     assert np.concatenate(ids).tolist() == [0, 1, 2, 3]
     assert not journal.exists()
-
-
-@pytest.mark.parametrize(
-    "colors",
-    [[(9, 200, 77)], [(255, 0, 0), (0, 255, 0)], [(0, 99, 255), (255, 99, 0), (85, 99, 170)]],
-)
-def test_dxt1_keeps_colours_that_lie_on_a_line(colors):
-    rgb = np.array(colors, np.uint8)[np.random.default_rng(0).integers(len(colors), size=(8, 12))]
-    rgb[::4, ::4], rgb[::4, 1::4] = colors[0], colors[len(colors) > 1]
-    rgba = np.dstack([rgb, np.zeros((8, 12), np.uint8)])
-    assert np.abs(decode(dxt1.compress(rgba), 12, 8) - rgb).max() <= 4.2
-
-
-def test_images_of_any_size_arrive_whole_at_their_frame(work):
-    rows, columns = np.mgrid[:301, :1023]
-    large = np.dstack([rows % 256, columns // 4, rows * 0, rows * 0]).astype(np.uint8)
-    (work.folder / "large.rgba").write_bytes(large.tobytes())
-    source = f"""
-        {NATIVE}
-        for _ in range(3):
-            spend(10); ts.frame()
-        spend(5)
-        assert frame_image(open("large.rgba", "rb").read(), 1023, 301, 0, False)
-        assert frame_image(bytes(64), 4, 4, 1, True) and frame_image(bytes(4), 1, 1, 200, False)
-        assert not frame_image(bytes(63), 4, 4, 0, False) and not frame_image(b"", 0, 0, 0, False)
-        """
-    run = work.run(source, exact=True)
-    names = ("time_ns", "width", "height", "flipped")
-    assert sorted(tuple(row[name] for name in names) for row in run.rows("images")) == [
-        (10, 4, 4, False),
-        (20, 4, 4, True),
-        (35, 1024, 304, False),
-    ]
-    data = stored(work.output, "images")[0]["dxt1"][:1].data
-    assert data == dxt1.compress(large)
-    assert np.abs(decode(data[-2048:], 1024, 4)[0, :1023] - large[300, :, :3]).max() < 6
-
-
-@pytest.mark.parametrize("flags", [(), ("--wait",)])
-def test_an_image_larger_than_the_buffer_does_not_cost_zones(work, flags):
-    source = f"""
-        {NATIVE}
-        frame_image(bytes(4 << 20), 1024, 1024, 0, False)
-        for _ in range(1000):
-            with ts.zone("after"): pass
-        """
-    run = work.run(source, "--buffer-size", "1M", *flags, problems=None)
-    assert run.counts == {"after": 1000}
-    assert (len(run.rows("images")), run.problems.get("dropped_events", 0)) == (
-        (1, 0) if flags else (0, 1)
-    )

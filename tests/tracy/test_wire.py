@@ -226,7 +226,11 @@ def test_sections_frames_plots_and_facts(work):
         ("x" * 300, 60, 1040, True),
     ]
     plots = grouped(found.rows("plots"), "name", lambda row: (row["time_ns"], str(row["value"])))
-    assert plots == {"p": [(70, "nan"), (80, "-3.0")], "package (W)": [(1100, "5.0")]}
+    assert plots == {
+        "p": [(70, "nan"), (80, "-3.0")],
+        "package (W)": [(1100, "5.0")],
+        "parameter speed": [(0, "1.0")],
+    }
     assert sum(site.name == "p" for site in found.trace._reader.definitions["sites"].values()) == 1
     assert picked(found.rows("frames"), "set", "dur_ns", "open") == [
         ("vsync 2", 1000, False),
@@ -234,7 +238,7 @@ def test_sections_frames_plots_and_facts(work):
     ]
     assert picked(found.rows("allocations"), "pool", "size", "free_ns") == [("pool", 2**40, 400)]
     notes = dict(found.trace._reader.definitions["notes"].values())
-    assert '"name": "speed", "type": "boolean", "value": -1' in notes["parameter"]
+    assert '"name": "speed", "type": "boolean", "value": 1' in notes["parameter"]
     assert notes["topology"] == "[[9, 0, 0, 4]]"
     assert stored(work.output, "images")[0]["dxt1"].data[4:6] == bytes([0b00101101, 0b01010101])
     assert found.problems == {}

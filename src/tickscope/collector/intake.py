@@ -60,7 +60,7 @@ class Intake:
         )
         self._images = Images(writer, self._marks)
         self.on_pixels = self._images.add_piece
-        self.parameters = Parameters(channel, writer)
+        self._parameters = Parameters(writer)
         self._program_names: dict[int, str] = {}
         self._inherited: dict[int, list[int]] = {}
         self._settled_ns = -1
@@ -88,7 +88,6 @@ class Intake:
         self._allocations.continue_from(reader)
         self._locks.continue_from(reader)
         self._tasks.continue_from(reader)
-        self.parameters.continue_from(reader)
         self._waiting.replay()
         self.flows.has_lost_starts = True
         self.drain.number_from(self._writer.nesting.next_zone_id())
@@ -218,7 +217,7 @@ class Intake:
                 if len(notes) < _MOST_APP_INFO and ("app_info", text) not in notes:
                     self._writer.note("app_info", text)
             case ["parameter", *rest]:
-                self.parameters.add(process_id, track_id, time_ns, rest)
+                self._parameters.add(rest)
             case ["source", str(path), str(text)]:
                 self.sources.give(path, text)
             case ["unhooked_gil"]:

@@ -1,22 +1,26 @@
-"""The parameters that programs declare."""
+"""Notes the parameters that programs declare, so that the viewer can offer them."""
 
 from typing import Any
 
-from tickscope.model.channel import Channel
-from tickscope.store.reader import TraceReader
+from tickscope.model.parameters import Parameter, declared
 from tickscope.store.writer import TraceWriter
+
+_MOST_PARAMETERS = 1000
 
 
 class Parameters:
-    def __init__(self, channel: Channel, writer: TraceWriter) -> None:
-        self._channel, self._writer = channel, writer
-        self._names: set[object] = set()
+    def __init__(self, writer: TraceWriter) -> None:
+        self._writer = writer
+        self._names = set(declared(writer.definitions.rows["notes"].values()))
 
-    def continue_from(self, reader: TraceReader) -> None:
-        notes = reader.definitions["notes"].values()
-        self._names = {note.value for note in notes if note.key == "parameter"}
-
-    def add(self, process_id: int, track_id: int, time_ns: int, fields: list[Any]) -> None:
-        if fields and fields[0] not in self._names:
-            self._names.add(fields[0])
-            self._writer.note("parameter", fields[0])
+    def add(self, fields: list[Any]) -> None:
+        match fields:
+            case [str(name), *_] if name in self._names:
+                pass
+            case [str(), *_] if len(self._names) >= _MOST_PARAMETERS:
+                self._writer.report("too_many_parameters")
+            case [str(name), str(kind), int(value), int(least), int(most)]:
+                self._names.add(name)
+                self._writer.note("parameter", Parameter(name, kind, value, least, most).as_note())
+            case _:
+                self._writer.report("damaged_streams")

@@ -249,6 +249,7 @@ class Recording:
             "collector_died",
             "nothing_recorded",
             "zone_not_found",
+            "bad_images",
             "hook_unavailable",
             "slow_clock",
             "missed_client",

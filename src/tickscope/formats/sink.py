@@ -46,7 +46,7 @@ class Sink:
     def row(self, table: str, *values: Any) -> None:
         """The values are in the order of the stored columns. Last numbers left out are zeros."""
         self._rows[table].append(values)
-        if len(self._rows[table]) >= _MOST_WAITING:
+        if len(self._rows[table]) >= _MOST_WAITING or table == "images":
             self._pass_on(table)
 
     def columns(self, table: str, **columns: Any) -> None:

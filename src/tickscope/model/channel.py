@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 SESSION_VARIABLE = "TICKSCOPE_SESSION"
 TRACY_THREAD = b"Tracy Profiler"  # by which a process shows that it has Tracy's client
 
-MAGIC = int.from_bytes(b"TIKAREN2", "little")
+MAGIC = int.from_bytes(b"TIKAREN3", "little")
 BLOCK_BYTES = 4096
 
 HEADER_FIELDS = (
@@ -41,7 +41,8 @@ STARTING, RECORDING, STOPPED, FINISHED = range(4)
 STOP_NOW, STOP_AFTER_EXIT = 1, 2
 
 _NOTICE_AT, _NOTICE_BYTES = 1024, 3072
-_OPTIONS_AT, OPTIONS_BYTES = 4096, 44 * 1024
+_OPTIONS_AT, OPTIONS_BYTES = 4096, 38 * 1024
+SETTINGS_AT, SETTING_SLOTS = 42 * 1024, 256  # see `parameters.py`
 _CLAIMED_AT, _FIRST_BLOCK = 48 * 1024, 16
 _OFFSETS = {name: 8 * index for index, name in enumerate(HEADER_FIELDS)}
 

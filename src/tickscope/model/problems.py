@@ -10,6 +10,10 @@ PROBLEMS = {
     "late_attributes": "attributes named no open zone, and were ignored",
     "bad_values": "values for a plot, zone or allocation were not numbers, and were ignored",
     "cut_texts": "texts were cut to 256 KiB",
+    "bad_images": "frame images had a shape or type that cannot be shown, and were ignored",
+    "too_many_parameters": (
+        "parameters beyond 256 names in a process, or 1,000 in all, cannot be changed"
+    ),
     "late_frames": "frame marks came out of order, and were ignored",
     "unmatched_frees": "frees named no live allocation, and were ignored",
     "double_allocations": "allocations were at a live address, which was taken as freed",

@@ -135,8 +135,15 @@ class ScopedZone:
     def color(self, color: SupportsInt) -> None: ...
 
 def tracy_message(message: object, color: SupportsInt = 0) -> bool: ...
-def frame_image(rgba: ReadableBuffer, width: int, height: int, lag: int, flipped: bool, /) -> bool:
-    """False if these describe no image, whether or not a recording runs."""
+def write_image(
+    pixels: ReadableBuffer, flipped: bool, transposed: bool, lag: int, max_size: int, /
+) -> None: ...
+@overload
+def parameter(name: str, default: bool) -> bool: ...
+@overload
+def parameter(
+    name: str, default: int, *, min: int | None = None, max: int | None = None
+) -> int: ...
 
 # For `tickscope.integrations`.
 
@@ -190,9 +197,6 @@ def resume() -> None:
 
 def pause() -> None: ...
 def is_live() -> bool: ...
-def header_word(offset: int, /) -> int | None:
-    """The signed word at this byte of the arena's header, or None with no recording."""
-
 def name_system_thread(name: str, /) -> None: ...
 def admit_collector() -> None:
     """Let the collector read this process's memory, where Yama would forbid it."""

@@ -54,6 +54,7 @@ OUTLINED = {
     "frames": Outlined(b"FRAo", "frames", 0, _LENGTHS, "process_id", id="index", flags="open"),
     "plots": Outlined(b"PLOo", "plots", 0, ("total", "low", "high", "first", "last")),
     "messages": Outlined(b"MESo", "messages", 0, ()),
+    "images": Outlined(b"IMAo", "images", 0, (), "process_id", None, None),
     "samples": Outlined(b"SAMo", "samples", 0, _LENGTHS, lane="waiting", site_id="stack_id"),
     "waits": Outlined(
         b"WAIo", "waits", 0, _LENGTHS, site_id="holder_id", id="lock_id", flags="open"

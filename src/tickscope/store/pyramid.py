@@ -153,6 +153,9 @@ class Pyramid:
             else:
                 waiting += self.children(node)[:: 1 if backwards else -1]
 
+    def slices_in(self, chunk: Frame) -> Array:
+        return self._slices(Node(chunk, 0, 1, chunk.low))[0]
+
     def _has_gap(self, first: Frame, last: Frame) -> bool:
         return bisect_right(self._gaps, first.offset) < bisect_right(self._gaps, last.offset)
 

@@ -122,7 +122,8 @@ class TraceWriter:
     def add_rows(self, table: str, columns: Columns) -> None:
         if rows := len(columns[STORED[table].key]):
             self._batches.setdefault(table, []).append(columns)
-            self.pending += rows
+            # An image takes the memory of hundreds of rows.
+            self.pending += rows + (len(columns["dxt1"].data) >> 7 if table == "images" else 0)
 
     def add_source(self, source: sources.Source) -> None:
         self._prepare_frame()

@@ -4,7 +4,7 @@ from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Literal, SupportsFloat
 
 import tickscope
-from tickscope.recorder import _native, threads
+from tickscope.recorder import _native, images, threads
 from tickscope.recorder.decorators import SWITCHED_OFF
 from tickscope.tracy_client import names
 
@@ -67,8 +67,15 @@ def frame_image(
 ) -> bool:
     """Record RGBA pixels of the frame `offset` frames ago. False if there are too few."""
     with memoryview(data) as view:
-        pixels = view if view.c_contiguous else view.tobytes()
-        return _native.frame_image(pixels, width, height, offset, flip)
+        size = width * height * 4
+        fits = 0 < min(width, height) <= max(width, height) <= images.LONGEST_SIDE
+        if not (fits and size <= view.nbytes and 0 <= offset <= images.LONGEST_LAG):
+            return False
+        if _native.is_live():
+            flat = (view if view.c_contiguous else memoryview(view.tobytes())).cast("B")
+            pixels = flat[:size].cast("B", (height, width, 4))
+            images.frame_image(pixels, flipped=flip, lag=offset, max_size=None)
+        return True
 
 
 def plot_config(

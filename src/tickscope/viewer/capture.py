@@ -1,11 +1,13 @@
-"""The viewer's side of a recording that is under way: its pace, and the way to stop it."""
+"""The viewer's side of a recording that is under way: its pace, and the way to steer it."""
 
 import os
 import time
 from collections import deque
+from collections.abc import Iterable
 from typing import Any, Self
 
 from tickscope.model.channel import CLOCKS, MAGIC, Channel
+from tickscope.model.parameters import key_of, read_settings, write_setting
 from tickscope.query import liveness
 from tickscope.store.reader import TraceReader
 
@@ -39,6 +41,14 @@ class Capture:
 
     def stop(self) -> None:
         self._channel["viewer_stop"] = 1
+
+    def settings(self, names: Iterable[str]) -> dict[str, int]:
+        """The values of those parameters that have been set."""
+        found = read_settings(self._channel)
+        return {name: found[key].value for name in names if (key := key_of(name)) in found}
+
+    def set_parameter(self, name: str, value: int) -> bool:
+        return write_setting(self._channel, name, value)
 
     def saved_until_ns(self) -> int:
         if self._channel["clock"] == CLOCKS.index("manual"):

@@ -141,6 +141,7 @@ class Capture:
                 on_link(link)
             if not clients.read():
                 time.sleep(_PAUSE_SECONDS)
+            clients.steer(channel)
             if self.stop_requests:
                 self._dialer.close()
             for client in clients.open.values() if self.stop_requests else ():

@@ -11,6 +11,8 @@ from tickscope.formats.tracy_wire.destination import Destination, Program
 from tickscope.formats.tracy_wire.link import Link
 from tickscope.formats.tracy_wire.peer import Peer
 from tickscope.formats.tracy_wire.protocols import RELEASES, decode
+from tickscope.model.channel import Channel
+from tickscope.model.parameters import read_settings
 from tickscope.model.tables import Process
 from tickscope.store.writer import CHUNK_EVENTS
 
@@ -80,6 +82,13 @@ class Clients:
                     has_more = True
                     break
         return has_more
+
+    def steer(self, channel: Channel) -> None:
+        """Tells them of the parameters that the user has changed."""
+        if steered := [each for each in self.open.values() if each.reader.parameters.known]:
+            settings, now_ns = read_settings(channel), self._clocks.now_ns()
+            for client in steered:
+                client.reader.parameters.steer(settings, now_ns)
 
     def pass_on(self) -> None:
         if self._holder is not None:

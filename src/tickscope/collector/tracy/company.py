@@ -77,6 +77,7 @@ class Company:
             elif isinstance(outcome, HandshakeError):
                 self._met[pid] = str(outcome)
         has_more = self._clients.read() if may_read else True
+        self._clients.steer(self._channel)
         self._clients.pass_on()
         for client in self._clients.close_done():
             if self._hosted.get(client.peer.process_id) is client:

@@ -7,8 +7,6 @@ from tickscope.formats.tracy_wire.peer import Handler, Peer
 from tickscope.formats.tracy_wire.protocols import decode
 from tickscope.model.tables import Site
 
-_PARAMETER_TYPES = {1: "boolean", 2: "trigger"}
-
 
 class Facts(Handler):
     def __init__(self, peer: Peer) -> None:
@@ -23,17 +21,6 @@ class Facts(Handler):
     @handles()
     def topology(self, cpu: int, package: int, die: int, core: int) -> None:
         self._cpus[cpu] = (cpu, package, die, core)
-
-    @handles()
-    def parameter(self, id: int, key: int, type: int, value: int) -> None:
-        def write() -> None:
-            name, kind = self._questions.text(key), _PARAMETER_TYPES.get(type, "integer")
-            fields = {"index": id, "name": name, "type": kind, "value": value}
-            self._peer.note(
-                "parameter", json.dumps({"process_id": self._peer.process_id, **fields})
-            )
-
-        self._questions.after("string", [key], write)
 
     @handles()
     def crash(self, time: int, key: int, track_id: int, stack_id: int) -> None:

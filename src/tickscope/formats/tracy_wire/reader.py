@@ -11,6 +11,7 @@ from tickscope.formats.tracy_wire.facts import Facts
 from tickscope.formats.tracy_wire.frames import Frames, Sections
 from tickscope.formats.tracy_wire.gpu import Gpus
 from tickscope.formats.tracy_wire.marks import Attributes, Machine, Messages, Plots
+from tickscope.formats.tracy_wire.parameters import Parameters
 from tickscope.formats.tracy_wire.peer import Peer
 from tickscope.formats.tracy_wire.resources import Locks, Memory
 from tickscope.formats.tracy_wire.rules import rules
@@ -30,7 +31,7 @@ class Reader:
             _tracy_stream.Decoder(peer.destination.is_guest, peer.link.welcome.start_ticks),
         )
         plots, symbols, self.facts = Plots(peer), Symbols(peer), Facts(peer)
-        self._locks = Locks(peer)
+        self._locks, self.parameters = Locks(peer), Parameters(peer, first_ns)
         self._handlers = [
             Attributes(peer, take_attributes),
             Messages(peer),
@@ -44,6 +45,7 @@ class Reader:
             Samples(peer, symbols),
             Switches(peer),
             self.facts,
+            self.parameters,
             symbols,
         ]
         answers = (peer.questions, peer.locations, peer.threads, symbols, Externals(peer))

@@ -70,6 +70,8 @@ REQUESTS = [
     ("allocation-tree", {"inverted": "true"}),
     ("allocations", {"stack": 0, "address": "0x0-0xff"}),
     ("memory-map", {"end": 9000}),
+    ("image", {"process": 1, "time": 9000}),
+    ("parameters", {}),
 ]
 
 
@@ -217,6 +219,7 @@ def test_nonsense_with_good_checksums_never_fails_a_route(tmp_path):
         stretch = {"start_ns": times, "dur_ns": np.diff(times, append=times[-1]).clip(0)}
         for table in ("waits", "holds", "cpu_slices", "off_cpu"):
             sink.columns(table, site_id=3, track_id=1, holder_id=2, held_ns=times, **stretch)
+        sink.row("images", 1, int(times[0]), 8, 4, 0, bytes(16))
         for table in ("turns", "tasks"):
             sink.columns(table, track_id=9, host_id=1, number=1, function_id=1, **stretch)
         writer.flush()

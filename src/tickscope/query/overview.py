@@ -13,7 +13,7 @@ from tickscope.query.timeline import Timeline
 from tickscope.store.columns import Array
 from tickscope.store.pyramid import Node
 
-_DIGESTED = ("zones", "frames", "plots", "messages", "samples", "sections")
+_DIGESTED = ("zones", "frames", "plots", "messages", "samples", "sections", "images")
 _FEW_THREADS = 12
 _IDLE_SHARE = 0.01
 _MOST_CHUNKS_READ = 64
@@ -85,7 +85,11 @@ class Overview:
         has_turns = bool(reader.frames(STORED["turns"].tag) or reader.definitions["occupants"])
         threads = task_pictures.arrange(threads, timeline.digest("turns"), has_turns)
         lanes = dict(digests["sections"][["owner", "lane"]].tolist())
-        processes = {row["process_id"]: Process() for row in (*threads, *sets, *plots)}
+        reels = digests["images"]
+        images = as_rows(
+            {"process_id": reels["owner"], "count": reels["count"], "last_ns": reels["end_ns"]}
+        )
+        processes = {row["process_id"]: Process() for row in (*threads, *sets, *plots, *images)}
         processes |= reader.definitions["processes"]
         # Where early segments were removed, only the begins of long zones lie before what is left.
         firsts = [node.low for each in timeline.pyramids.values() for node in each.roots()]
@@ -99,6 +103,7 @@ class Overview:
             "threads": threads,
             "frame_sets": sorted(sets, key=lambda row: (row["name"] != "main", row["process_id"])),
             "plots": plots,
+            "images": images,
             "cpus": cpu_pictures.describe(lookups, timeline.pyramids, threads),
             **timeline.locks.describe(threads),
             "has_flows": bool(reader.frames(STORED["flows"].tag)),

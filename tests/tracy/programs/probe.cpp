@@ -90,6 +90,16 @@ int main(int, char** argv) {
             take(accounts, audit);
         }).detach();
         take(audit, accounts);
+    } else if (job == "steered") {  // says what it is told, until its input ends
+        TracyParameterRegister(
+            [](void*, uint32_t index, int32_t value) {
+                printf("%u %d\n", index, value);
+                fflush(stdout);
+            },
+            nullptr);
+        TracyParameterSetup(7, "speed", false, 3);
+        TracyParameterSetup(8, "shadows", true, 1);
+        getchar();
     } else if (job == "crash") {
         ZoneScopedN("doomed");
         *(volatile int*)nullptr = 1;

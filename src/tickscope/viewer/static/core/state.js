@@ -42,6 +42,7 @@ export const state = {
     threads: [],
     frame_sets: [],
     plots: [],
+    images: [],
     cpus: [],
     locks: [],
     waiters: [],
@@ -60,6 +61,9 @@ export const state = {
   /** Trails `status.version`, so that panels stay readable while a trace grows. */
   panelVersion: "",
   following: /** @type {"" | "time" | "frames"} */ (""),
+  /** The moment whose frame image is shown. */
+  playhead: 0,
+  isPlaying: false,
   connected: true,
   hasQuit: false,
   failure: "",

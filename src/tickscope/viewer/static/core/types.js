@@ -64,6 +64,7 @@
  * @property {number} last
  *
  * @typedef {Series & {format: string, step: boolean, fill: boolean, color: number | null}} Plot
+ * @typedef {{process_id: number, count: number, last_ns: number}} Reel the images of a process
  * @typedef {{track_id: number, time_ns: number, stack_id: number, text: string}} Crash
  * @typedef {{kind: string, count: number, detail: string}} Problem
  *
@@ -79,6 +80,7 @@
  * @property {Thread[]} threads
  * @property {Series[]} frame_sets
  * @property {Plot[]} plots
+ * @property {Reel[]} images
  * @property {Cpu[]} cpus
  * @property {Lock[]} locks most waited for first
  * @property {number[]} waiters the tracks that have waits

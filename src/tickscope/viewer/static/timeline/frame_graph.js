@@ -5,6 +5,8 @@ import { Query } from "../core/api.js";
 import { element, followDrag, setText } from "../core/dom.js";
 import { count, counted, duration, moment, plotValue } from "../core/format.js";
 import { budgetOf, chosenSet, colorOfFrame, goToFrame, seriesId } from "../core/frame_sets.js";
+import { withPreview } from "../core/images.js";
+import { isPlaybackShown } from "../core/playback.js";
 import { state, watch } from "../core/state.js";
 import { theme } from "../core/theme.js";
 import { Viewport, viewport, wholeTrace } from "../core/viewport.js";
@@ -14,6 +16,7 @@ import { readWheel } from "./wheel.js";
 import { Windows } from "./windows.js";
 
 /** @import {Frame, Interval} from "../core/types.js" */
+/** @import {Tip} from "../widgets/tooltip.js" */
 
 /** Bars are cut at this many budgets, so that one stall does not flatten the rest. */
 const TALLEST = 4;
@@ -39,6 +42,8 @@ class FrameGraph {
   );
   /** @type {Interval | null} */
   #dragged = null;
+  /** @type {PointerEvent | null} */
+  #pointer = null;
   /** @type {Map<number, number>} the time of the found zone, by the start of its frame */
   #zoneTimes = new Map();
   #zoneQuery = new Query(
@@ -55,11 +60,24 @@ class FrameGraph {
   constructor() {
     const { canvas, redraw } = this.#surface;
     watch(
-      ["overview", "status", "frameSet", "budget", "range", "find", "panel", "connected"],
+      [
+        "overview",
+        "status",
+        "frameSet",
+        "budget",
+        "range",
+        "find",
+        "panel",
+        "connected",
+        "playhead",
+      ],
       redraw,
     );
     viewport.listeners.push(redraw);
-    canvas.onpointerleave = hideTooltip;
+    canvas.onpointerleave = () => {
+      this.#pointer = null;
+      hideTooltip();
+    };
     canvas.onpointermove = (event) => this.#hover(event);
     canvas.onpointerdown = (press) => this.#press(press);
     canvas.oncontextmenu = (event) => event.preventDefault();
@@ -134,26 +152,28 @@ class FrameGraph {
   /** @param {PointerEvent} event */
   #hover(event) {
     const bar = event.buttons ? null : this.#barAt(this.#surface.pointOf(event).x);
-    if (!bar) return hideTooltip();
+    const set = chosenSet();
+    this.#pointer = event;
+    if (!bar || !set) return hideTooltip();
     const [{ frame, number, total }, zoneNs] = [bar, this.#zoneTimes.get(bar.frame.start_ns)];
-    showTooltip(
-      {
-        title: `Frame ${count(frame.index)}`,
-        facts: [
-          [
-            "Time",
-            `${duration(frame.dur_ns)} (${plotValue(Number((1e9 / frame.dur_ns).toPrecision(3)), "")} fps)`,
-          ],
-          zoneNs !== undefined && ["Found zone", duration(zoneNs)],
-          ["Start", moment(frame.start_ns)],
-          number > 1 && [
-            "Slowest of",
-            `${count(number)}, with a mean of ${duration(total / number)}`,
-          ],
+    /** @type {Tip} */
+    const tip = {
+      title: `Frame ${count(frame.index)}`,
+      facts: [
+        [
+          "Time",
+          `${duration(frame.dur_ns)} (${plotValue(Number((1e9 / frame.dur_ns).toPrecision(3)), "")} fps)`,
         ],
-      },
-      event,
-    );
+        zoneNs !== undefined && ["Found zone", duration(zoneNs)],
+        ["Start", moment(frame.start_ns)],
+        number > 1 && [
+          "Slowest of",
+          `${count(number)}, with a mean of ${duration(total / number)}`,
+        ],
+      ],
+    };
+    const again = () => this.#pointer && this.#hover(this.#pointer);
+    showTooltip(withPreview(tip, set, frame, again), event);
   }
 
   #askForZoneTimes() {
@@ -205,6 +225,10 @@ class FrameGraph {
       const [from, to] = pixels(state.range);
       context.fillStyle = theme.accent;
       context.fillRect(from, 0, Math.max(to - from, 2), 3);
+    }
+    if (isPlaybackShown()) {
+      context.fillStyle = theme.text;
+      context.fillRect(Math.round(this.#view.x(state.playhead)), 0, 1, height);
     }
   }
 

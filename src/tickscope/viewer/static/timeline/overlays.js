@@ -2,6 +2,7 @@
 
 import { duration, moment } from "../core/format.js";
 import { budgetOf, chosenSet, seriesId, TOLERANCE } from "../core/frame_sets.js";
+import { isPlaybackShown } from "../core/playback.js";
 import { state } from "../core/state.js";
 import { theme } from "../core/theme.js";
 import { viewport } from "../core/viewport.js";
@@ -91,6 +92,10 @@ export function drawOverlays(surface, cursorX) {
       duration(state.range[1] - state.range[0]),
       rulerHeight() / 2,
     );
+  if (isPlaybackShown()) {
+    surface.context.fillStyle = theme.text;
+    surface.context.fillRect(Math.round(viewport.x(state.playhead)), 0, 1, surface.height);
+  }
   if (cursorX !== null) {
     surface.context.globalAlpha = 0.5;
     surface.context.fillStyle = theme.muted;

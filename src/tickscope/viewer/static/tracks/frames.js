@@ -2,6 +2,7 @@
 
 import { count, counted, duration, exactDuration, moment } from "../core/format.js";
 import { budgetOf, goToFrame, seriesId, TOLERANCE } from "../core/frame_sets.js";
+import { withPreview } from "../core/images.js";
 import { state, update } from "../core/state.js";
 import { paintOf, theme } from "../core/theme.js";
 import { drawBars, spanAt } from "../timeline/bars.js";
@@ -43,7 +44,7 @@ function frameRow(set) {
         },
       );
     },
-    hit({ pieces }, x) {
+    hit({ pieces, redraw }, x) {
       const found = spanAt(pieces("frames", id), x, null);
       if (!found) return null;
       const { spans, index } = found;
@@ -55,17 +56,22 @@ function frameRow(set) {
       const [isOne, overrun] = [spans.count[index] === 1, frame.dur_ns - budgetOf(set)];
       return {
         extent: [spans.start_ns[index], spans.end_ns[index]],
-        tip: {
-          title: isOne ? `Frame ${count(frame.index)}` : counted(spans.count[index], "frame"),
-          facts: [
-            ["Set", set.name],
-            isOne
-              ? ["Time", exactDuration(frame.dur_ns)]
-              : ["Slowest", `${duration(frame.dur_ns)} (frame ${count(frame.index)})`],
-            overrun > 0 && ["Over budget by", duration(overrun)],
-            ["Start", moment(spans.start_ns[index])],
-          ],
-        },
+        tip: withPreview(
+          {
+            title: isOne ? `Frame ${count(frame.index)}` : counted(spans.count[index], "frame"),
+            facts: [
+              ["Set", set.name],
+              isOne
+                ? ["Time", exactDuration(frame.dur_ns)]
+                : ["Slowest", `${duration(frame.dur_ns)} (frame ${count(frame.index)})`],
+              overrun > 0 && ["Over budget by", duration(overrun)],
+              ["Start", moment(spans.start_ns[index])],
+            ],
+          },
+          set,
+          frame,
+          redraw,
+        ),
         click() {
           const isChosen = id === (state.frameSet || seriesId(state.overview.frame_sets[0]));
           if (!isChosen) update({ frameSet: id, budget: null });

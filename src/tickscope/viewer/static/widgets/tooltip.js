@@ -3,7 +3,7 @@
 import { element, facts, fill } from "../core/dom.js";
 
 /** @import {Fact} from "../core/dom.js" */
-/** @typedef {{title: string, facts: Fact[]}} Tip */
+/** @typedef {{title: string, facts: Fact[], picture?: HTMLElement}} Tip */
 
 const GAP = 14;
 const LONGEST_TITLE = 300;
@@ -18,9 +18,14 @@ let size = { width: 0, height: 0 };
 export function showTooltip(tip, { clientX, clientY }) {
   if (!box.isConnected) document.body.append(box);
   box.hidden = false;
-  if (shown !== JSON.stringify(tip)) {
+  if (shown !== JSON.stringify(tip) || (tip.picture && !tip.picture.isConnected)) {
     shown = JSON.stringify(tip);
-    fill(box, element("strong", {}, tip.title.slice(0, LONGEST_TITLE)), facts(tip.facts));
+    fill(
+      box,
+      element("strong", {}, tip.title.slice(0, LONGEST_TITLE)),
+      facts(tip.facts),
+      tip.picture,
+    );
     size = box.getBoundingClientRect();
   }
   const x = clientX + GAP + size.width < innerWidth ? clientX + GAP : clientX - GAP - size.width;

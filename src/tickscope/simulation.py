@@ -1,7 +1,8 @@
 """The program that `tickscope demo` records: a flock of birds at 60 frames a second.
 
 It has a frame loop, a render thread, asyncio tasks that stream assets, and a worker process that
-plans routes. Every 45th frame hitches on a save, which the statistics should give away.
+plans routes. Every 45th frame hitches on a save, which the statistics should give away. The viewer
+can switch that off, and change the number of birds.
 """
 
 import asyncio
@@ -21,6 +22,8 @@ import tickscope as ts
 FRAME_SECONDS = 1 / 60
 BIRDS = 480
 WORLD = 100.0
+SCREEN = 128
+SKY, FEATHERS = bytes([24, 44, 88]), bytes([255, 226, 150])
 SIGHT = 10.0
 
 Cell = tuple[int, int]
@@ -89,14 +92,23 @@ def plan_route(seed: int) -> complex:
         )
 
 
-def render(scenes: "queue.Queue[list[complex] | None]") -> None:
+@ts.zone
+def rasterise(scene: list[complex]) -> memoryview:
+    pixels, scale = bytearray(SKY * SCREEN**2), (SCREEN - 2) / WORLD
+    for place in scene:
+        start = 3 * (int(place.imag * scale) * SCREEN + int(place.real * scale))
+        below = start + 3 * SCREEN
+        pixels[start : start + 6] = pixels[below : below + 6] = FEATHERS * 2
+    return memoryview(pixels).cast("B", (SCREEN, SCREEN, 3))
+
+
+def render(scenes: "queue.Queue[list[complex] | None]", *, keeps_images: bool = False) -> None:
     while (scene := scenes.get()) is not None:
         with ts.zone("render", color=0x3388FF) as zone:
             zone.value(len(scene))
-            with ts.zone("rasterise"):
-                pixels = [[0] * 64 for _ in range(64)]
-                for place in scene:
-                    pixels[int(place.imag * 0.63)][int(place.real * 0.63)] += 1
+            pixels = rasterise(scene)
+            if keeps_images:
+                ts.frame_image(pixels)
             with ts.zone("present"):
                 time.sleep(0.002)
         ts.frame("render")
@@ -119,12 +131,16 @@ async def stream_assets(finished: threading.Event) -> None:
             await asyncio.gather(*(load_asset(name, random.uniform(0.02, 0.12)) for name in names))
 
 
+def resize(birds: list[Bird], count: int) -> None:
+    del birds[count:]
+    while len(birds) < count:
+        birds.append(Bird(complex(random.uniform(0, WORLD), random.uniform(0, WORLD)), 0j))
+
+
 def play(
     frames: int, planner: ProcessPoolExecutor, scenes: "queue.Queue[list[complex] | None]"
 ) -> None:
-    birds = [
-        Bird(complex(random.uniform(0, WORLD), random.uniform(0, WORLD)), 0j) for _ in range(BIRDS)
-    ]
+    birds: list[Bird] = []
     goal = complex(WORLD / 2, WORLD / 2)
     route: Future[complex] = planner.submit(plan_route, 0)
     ts.frame()
@@ -132,9 +148,10 @@ def play(
         start = time.perf_counter()
         if index % 20 == 0 and route.done():
             goal, route = route.result(), planner.submit(plan_route, index)
+        resize(birds, ts.parameter("birds", BIRDS, min=1, max=2000))
         physics(birds, goal)
         scenes.put([bird.place for bird in birds])
-        if index % 45 == 44:
+        if ts.parameter("autosave", True) and index % 45 == 44:
             autosave(birds)
         busy = time.perf_counter() - start
         ts.plot("frame budget", 100 * busy / FRAME_SECONDS, format="percent")
@@ -148,7 +165,7 @@ def main(frames: int) -> None:
     scenes: queue.Queue[list[complex] | None] = queue.Queue()
     finished = threading.Event()
     threads = [
-        threading.Thread(target=render, args=(scenes,), name="render"),
+        threading.Thread(target=lambda: render(scenes, keeps_images=True), name="render"),
         threading.Thread(target=lambda: asyncio.run(stream_assets(finished)), name="assets"),
     ]
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as planner:

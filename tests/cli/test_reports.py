@@ -143,3 +143,6 @@ def test_the_demo_has_threads_tasks_and_a_worker(work):
     assert run.zones("plan_route")[0]["pid"] != run.zone("autosave")["pid"]
     assert all(zone["run_ns"] < zone["dur_ns"] for zone in run.zones("load_asset"))
     assert {row["set"] for row in run.rows("frames")} == {"main", "render", "asset batch"}
+    assert [row["width"] for row in run.rows("images")] == [128] * 45
+    plots = {row["name"]: row["value"] for row in run.rows("plots")}
+    assert (plots["parameter birds"], plots["parameter autosave"]) == (480, 1)

@@ -57,7 +57,7 @@ def random_layout(chance):
     channels, step = chance.choice([0, 1, 3, 4]), int(chance.integers(1, 4))
     kind = np.dtype(chance.choice(list("?BHhiIqQefd")))
     blocks = chance.integers(256, size=(*chance.integers(2, 5, 2), max(channels, 1)))
-    blocks = blocks // 128 * 255 if kind == bool else blocks
+    blocks = blocks // 128 * 255 if kind == "?" else blocks
     wanted = blocks.repeat(4, 0).repeat(4, 1)
     array = wanted.repeat(step, 0).repeat(step, 1)
     array = (array / 255 if kind.kind == "f" else array * 257 if kind == "u2" else array).astype(

@@ -1,4 +1,7 @@
-"""A real-time frame profiler with nanosecond timestamps."""
+"""A real-time frame profiler with nanosecond timestamps.
+
+PYTEST_DONT_REWRITE, or pytest would warn in each recorded process that this was imported before it.
+"""
 
 from __future__ import annotations
 
@@ -70,6 +73,13 @@ def get_include() -> str:
     from os.path import dirname, join
 
     return join(dirname(__file__), "include")
+
+
+def load_ipython_extension(shell: object) -> None:
+    """For `%load_ext tickscope`, which adds the magic `%%tickscope`."""
+    from tickscope.cli.cell_magic import register
+
+    register(shell)
 
 
 def open(path: str | PathLike[str]) -> Trace:

@@ -12,7 +12,7 @@ def report_outcome(path: str, notice: str, *, is_numbered: bool) -> None:
     """It never fails."""
     with contextlib.suppress(TickscopeError, OSError, KeyboardInterrupt):
         if is_terminal(sys.stderr):
-            summarise(path)
+            summarise(path, sys.stderr)
             return
         for line in notice.splitlines():
             say(line)

@@ -2,7 +2,7 @@
 
 import os
 import shlex
-import sys
+from typing import TextIO
 
 import tickscope
 from tickscope.cli.output import progress_bar
@@ -17,7 +17,7 @@ def short_path(path: str) -> str:
     return path if relative.startswith(os.pardir) else relative
 
 
-def summarise(path: str) -> None:
+def summarise(path: str, stream: TextIO) -> None:
     from tickscope.cli.memory_reports import report_memory
     from tickscope.cli.reports import Report
     from tickscope.cli.sample_reports import report_samples
@@ -38,7 +38,7 @@ def summarise(path: str) -> None:
         tasks = trace.task_stats(progress=progress_bar)["tasks"] if task_count <= _MOST_ROWS else []
     is_unmarked = all(zone["kind"] in ("gc", "import") for zone in stats["zones"])
     is_sampled, quoted = bool(samples["functions"]), shlex.quote(path)
-    report = Report(sys.stderr)
+    report = Report(stream)
     report.line()
     report.headline(info)
     report.zones(stats["zones"], _MINOR_ROWS if is_unmarked and is_sampled else _SUMMARY_ROWS)

@@ -14,7 +14,7 @@ from tickscope.model.tables import MOST_SITES, Site, StackFrame
 from tickscope.store.writer import TraceWriter
 
 _FORMATS = (None, "number", "bytes", "percent")
-_OWN_CODE = ("/tickscope/recorder/", "/tickscope/tracy_client/")
+_OWN_CODE = ("/tickscope/recorder/", "/tickscope/integrations/", "/tickscope/tracy_client/")
 _STORED_KINDS = {"function": "zone", "frame_span": "frame"}
 
 

@@ -37,10 +37,15 @@ endif()
 
 add_extension(_native recorder
   allocators.c arguments.c auto.c deep_calls.c direct_call.c failures.c fibers.c flows.c gil.c
-  greenlets.c lock_calls.c lock_records.c locks.c marked.c marks.c module.c places.c proxies.c
+  greenlets.c interface.c interface_setup.c
+  lock_calls.c lock_records.c locks.c marked.c marks.c module.c places.c proxies.c
   runtime.c session.c sites.c stacks.c standard_locks.c stream.c suspension.c tasks.c tracking.c values.c zone.c
   images.c parameters.c ${tracer})
 target_link_libraries(_native PRIVATE m)
+if(CMAKE_SYSTEM_NAME STREQUAL Linux)
+  # `tickscope.h` finds the loaded module by this name, which puts none of its symbols in others' way.
+  target_link_options(_native PRIVATE LINKER:-soname,libtickscope-recorder.so)
+endif()
 add_extension(_drain collector
   fibers.c flows.c gil_waits.c guests.c heaps.c module.c pairing.c records.c streams.c)
 add_extension(_kernels store call_paths.c codec.c module.c nesting.c outline.c planes.c tally.c)

@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-NATIVE := $(wildcard native/*/*.[ch])
+NATIVE := $(wildcard native/*/*.[ch] src/tickscope/include/*.h)
 
 .PHONY: demo test lint format clean
 

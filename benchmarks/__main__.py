@@ -15,6 +15,7 @@ from benchmarks import (
     gil,
     locks,
     memory,
+    native,
     overhead,
     sampling,
     scale,
@@ -28,6 +29,7 @@ from benchmarks.results import Result
 
 _PARTS: dict[str, Callable[..., Iterator[Result]]] = {
     "overhead": overhead.run,
+    "native": native.run,
     "tasks": tasks.run,
     "locks": locks.run,
     "flows": flows.run,

@@ -5,13 +5,12 @@
 
 /* A plot's style: two bits each for its format, step and fill, where 0 leaves it unsaid. */
 enum { STYLE_FORMAT = 0, STYLE_STEP = 2, STYLE_FILL = 4 };
-#define CLOSE_WORDS (RECORD_HEAD_WORDS + 3)
 
 static PyObject *name_parameter[2], *plot_parameters[7], *message_parameters[5], *plot_formats[4];
 static PyObject *tracy_parameters[3], *main_frame_set;
 
-static bool write_mark(Thread *thread, uint64_t type, uint32_t site, const Value *values,
-                       size_t count, size_t extra) {
+bool write_mark(Thread *thread, uint64_t type, uint32_t site, const Value *values, size_t count,
+                size_t extra) {
     uint64_t head = type << 32 | SITE_ID(site);
     bool written =
         SITE_ID(site) && write_record(thread, RECORD_MARK, &head, 1, values, count, extra);

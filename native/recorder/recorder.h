@@ -26,7 +26,13 @@ int failures_init(PyObject *module);
 int allocators_init(PyObject *module);
 int locks_init(PyObject *module);
 int standard_locks_init(PyObject *module);
+int interface_init(PyObject *module);
 int direct_call_init(void);
+
+/* Sets `extra` words aside, such as these for an interval's close. Counts a mark that it drops. */
+#define CLOSE_WORDS (RECORD_HEAD_WORDS + 3)
+bool write_mark(Thread *thread, uint64_t type, uint32_t site, const Value *values, size_t count,
+                size_t extra);
 
 /* `site` is as it was looked up. -1 if an exception is set. */
 int write_message_at(Thread *thread, uint32_t site, PyObject *object, unsigned depth);

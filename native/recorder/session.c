@@ -73,7 +73,7 @@ COLD Thread *thread_attach(void) {
     thread->lock_ends = 0;
     store_relaxed(&thread->refunded, 0);
     thread->ticks = thread->serial = 0;
-    thread->named = false;
+    thread->named = thread->is_known_natively = false;
     thread->calls.count = 0;
     thread->marked_code = NULL;
     site_cache_free(thread);
@@ -111,11 +111,13 @@ int session_map(const char *path) {
         return -1;
     }
 
-    /* The placeholder of the recording before the last can go now: see session_unmap. */
+    /* The placeholder of the recording before the last can go now: see session_unmap. It stays if
+     * a native thread could still be held up in a write, which costs only addresses. */
     static Session retired;
     session_unmap();
     pthread_mutex_lock(&mutex);
-    if (retired.arena) munmap(retired.arena, (size_t)retired.block_count * BLOCK_BYTES);
+    if (retired.arena && !load_relaxed(&session.has_native_writers))
+        munmap(retired.arena, (size_t)retired.block_count * BLOCK_BYTES);
     retired.arena = session.arena;
     retired.block_count = session.block_count;
     session.arena = arena;

@@ -2,8 +2,6 @@
 
 #include "sites.h"
 
-#define SITE_FIELDS 5 /* options, name, function or a frame's parent, file, line */
-
 unsigned forced_depth;
 
 /* Known stacks by fingerprint, for all threads. An entry is one word, the fingerprint's high bits
@@ -48,10 +46,7 @@ Value name_value(PyObject *text, char *buffer) {
     size_t length = 0;
     for (Py_ssize_t index = 0;
          index < PyUnicode_GET_LENGTH(text) && length + 4 <= LONGEST_NAME_BYTES; index++) {
-        Py_UCS4 point = PyUnicode_READ_CHAR(text, index);
-        int more = (point >= 0x80) + (point >= 0x800) + (point >= 0x10000);
-        buffer[length++] = (char)("\x00\xC0\xE0\xF0"[more] | point >> 6 * more);
-        while (more--) buffer[length++] = (char)(0x80 | (point >> 6 * more & 0x3F));
+        length += put_utf8(buffer + length, PyUnicode_READ_CHAR(text, index));
     }
     return text_value(buffer, length);
 }
@@ -99,6 +94,29 @@ uint32_t named_place(Thread *thread, uint64_t options, PyObject *name, const Pla
     if (place) fingerprint = extend(fingerprint, place);
     uint32_t site = recall(fingerprint);
     if (!site && !has_no_room(thread) && (site = write_place(thread, options, name, place, 0)))
+        remember(fingerprint, site);
+    return site;
+}
+
+HOT uint64_t extend_by_value(uint64_t fingerprint, const Value *value) {
+    fingerprint = stir(fingerprint + value->tag);
+    if (value_type(value) != VALUE_TEXT) return stir(fingerprint ^ (uint64_t)value->integer);
+    const char *next = value->text, *end = next + (value->tag >> 8);
+    uint64_t word;
+    for (; end - next >= 8; next += 8) {
+        memcpy(&word, next, 8);
+        fingerprint = stir(fingerprint ^ word);
+    }
+    for (word = 0; next < end; next++) word = word << 8 | (uint8_t)*next;
+    return stir(fingerprint ^ word);
+}
+
+uint32_t site_of_fields(Thread *thread, const Value fields[SITE_FIELDS]) {
+    uint64_t fingerprint = empty_fingerprint(thread);
+    for (int index = 0; index < SITE_FIELDS; index++)
+        fingerprint = extend_by_value(fingerprint, &fields[index]);
+    uint32_t site = recall(fingerprint);
+    if (!site && !has_no_room(thread) && (site = write_site(thread, fields)))
         remember(fingerprint, site);
     return site;
 }

@@ -6,6 +6,7 @@
 
 #define DEEPEST_STACK 255
 #define LONGEST_NAME_BYTES 1024
+#define SITE_FIELDS 5 /* options, name, function or a frame's parent, file, line */
 
 typedef struct {
     PyCodeObject *code;
@@ -34,6 +35,18 @@ uint32_t define_place(Thread *thread, uint64_t options, const Place *place, uint
 
 /* The same with a name of its own, defined once for all who ask. The place's code may be NULL. */
 uint32_t named_place(Thread *thread, uint64_t options, PyObject *name, const Place *place);
+
+/* The same for fields that are numbers and texts already, so it needs no GIL. */
+uint32_t site_of_fields(Thread *thread, const Value fields[SITE_FIELDS]);
+
+/* Returns how many bytes it wrote, which is at most four. */
+HOT size_t put_utf8(char *bytes, Py_UCS4 point) {
+    int more = (point >= 0x80) + (point >= 0x800) + (point >= 0x10000);
+    size_t length = 0;
+    bytes[length++] = (char)("\x00\xC0\xE0\xF0"[more] | point >> 6 * more);
+    while (more--) bytes[length++] = (char)(0x80 | (point >> 6 * more & 0x3F));
+    return length;
+}
 
 /* The text as UTF-8 in `buffer`, cut to fit. Python's own encoder would allocate. */
 Value name_value(PyObject *text, char *buffer);

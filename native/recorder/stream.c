@@ -48,7 +48,8 @@ static bool add_block(Thread *thread) {
     do {
         if (!is_current(thread->identity)) return false;
         if (load_relaxed(&arena->state) != STATE_RECORDING) {
-            session_pause();
+            uint32_t epoch = (uint32_t)(thread->identity >> 32); /* and not the next recording's */
+            atomic_compare_exchange_strong(&session.epoch, &epoch, 0);
             return false;
         }
         index = try_claim(arena, block_count);
@@ -98,8 +99,10 @@ static bool leave_full_block(Thread *thread) {
     if (thread->used < BLOCK_WORDS) return true;
     uint32_t next = load_relaxed(&thread->block->next);
     if (next < FIRST_BLOCK || next >= session.block_count) return false;
+    Block *block = arena_block(session.arena, next);
+    atomic_thread_fence(memory_order_acquire); /* so that it is not the next recording's arena */
     if (!is_current(thread->identity)) return false;
-    thread->block = arena_block(session.arena, next);
+    thread->block = block;
     thread->used = 0;
     return true;
 }

@@ -40,7 +40,7 @@ struct Thread {
 
     CachedSite *sites;
     uint32_t site_mask, site_count, site_generation;
-    bool named;
+    bool named, is_known_natively;
 
     VECTOR(AutoCall) calls;
     const void *marked_code; /* about to run under a decorator, so it needs no second zone */
@@ -63,6 +63,7 @@ typedef struct {
     uint32_t block_count, process;
     uint64_t last_state_id;
     Thread *last_thread;
+    _Atomic bool has_native_writers; /* threads that nothing can stop or wait for */
 } Session;
 
 typedef struct {

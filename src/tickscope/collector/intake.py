@@ -202,6 +202,9 @@ class Intake:
                 self._name_program(process_id)
             case ["thread", int(os_thread), str(name)]:
                 self.processes.name_thread(process_id, time_ns, os_thread, name)
+            case ["system_thread", int(os_thread), str(name)]:  # any other name goes before it
+                if member is None or os_thread not in member.names:
+                    self.processes.name_thread(process_id, 0, os_thread, name)
             case ["exit", str() | None as exception] if member is not None:
                 member.exit_ns, member.exception = time_ns, exception
             case ["stopped_by", str(exception)] if member is not None:

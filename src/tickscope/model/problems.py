@@ -27,6 +27,7 @@ PROBLEMS = {
     "nested_recording": "a process left for a recording of its own",
     "zone_not_found": "a function named by --zone or --include was never found",
     "hook_unavailable": "another tool holds an interpreter hook that tickscope needs",
+    "newer_header": "a library was built with a newer tickscope.h, and is not recorded",
     "inexact_gil": "a process's GIL could not be intercepted, so only samples show its waits",
     "slow_clock": "reading the clock is slow here, which inflates short zones",
     # Samples

@@ -37,6 +37,12 @@ def lowest_level(levels: Mapping[str, int], modules: Iterable[str]) -> int:
     return levels.get("", 0)
 
 
+def rules_for_c(levels: Mapping[str, int]) -> bytes:
+    """As `native/recorder/interface_setup.c` reads them."""
+    rules = (f"{level + 1:c}{name}\0" for name, level in levels.items() if "\0" not in name)
+    return "".join(rules).encode(errors="replace")
+
+
 def _matcher(pattern: str) -> Callable[[str], object]:
     if any(character in pattern for character in "*?["):
         from fnmatch import translate

@@ -19,6 +19,7 @@ from tickscope.recorder import (
     tracy_start,
     values,
 )
+from tickscope.recorder.filters import rules_for_c
 from tickscope.recorder.sites import Resolver, define, plain_options
 from tickscope.recorder.targets import Targets
 from tickscope.recorder.tracer import Tracer
@@ -87,6 +88,7 @@ class Session:
         global current
         _native.attach(self.path)
         _native.force_stacks(self.options["stacks"])
+        _native.configure_interface(rules_for_c(self.options["levels"]), self.wants("thread-names"))
         current = self
         self.announce()
         if self.wants("children"):
@@ -133,6 +135,7 @@ class Session:
         )
         if self.wants("gil"):
             gil.watch(self._collector_pid if self.options["has_harmless_filter"] else None)
+        _native.report_newer_header()
         threads.name_program()
         _name_thread()
 

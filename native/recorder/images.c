@@ -34,9 +34,10 @@ static bool write_piece(Thread *thread, ImageShape shape, const Pixels *pixels, 
     return true;
 }
 
-static void write_pixels(const Pixels *pixels, bool flipped, uint8_t lag) {
+/* False if there was no room. */
+static bool write_pixels(const Pixels *pixels, bool flipped, uint8_t lag) {
     Thread *thread = this_thread();
-    if (!thread) return;
+    if (!thread) return true;
     ImageShape shape = {{(uint16_t)pixels->width, (uint16_t)pixels->height, flipped, lag}};
     size_t count = (size_t)(pixels->width * pixels->height);
     bool fits = has_room_for_image(count * 4);
@@ -44,7 +45,7 @@ static void write_pixels(const Pixels *pixels, bool flipped, uint8_t lag) {
         size_t piece = count - start < PIECE_PIXELS ? count - start : PIECE_PIXELS;
         fits = write_piece(thread, shape, pixels, start, piece);
     }
-    if (!fits) count_loss(dropped_events);
+    return fits;
 }
 
 static PyObject *write_image(PyObject *Py_UNUSED(module), PyObject *arguments) {
@@ -57,16 +58,17 @@ static PyObject *write_image(PyObject *Py_UNUSED(module), PyObject *arguments) {
         PyObject_GetBuffer(image, &view, PyBUF_RECORDS_RO) < 0)
         return NULL;
     Pixels pixels;
+    bool fits = false;
     if (pixels_in(&view, transposed, &pixels) == 0) {
         thin_out(&pixels, size > 0 && size < LONGEST_SIDE ? size : LONGEST_SIDE);
         if (pixels.width * pixels.height <= MOST_PIXELS) {
-            write_pixels(&pixels, flipped, lag);
+            fits = write_pixels(&pixels, flipped, lag);
         } else {
             PyErr_SetString(PyExc_ValueError, "it has over 2**28 pixels; lower max_size");
         }
     }
     PyBuffer_Release(&view);
-    return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
+    return PyErr_Occurred() ? NULL : PyBool_FromLong(fits);
 }
 
 int images_init(PyObject *module) {

@@ -132,7 +132,7 @@ def test_an_image_larger_than_the_buffer_does_not_cost_zones(work, flags):
         """
     run = work.run(source, "--buffer-size", "1M", *flags, problems=None)
     assert run.counts == {"after": 1000}
-    assert (len(run.rows("images")), run.problems.get("dropped_events", 0)) == (
+    assert (len(run.rows("images")), run.problems.get("dropped_images", 0)) == (
         (1, 0) if flags else (0, 1)
     )
 

@@ -59,7 +59,7 @@ class Images:
         image = self._arriving.get(track_id)
         if image is None or image.received != offset:
             if offset + len(piece) == shape[0] * shape[1] * 4:
-                self._writer.report("dropped_events", 1, _CUT_BY_TAKE_OVER)
+                self._writer.report("dropped_images", 1, _CUT_BY_TAKE_OVER)
             return
         image.add(piece)
         if image.is_whole:

@@ -245,6 +245,7 @@ class Recording:
         loud = (
             "dropped_zones",
             "dropped_events",
+            "dropped_images",
             "deadlock",
             "collector_died",
             "nothing_recorded",

@@ -41,6 +41,9 @@ PROBLEMS = {
     "dropped_zones": (
         "zones were dropped because shared memory was full; raise --buffer-size or use --wait"
     ),
+    "dropped_images": (
+        "frame images were dropped because shared memory was full; lower max_size or use --wait"
+    ),
     "dropped_events": (
         "other events were dropped because shared memory was full; "
         "raise --buffer-size or use --wait"

@@ -137,7 +137,9 @@ class ScopedZone:
 def tracy_message(message: object, color: SupportsInt = 0) -> bool: ...
 def write_image(
     pixels: ReadableBuffer, flipped: bool, transposed: bool, lag: int, max_size: int, /
-) -> None: ...
+) -> bool:
+    """False if there was no room for it."""
+
 @overload
 def parameter(name: str, default: bool) -> bool: ...
 @overload

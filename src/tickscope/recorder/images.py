@@ -35,7 +35,8 @@ def frame_image(
         return
     try:
         pixels, is_by_column = _pixels_of(image)
-        _native.write_image(pixels, flipped, is_by_column != bool(transposed), lag, size)
+        if not _native.write_image(pixels, flipped, is_by_column != bool(transposed), lag, size):
+            _native.write_fact("problem", "dropped_images", "")
     except Exception as error:
         detail = f"frame_image cannot use this {type(image).__name__}: {describe_exception(error)}"
         _native.write_fact("problem", "bad_images", detail)

@@ -106,3 +106,16 @@ def test_too_many_names_keep_their_defaults_and_are_reported(work):
     said = program.communicate("\n")[1]
     assert program.returncode == 0, said
     assert work.read().problems == {"too_many_parameters": 1}
+
+
+def test_a_crop_starts_with_the_value_that_was_in_force(work):
+    source = """
+        for value in (1, 2, 3):
+            ts.parameter("size", value)
+            spend(100)
+        """
+    work.run(source, exact=True)
+    assert work.cli("convert", work.output, "crop.tick", "--start", "150ns").returncode == 0
+    points = [(row["time_ns"], row["value"]) for row in work.read("crop.tick").rows("plots")]
+    assert points == [(0, 2), (50, 3)]
+    assert declarations(work.folder / "crop.tick") == declarations(work.output)

@@ -9,7 +9,8 @@ import numpy as np
 from tickscope.formats.merging.part import Part
 from tickscope.formats.merging.renaming import renamed_symbols
 from tickscope.formats.merging.zones import ZoneCopier
-from tickscope.model.tables import REFERENCES, STORED
+from tickscope.model.parameters import PLOT_PREFIX, declared
+from tickscope.model.tables import REFERENCES, STORED, Track
 from tickscope.query.lanes import unended_tasks
 from tickscope.store.columns import Array, Columns, take
 
@@ -36,6 +37,8 @@ class RowCopier:
         part = self._part
         if "cpu_slices" in without:  # to Tracy, a fiber's turn is a context switch
             without = [*without, "turns", "tasks"]
+        if "plots" not in without:
+            self._carry_parameters()
         for table, stored in STORED.items():
             is_left_out = ("lock_events" if table == "holds" else table) in without
             for frame in () if is_left_out else part.reader.frames(stored.tag):
@@ -59,6 +62,28 @@ class RowCopier:
         tasks = unended_tasks(part.reader)
         tasks = take(tasks, np.flatnonzero(self._is_kept("tasks", tasks)))
         part.sink.batch("tasks", self._renumbered("tasks", tasks))
+
+    def _carry_parameters(self) -> None:
+        """They are plotted only when they change, so a crop starts with the values from before."""
+        reader, start_ns = self._part.reader, self._part.kept.start_ns
+        names = {PLOT_PREFIX + name for name in declared(reader.definitions["notes"].values())}
+        site_ids = [key for key, site in reader.definitions["sites"].items() if site.name in names]
+        latest: dict[tuple[int, str], Columns] = {}
+        for frame in reader.frames(STORED["plots"].tag) if site_ids else ():
+            if frame.low >= start_ns:
+                continue
+            columns = reader.rows("plots", frame)
+            is_earlier = np.isin(columns["site_id"], site_ids) & (columns["time_ns"] < start_ns)
+            for row in np.flatnonzero(is_earlier):
+                point = take(columns, np.array([row]))
+                track = reader.definitions["tracks"].get(int(point["track_id"][0]), Track())
+                key = (track.process_id, reader.definitions["sites"][int(point["site_id"][0])].name)
+                if point["time_ns"] >= latest.get(key, point)["time_ns"]:
+                    latest[key] = point
+        for point in latest.values():
+            moved = {**point, "time_ns": np.array([start_ns])}
+            if self._is_kept("plots", moved).all():
+                self._part.sink.batch("plots", self._renumbered("plots", moved))
 
     def _is_kept(self, table: str, columns: Columns) -> Array:
         kept, key = self._part.kept, columns[STORED[table].key]

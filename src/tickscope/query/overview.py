@@ -14,6 +14,7 @@ from tickscope.store.columns import Array
 from tickscope.store.pyramid import Node
 
 _DIGESTED = ("zones", "frames", "plots", "messages", "samples", "sections", "images")
+_REEL = {"process_id": "owner", "count": "count", "first_ns": "start_ns", "last_ns": "end_ns"}
 _FEW_THREADS = 12
 _IDLE_SHARE = 0.01
 _MOST_CHUNKS_READ = 64
@@ -85,10 +86,7 @@ class Overview:
         has_turns = bool(reader.frames(STORED["turns"].tag) or reader.definitions["occupants"])
         threads = task_pictures.arrange(threads, timeline.digest("turns"), has_turns)
         lanes = dict(digests["sections"][["owner", "lane"]].tolist())
-        reels = digests["images"]
-        images = as_rows(
-            {"process_id": reels["owner"], "count": reels["count"], "last_ns": reels["end_ns"]}
-        )
+        images = as_rows({name: digests["images"][field] for name, field in _REEL.items()})
         processes = {row["process_id"]: Process() for row in (*threads, *sets, *plots, *images)}
         processes |= reader.definitions["processes"]
         # Where early segments were removed, only the begins of long zones lie before what is left.

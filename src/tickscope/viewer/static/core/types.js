@@ -64,7 +64,7 @@
  * @property {number} last
  *
  * @typedef {Series & {format: string, step: boolean, fill: boolean, color: number | null}} Plot
- * @typedef {{process_id: number, count: number, last_ns: number}} Reel the images of a process
+ * @typedef {{process_id: number, count: number, first_ns: number, last_ns: number}} Reel of images
  * @typedef {{track_id: number, time_ns: number, stack_id: number, text: string}} Crash
  * @typedef {{kind: string, count: number, detail: string}} Problem
  *

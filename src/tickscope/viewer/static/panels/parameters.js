@@ -95,7 +95,8 @@ function parameterRow(declared, send) {
       for (const control of [field, slider, trigger]) control.disabled = !isLive;
       reset.hidden = !isLive || value === declared.value;
       const others = used.filter((each) => each !== value).map(text);
-      setText(note, others.length ? `last read as ${others.slice(0, 4).join(", ")}` : "");
+      const lastRead = others.length ? `last read as ${others.slice(0, 4).join(", ")}` : "";
+      setText(note, isLive || used.length ? lastRead : "its default; this trace has no reading");
     },
   };
 }

@@ -30,7 +30,7 @@ function momentsFor(reel) {
   const [step, [start, end]] = [2 ** (Math.ceil(Math.log2(room) * 2) / 2), viewport.interval()];
   const moments = [];
   for (let index = Math.max(Math.floor(start / step), 0); index * step <= end + step; index++) {
-    moments.push(Math.min(Math.round(index * step), reel.last_ns));
+    moments.push(Math.min(Math.max(Math.round(index * step), reel.first_ns), reel.last_ns));
     if (index * step >= reel.last_ns) break;
   }
   return moments;
@@ -48,7 +48,7 @@ function* tilesOf(reel) {
     const width = tallness() * Math.min(image.width / image.height, WIDEST_SHAPE);
     const end = Math.min(viewport.x(Math.min(shot.until, wholeTrace()[1])), viewport.width + GAP);
     const left = Math.round(Math.max(viewport.x(shot.from), Math.min(end - width - GAP, 0)));
-    if (left < free) continue;
+    if (left < free || left >= viewport.width) continue;
     free = left + width;
     yield { shot, image, left, width, right: Math.max(end - GAP, free) };
   }
@@ -70,6 +70,10 @@ function imageRow(reel) {
     height: () => tallness() + 2 * GAP + 1,
     draw({ context, top, redraw }) {
       loader.want(reel.process_id, momentsFor(reel), redraw);
+      const from = Math.max(viewport.x(reel.first_ns), 0);
+      const to = Math.min(viewport.x(reel.last_ns), viewport.width);
+      context.fillStyle = theme.grid; // a line says that there are more images than are shown
+      if (to > from) context.fillRect(from, top + GAP + tallness() / 2 - 1, to - from, 2);
       context.imageSmoothingQuality = "medium";
       for (const { shot, image, left, width, right } of tilesOf(reel)) {
         const height = (width * image.height) / image.width;

@@ -2,8 +2,9 @@
 
 import { counted, moment, plotValue } from "../core/format.js";
 import { seriesId } from "../core/frame_sets.js";
+import { state } from "../core/state.js";
 import { paintOf, theme } from "../core/theme.js";
-import { viewport } from "../core/viewport.js";
+import { viewport, wholeTrace } from "../core/viewport.js";
 import { spanAt } from "../timeline/bars.js";
 import { widthOf } from "../widgets/surface.js";
 
@@ -29,9 +30,9 @@ function trimmed(piece) {
 /**
  * The corners of the line, as x and value. A span outside gives only its point nearest to the piece.
  * @param {Piece} piece
- * @param {boolean} isStep
+ * @param {Plot} plot
  */
-function cornersOf({ spans, from, to, left, right }, isStep) {
+function cornersOf({ spans, from, to, left, right }, { step: isStep, process_id }) {
   /** @type {[number, number][]} */
   const corners = [];
   /**
@@ -50,6 +51,10 @@ function cornersOf({ spans, from, to, left, right }, isStep) {
       corners.push([(x0 + x1) / 2, spans.low[index]], [(x0 + x1) / 2, spans.high[index]]);
     corners.push([x1, spans.last[index]]);
   }
+  // The last step lasts as long as its process.
+  const process = state.overview.processes.find(({ id }) => id === process_id);
+  const [last, end] = [corners.at(-1), viewport.x(process?.end_ns ?? wholeTrace()[1])];
+  if (isStep && last && last[0] < Math.min(end, right)) corners.push([end, last[1]]);
   return corners.filter(
     (_, index) => !(corners[index + 1]?.[0] < left || corners[index - 1]?.[0] > right),
   );
@@ -92,7 +97,7 @@ function limitTexts(limits, format) {
 function drawPlot({ context, top, height, isFolded, pieces }, plot) {
   const parts = pieces("plots", seriesId(plot))
     .map(trimmed)
-    .map((piece) => ({ piece, corners: cornersOf(piece, plot.step) }));
+    .map((piece) => ({ piece, corners: cornersOf(piece, plot) }));
   let [low, high] = [Number.POSITIVE_INFINITY, Number.NEGATIVE_INFINITY];
   for (const [, value] of parts.flatMap(({ corners }) => corners)) {
     if (Number.isFinite(value)) [low, high] = [Math.min(low, value), Math.max(high, value)];

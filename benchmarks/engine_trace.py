@@ -63,6 +63,7 @@ def _define(writer: TraceWriter) -> None:
 def _add_marks(writer: TraceWriter, index: int, start_ns: int, dur_ns: int) -> None:
     frame = {"site_id": FRAMES, "process_id": 1, "index": index, "open": 0}
     frame |= {"start_ns": start_ns, "dur_ns": dur_ns}
+    frame["marker_id"] = 1
     writer.add_rows("frames", {name: np.array([value]) for name, value in frame.items()})
     place = {"track_id": np.array([1]), "time_ns": np.array([start_ns])}
     for site in PLOTS:

@@ -10,6 +10,7 @@ from builders import TRACKS, new_writer, random_zones, write_zones
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tickscope.formats.sink import Sink
 from tickscope.model.tables import Section, Site
 from tickscope.query.explorer import Explorer
 from tickscope.query.frames import FrameFinder
@@ -175,7 +176,9 @@ def marks(tmp_path_factory):
             {"index": len(frames[site]), "start_ns": before, "dur_ns": now - before}
         )
         row = {"site_id": site, "process_id": 1, "open": 0, **frames[site][-1]}
-        writer.add_rows("frames", {name: np.array([value]) for name, value in row.items()})
+        Sink(writer, saves=False).columns(
+            "frames", **{name: [value] for name, value in row.items()}
+        )
         if step % 50 == 0:
             writer.flush()
     writer.close(now)

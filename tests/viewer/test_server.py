@@ -27,6 +27,8 @@ REQUESTS = [
     ("state", {"seen": "", "following": "true", "wait_ms": 0}),
     ("overview", {}),
     ("info", {}),
+    ("explain", {"set": "1.1", "budget": 1}),
+    ("explain", {"site": 1, "frame": 2}),
     ("annotations", {}),
     ("window", {"start": 0, "end": 10**5, "shift": 12, "depth": 9, **EVERY_ROW}),
     ("window", {"start": 9000, "end": 9100, "shift": 0, **EVERY_ROW}),
@@ -214,6 +216,7 @@ def test_nonsense_with_good_checksums_never_fails_a_route(tmp_path):
                 "start_ns": times,
                 "dur_ns": ones,
                 "open": 0 * ones,
+                "marker_id": ones,
             },
         )
         stretch = {"start_ns": times, "dur_ns": np.diff(times, append=times[-1]).clip(0)}

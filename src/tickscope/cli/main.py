@@ -13,6 +13,7 @@ from tickscope.cli import (
     convert,
     csvexport,
     demo,
+    explain,
     info,
     recover,
     run,
@@ -30,6 +31,7 @@ _COMMANDS = {
     "demo": demo,
     "view": view,
     "stats": stats,
+    "explain": explain,
     "info": info,
     "table": table,
     "convert": convert,
@@ -79,6 +81,7 @@ def main() -> int:
         if sys.stdout is None and arguments.command in (
             "view",
             "stats",
+            "explain",
             "info",
             "table",
             "csvexport",

@@ -8,7 +8,7 @@ import tickscope
 from tickscope.cli.output import progress_bar
 
 _SUMMARY_ROWS = 12
-_HOT_ROWS, _MINOR_ROWS = 5, 3
+_HOT_ROWS, _MINOR_ROWS, _SLOW_FRAMES = 5, 3, 10
 _MOST_ROWS = 3_000_000  # of allocations, waits or tasks; more would keep the terminal waiting
 
 
@@ -18,6 +18,7 @@ def short_path(path: str) -> str:
 
 
 def summarise(path: str, stream: TextIO) -> None:
+    from tickscope.cli.explain_reports import report_top_finding
     from tickscope.cli.memory_reports import report_memory
     from tickscope.cli.reports import Report
     from tickscope.cli.sample_reports import report_samples
@@ -36,6 +37,7 @@ def summarise(path: str, stream: TextIO) -> None:
         waits = trace.wait_stats(progress=progress_bar) if wait_count and not has_many else None
         task_count = info["counts"]["tasks"]
         tasks = trace.task_stats(progress=progress_bar)["tasks"] if task_count <= _MOST_ROWS else []
+        slow = trace.explain(limit=_SLOW_FRAMES, progress=progress_bar)
     is_unmarked = all(zone["kind"] in ("gc", "import") for zone in stats["zones"])
     is_sampled, quoted = bool(samples["functions"]), shlex.quote(path)
     report = Report(stream)
@@ -49,8 +51,11 @@ def summarise(path: str, stream: TextIO) -> None:
         report_memory(report, memory, _MINOR_ROWS)
     has_waited = report_notable_waits(report, waits) if waits else wait_count > 0
     report_blocked_loop(report, tasks)
+    has_slow_frames = report_top_finding(report, slow)
     report.problems(stats["problems"])
     report.line()
+    if has_slow_frames:
+        report.line(f"For why each slow frame was slow: tickscope explain {quoted}", "dim")
     if task_count:
         report.line(f"For what each kind of task cost: tickscope stats --tasks {quoted}", "dim")
     if has_waited:

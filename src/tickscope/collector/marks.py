@@ -1,6 +1,7 @@
 """Turns the drain's marks into rows of frames, sections, plots, messages and attributes."""
 
 from collections import defaultdict
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,6 +20,13 @@ _LONGEST_LAG = 256
 _CRASH = b"crashed with SIG"  # how `native/recorder/failures.c` begins its message
 
 
+class _Interval(NamedTuple):
+    site_id: int
+    start_ns: int
+    section_id: int  # 0 for a frame
+    track_id: int = 0
+
+
 class Marks:
     def __init__(self, drain: _drain.Drain, writer: TraceWriter) -> None:
         self._drain, self._writer = drain, writer
@@ -27,7 +35,7 @@ class Marks:
         self._main_marks: dict[int, Array] = {}  # the latest of each process
         self._last_marks: dict[tuple[int, int], int] = {}  # by process and frame set
         self._next_index: dict[tuple[int, int], int] = defaultdict(int)
-        self._open: dict[int, dict[int, tuple[int, int, int]]] = defaultdict(dict)
+        self._open: dict[int, dict[int, _Interval]] = defaultdict(dict)
         sections = (key for key in self._definitions["sections"] if key < FIRST_NATIVE_ID)
         self._next_section = max(sections, default=0) + 1
         self._frames: list[tuple[int, ...]] = []
@@ -41,7 +49,9 @@ class Marks:
         # Their tokens are lost, so they are kept apart from real ones, which are never negative.
         for section_id, section in self._definitions["sections"].items():
             if section.end_ns is None:
-                self._open[section.process_id][-section_id] = (0, section.start_ns, section_id)
+                self._open[section.process_id][-section_id] = _Interval(
+                    0, section.start_ns, section_id
+                )
 
     def collect(self, settled_ns: int) -> int:
         """Move what the drain holds into the writer. Returns the number of marks."""
@@ -65,8 +75,8 @@ class Marks:
 
     def end_process(self, process_id: int, time_ns: int) -> None:
         self._pair(time_ns, process_id)
-        for site_id, start_ns, section_id in self._open.pop(process_id, {}).values():
-            self._close(process_id, site_id, start_ns, section_id, time_ns, is_open=True)
+        for interval in self._open.pop(process_id, {}).values():
+            self._close(process_id, interval, time_ns, is_open=True)
         self._write_frames()
 
     def frame_start(self, process_id: int, time_ns: int, lag: int) -> int:
@@ -113,13 +123,16 @@ class Marks:
         is_frame = due["type"] == _FRAME
         sets = processes << 32 | due["site_id"]
         for key in set(runs(sets[is_frame])[0].tolist()):
-            self._add_frames(key >> 32, key & 0xFFFFFFFF, due["time_ns"][is_frame & (sets == key)])
-        intervals = pick(due, ~is_frame)[["type", "site_id", "bits", "time_ns"]].tolist()
+            own = is_frame & (sets == key)
+            self._add_frames(key >> 32, key & 0xFFFFFFFF, due["time_ns"][own], due["track_id"][own])
+        intervals = pick(due, ~is_frame)[
+            ["type", "site_id", "bits", "time_ns", "track_id"]
+        ].tolist()
         for process_id, mark in zip(processes[~is_frame].tolist(), intervals, strict=True):
             self._add_interval_mark(process_id, *mark)
         self._write_frames()
 
-    def _add_frames(self, process_id: int, site_id: int, times: Array) -> None:
+    def _add_frames(self, process_id: int, site_id: int, times: Array, track_ids: Array) -> None:
         key = (process_id, site_id)
         if self._definitions["sites"].get(site_id, Site()).name == "main":
             earlier = self._main_marks.get(process_id, times[:0])[-_LONGEST_LAG:]
@@ -137,10 +150,11 @@ class Marks:
             np.arange(first, first + count),
         ]
         values += [times[:-1], np.diff(times), np.zeros(count, np.int64)]
+        values.append(track_ids[len(track_ids) - count :].astype(np.int64))
         self._writer.add_rows("frames", dict(zip(_FRAME_COLUMNS, values, strict=True)))
 
     def _add_interval_mark(
-        self, process_id: int, kind: int, site_id: int, token: int, time_ns: int
+        self, process_id: int, kind: int, site_id: int, token: int, time_ns: int, track_id: int
     ) -> None:
         site = self._definitions["sites"].get(site_id, Site())
         open_intervals = self._open[process_id]
@@ -149,7 +163,7 @@ class Marks:
             if site.kind == "section":
                 section_id, self._next_section = self._next_section, self._next_section + 1
                 self._writer.define("sections", section_id, Section(process_id, site.name, time_ns))
-            open_intervals[token] = (site_id, time_ns, section_id)
+            open_intervals[token] = _Interval(site_id, time_ns, section_id, track_id)
             return
         if token not in open_intervals:
             sections = self._definitions["sections"]
@@ -158,20 +172,12 @@ class Marks:
             ]
             token = min(inherited, default=token)
         if token in open_intervals:
-            self._close(process_id, *open_intervals.pop(token), time_ns, is_open=False)
+            self._close(process_id, open_intervals.pop(token), time_ns, is_open=False)
         else:
             self._writer.report("unmatched_ends")
 
-    def _close(
-        self,
-        process_id: int,
-        site_id: int,
-        start_ns: int,
-        section_id: int,
-        end_ns: int,
-        *,
-        is_open: bool,
-    ) -> None:
+    def _close(self, process_id: int, interval: _Interval, end_ns: int, *, is_open: bool) -> None:
+        site_id, start_ns, section_id, track_id = interval
         if section_id:
             section = self._definitions["sections"][section_id]
             self._writer.define(
@@ -180,7 +186,8 @@ class Marks:
             return
         index = self._next_index[process_id, site_id]
         self._next_index[process_id, site_id] += 1
-        self._frames.append((site_id, process_id, index, start_ns, end_ns - start_ns, is_open))
+        dur_ns = end_ns - start_ns
+        self._frames.append((site_id, process_id, index, start_ns, dur_ns, is_open, track_id))
 
     def _write_frames(self) -> None:
         if self._frames:

@@ -156,7 +156,10 @@ class Stored(NamedTuple):
 # An allocation's `weight` is the bytes that it stands for in a sampled pool. 0 means its size.
 # Facts that arrive after their row (attributes, frees, GPU times) are keyed by that row's id.
 STORED = {
-    "frames": Stored(b"FRAM", "start_ns", "site_id process_id index start_ns dur_ns open"),
+    # `marker_id` is the track that marked the frame, where that is known.
+    "frames": Stored(
+        b"FRAM", "start_ns", "site_id process_id index start_ns dur_ns open marker_id"
+    ),
     "plots": Stored(b"PLOT", "time_ns", "site_id track_id time_ns value:float"),
     "messages": Stored(b"MESG", "time_ns", "site_id track_id time_ns stack_id text:text"),
     "attributes": Stored(b"ATTR", "zone_id", "zone_id site_id track_id type bits text:text"),
@@ -228,6 +231,7 @@ REFERENCES = {
     "site_id": "sites",
     "track_id": "tracks",
     "mark_id": "sites",
+    "marker_id": "tracks",
     "holder_id": "tracks",
     "host_id": "tracks",
     "thread_id": "tracks",

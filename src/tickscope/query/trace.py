@@ -2,6 +2,7 @@
 
 import os
 import zlib
+from functools import cache
 from typing import Any, Self
 
 import numpy as np
@@ -13,12 +14,15 @@ from tickscope.model.tables import COLUMNS, STORED
 from tickscope.model.units import parse_duration
 from tickscope.query import cpus, liveness, rows
 from tickscope.query.contention import wait_statistics
+from tickscope.query.explaining.explanation import Explanation
+from tickscope.query.explaining.periods import Question
 from tickscope.query.lookups import Lookups, objects
 from tickscope.query.memory_statistics import memory_statistics
 from tickscope.query.samples import LAYERS, sample_statistics
 from tickscope.query.statistics import Selection, frame_statistics, zone_statistics
 from tickscope.query.table import Progress, Table
 from tickscope.query.tasks import task_statistics
+from tickscope.query.timeline import Timeline
 from tickscope.store import framing
 from tickscope.store.reader import TraceReader
 
@@ -187,6 +191,35 @@ class Trace:
         return {
             "duration_ns": self._reader.end_ns,
             "tasks": task_statistics(self._lookups, _selection(name, track, start, end), progress),
+            "problems": self._problems(),
+        }
+
+    def explain(
+        self,
+        *,
+        set: str | None = None,
+        zone: str | None = None,
+        budget: int | str | None = None,
+        frame: int | None = None,
+        start: int | str | None = None,
+        end: int | str | None = None,
+        limit: int = 100,
+        progress: Progress = iter,
+    ) -> dict[str, Any]:
+        """What `tickscope explain --json` prints: the slow frames and their causes."""
+        if limit < 0:
+            raise OptionError(f"the limit must be 0 or more, not {limit}")
+        budget_ns = None if budget is None else parse_duration(budget, "the budget")
+        question = Question(_selection(set, None, start, end), zone, budget_ns, frame, limit=limit)
+        explanation = Explanation(self._lookups, cache(lambda: Timeline(self._lookups)), question)
+        done = 0.0
+        for step in progress(range(1, 101)):
+            while done < step / 100:
+                done = explanation.advance(0.1)
+        explanation.check_subject()
+        return {
+            "duration_ns": self._reader.end_ns,
+            **explanation.result(),
             "problems": self._problems(),
         }
 

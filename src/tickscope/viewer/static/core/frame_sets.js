@@ -61,6 +61,7 @@ export function currentFrame() {
 export function goToFrame(frame) {
   const set = chosenSet();
   current = set ? { frame, set: seriesId(set) } : null;
+  update({ pickedFrame: frame });
   showInterval([frame.start_ns, frame.start_ns + frame.dur_ns]);
 }
 

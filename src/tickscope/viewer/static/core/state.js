@@ -1,6 +1,6 @@
 /** All that the page knows and shows, in one place, apart from the viewport. */
 
-/** @import {Annotation, Call, Interval, Overview, Status} from "./types.js" */
+/** @import {Annotation, Call, Frame, Interval, Overview, Status} from "./types.js" */
 /** @import {Culprit} from "./waits.js" */
 
 /** The part of the state that a link carries. */
@@ -61,6 +61,8 @@ export const state = {
   /** Trails `status.version`, so that panels stay readable while a trace grows. */
   panelVersion: "",
   following: /** @type {"" | "time" | "frames"} */ (""),
+  /** The frame last gone to. */
+  pickedFrame: /** @type {Frame | null} */ (null),
   /** The moment whose frame image is shown. */
   playhead: 0,
   isPlaying: false,

@@ -1,0 +1,52 @@
+"""Say why the slow frames were slow.
+
+Each is compared with the typical frame of its set, and its extra time is split among causes.
+"""
+
+import argparse
+import sys
+
+import tickscope
+from tickscope.cli.output import print_json, progress_bar
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE")
+    subject = parser.add_mutually_exclusive_group()
+    subject.add_argument("--set", metavar="NAME", help="only this frame set (default: all)")
+    subject.add_argument("--zone", metavar="NAME", help="take this zone's calls for the frames")
+    add = parser.add_argument
+    add("--budget", metavar="TIME", help="slow is over TIME (default: well above the typical)")
+    add("--frame", type=int, metavar="N", help="explain this frame, slow or not")
+    add("--start", "--from", metavar="TIME", help="frames that begin at or after TIME")
+    add("--end", "--to", metavar="TIME", help="frames that end at or before TIME")
+    add(
+        "--limit",
+        type=int,
+        default=100,
+        metavar="N",
+        help="explain the N slowest; 0 is all (default: 100)",
+    )
+    add("--json", action="store_true", help="print JSON")
+
+
+def main(arguments: argparse.Namespace) -> int:
+    names = ("set", "zone", "budget", "frame", "start", "end", "limit")
+    with tickscope.open(arguments.file) as trace:
+        found = trace.explain(
+            **{name: getattr(arguments, name) for name in names}, progress=progress_bar
+        )
+        info = trace.info()
+    if arguments.json:
+        print_json(found)
+        return 0
+
+    from tickscope.cli.explain_reports import report_explanation
+    from tickscope.cli.reports import Report
+
+    report = Report(sys.stdout)
+    report.headline(info)
+    noun = "frame" if arguments.zone is None else "call"
+    report_explanation(report, found, noun, is_one=arguments.frame is not None)
+    report.problems(found["problems"])
+    return 0

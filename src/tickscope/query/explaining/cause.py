@@ -1,0 +1,93 @@
+"""One reason why a period was slow, and the sentence that says it."""
+
+import os
+from dataclasses import dataclass
+
+from tickscope.model.units import format_duration
+
+
+@dataclass
+class Cause:
+    """Its fields are those of the report, and docs/explain.md describes them."""
+
+    kind: str
+    name: str
+    excess_ns: int
+    dur_ns: int = 0
+    typical_ns: int = 0
+    culprit: str | None = None
+    culprit_ran: str | None = None
+    zone: str | None = None
+    calls: int | None = None
+    typical_calls: float | None = None
+    function: str | None = None
+    file: str | None = None
+    line: int | None = None
+    start_ns: int | None = None
+    end_ns: int | None = None
+
+    def ran_more_often(self) -> bool:
+        usual = self.typical_calls or 0
+        return usual > 0 and (self.calls or 0) >= max(1.5 * usual, usual + 1)
+
+    def sentence(self) -> str:
+        text = self._claim()
+        if self.function and self.function != self.name and self.kind in ("zone", "unmarked"):
+            text += f", mostly in {self.function}"
+        if self.file:
+            text += f" ({os.path.basename(self.file)}" + (f":{self.line})" if self.line else ")")
+        return text + "."
+
+    def _claim(self) -> str:
+        name, took = self.name, format_duration(self.dur_ns)
+        spent = took + (f" instead of {format_duration(self.typical_ns)}" * (self.typical_ns > 0))
+        where = f" in {self.zone}" if self.zone and self.zone != name else ""
+        doing = f" in {self.culprit_ran}" if self.culprit_ran else ""
+        other = f"{self.culprit}{doing}"
+        match self.kind:
+            case "zone":
+                return self._zone_claim(spent) + (f", until {other} ended" if self.culprit else "")
+            case "unmarked" if self.function:
+                return f"{name}, which has no zone, took {spent}{where}"
+            case "unmarked":
+                return f"Code with no zone took {spent}; a zone or samples would name it"
+            case "gc":
+                return f"Garbage collection took {spent}{where}"
+            case "import":
+                return f"Importing {name} took {spent}{where}"
+            case "gil" | "lock":
+                awaited = "the GIL" if self.kind == "gil" else f"the lock {name}"
+                return f"It waited {spent} for {awaited}" + (
+                    f", held by {other}" * bool(self.culprit)
+                )
+            case "cpu":
+                return f"It waited {spent} for a CPU" + f", which {other} had" * bool(self.culprit)
+            case "gpu":
+                return f"It waited {spent}{where} for the GPU, which ran {name}"
+            case "blocked" if name == EVENT_LOOP:
+                return f"It waited {spent} for the event loop" + (
+                    f", held by {other}" * bool(self.culprit)
+                )
+            case "blocked":
+                until = f", waiting for {other}" if self.culprit else ""
+                return f"It was blocked for {spent} in {name}{where}{until}"
+        return _UNKNOWN[name].format(
+            spent=spent, excess=format_duration(self.excess_ns), where=where
+        )
+
+    def _zone_claim(self, spent: str) -> str:
+        if self.ran_more_often():
+            counts = f"{self.calls:,} times instead of {self.typical_calls:,.3g}"
+            return f"{self.name} ran {counts}, and took {spent}"
+        if not self.typical_ns:
+            return f"{self.name}, which does not usually run, took {spent}"
+        return f"{self.name} took {spent}"
+
+
+EVENT_LOOP, UNMARKED = "the event loop", "code with no zone"
+SLOWER, SPREAD, UNSEEN = "the same code, slower", "many small things", "no data"
+_UNKNOWN = {
+    SLOWER: "Cannot tell: the usual work took {spent}{where}, as it would on a slower CPU",
+    SPREAD: "Cannot tell: {excess} is spread over too many things to name one",
+    UNSEEN: "Cannot tell: nothing was recorded of what its thread did for {excess}",
+}

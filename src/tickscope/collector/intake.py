@@ -11,6 +11,7 @@ from tickscope.collector.allocations import Allocations
 from tickscope.collector.backlog import BacklogJournal
 from tickscope.collector.flows import Flows
 from tickscope.collector.gil_waits import GilWaits
+from tickscope.collector.gpus import Gpus
 from tickscope.collector.images import Images
 from tickscope.collector.locks import Locks
 from tickscope.collector.marks import Marks
@@ -66,6 +67,7 @@ class Intake:
         self._settled_ns = -1
         self.processes = Processes(writer, self._marks.crash_sites)
         self.gil_waits = GilWaits(self.drain, writer, self.processes)
+        self._gpus = Gpus(writer, self.timebase, self.processes, self.sources)
         self.guests = Guests(self.drain, writer)
         self.on_late_guest, self.on_guest_zone = self.guests.side_track, self.guests.name_zone
         self.unfound_zones = set(options["zones"])
@@ -88,6 +90,7 @@ class Intake:
         self._allocations.continue_from(reader)
         self._locks.continue_from(reader)
         self._tasks.continue_from(reader)
+        self._gpus.continue_from(reader)
         self._waiting.replay()
         self.flows.has_lost_starts = True
         self.drain.number_from(self._writer.nesting.next_zone_id())
@@ -120,6 +123,7 @@ class Intake:
         self._taken += len(events)
         # These come in a steady trickle, and a batch costs far more than a row.
         self._taken += self.gil_waits.collect() + self.flows.collect(self._settled_ns)
+        self._taken += self._gpus.collect(self._settled_ns)
         self._sites.save()
         self.guests.hand_over()
         self._allocations.hand_over(self._settled_ns)
@@ -145,6 +149,7 @@ class Intake:
         is_killed = member.exit_ns is None or member.exception is not None
         self._locks.end_process(process_id, end_ns, is_killed=is_killed)
         self._images.end_process(process_id)
+        self._gpus.end_process(process_id)
         self._taken += self.gil_waits.collect()
         self.gil_waits.end_process(process_id, end_ns)
         process = self.processes.close(process_id, end_ns)
@@ -221,6 +226,8 @@ class Intake:
                     self._writer.note("app_info", text)
             case ["parameter", *rest]:
                 self._parameters.add(rest)
+            case ["gpu", *rest]:
+                self._gpus.add(process_id, track_id, time_ns, rest)
             case ["source", str(path), str(text)]:
                 self.sources.give(path, text)
             case ["unhooked_gil"]:

@@ -21,6 +21,10 @@ class MissingLibraryError(TickscopeError, ModuleNotFoundError):
     """An integration's library is not installed."""
 
 
+class MissingFeatureError(TickscopeError, RuntimeError):
+    """A device lacks what an integration needs, or was made without it."""
+
+
 class TraceError(TickscopeError):
     """A file cannot be read as a trace."""
 

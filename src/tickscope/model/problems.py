@@ -37,6 +37,13 @@ PROBLEMS = {
     # The scheduler
     "coarse_scheduler": "threads have a running time for each interval, but no context switches",
     "lost_switches": "records of context switches were lost, so threads' states have gaps",
+    # GPUs
+    "no_gpu_queries": "GPU zones were left out because the queries for them ran out",
+    "lost_gpu_times": (
+        "GPU zones have no times, since their results were never read; "
+        "call the profiler's finish() before the recording ends"
+    ),
+    "gpu_failed": "a GPU lacks a feature that some zones need, or its driver gave an error",
     # Room
     "dropped_zones": (
         "zones were dropped because shared memory was full; raise --buffer-size or use --wait"

@@ -27,7 +27,8 @@ COLUMNS: dict[str, tuple[str, ...]] = {
         "cpu_times": "pid track start_ns dur_ns run_ns ready_ns process_id track_id",
         "allocations": "pool address size pid alloc_ns free_ns stack process_id track_id stack_id "
         "weight",
-        "gpu_zones": "name context pid start_ns dur_ns cpu_start_ns process_id track_id",
+        "gpu_zones": "name context pid start_ns dur_ns cpu_start_ns cpu_dur_ns submit_ns delay_ns "
+        "depth thread file line process_id track_id thread_id",
         "lock_events": "name event pid track time_ns file line process_id track_id lock_id "
         "stack_id",
         "images": "pid time_ns width height flipped process_id",
@@ -196,12 +197,20 @@ STORED = {
         b"ALOC", "alloc_ns", "allocation_id site_id track_id address size alloc_ns stack_id weight"
     ),
     "frees": Stored(b"FREE", "allocation_id", "allocation_id free_ns track_id stack_id"),
+    # `submit_ns` is 0 where only the recording of the commands is known, as with Tracy's clients.
     "gpu_zones": Stored(
         b"GPUZ",
         "cpu_start_ns",
-        "gpu_zone_id site_id track_id cpu_start_ns cpu_dur_ns depth thread_id stack_id",
+        "gpu_zone_id site_id track_id cpu_start_ns cpu_dur_ns depth thread_id stack_id submit_ns "
+        "submitter_id",
     ),
-    "gpu_times": Stored(b"GPUT", "gpu_zone_id", "gpu_zone_id start_ns dur_ns"),
+    "gpu_times": Stored(b"GPUT", "gpu_zone_id", "gpu_zone_id start_ns dur_ns lane"),
+    # The same by time, for windows and statistics. Lanes: gpu_lanes.py.
+    "gpu_runs": Stored(
+        b"GPUR",
+        "start_ns",
+        "gpu_zone_id start_ns dur_ns lane track_id site_id cpu_start_ns submit_ns",
+    ),
     "lock_events": Stored(
         b"LOCK", "time_ns", "site_id track_id time_ns event mark_id stack_id lock_id"
     ),
@@ -236,6 +245,7 @@ REFERENCES = {
     "host_id": "tracks",
     "thread_id": "tracks",
     "waker_id": "tracks",
+    "submitter_id": "tracks",
     "from_track_id": "tracks",
     "to_track_id": "tracks",
     "process_id": "processes",

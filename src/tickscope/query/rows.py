@@ -199,10 +199,18 @@ def _allocations(lookups: Lookups, stored: Columns) -> Batch:
 
 
 def _gpu_zones(lookups: Lookups, stored: Columns) -> Batch:
+    times = lookups.late("gpu_times").columns(stored["gpu_zone_id"], "start_ns", "dur_ns", "lane")
+    submitted = np.maximum(stored["submit_ns"], stored["cpu_start_ns"])
+    is_untimed = np.equal(times["start_ns"], np.array(None))
+    delays = np.where(is_untimed, 0, times["start_ns"]) - submitted
     return {
-        **lookups.sites.get(stored["site_id"], name="name"),
-        **lookups.late("gpu_times").columns(stored["gpu_zone_id"], "start_ns", "dur_ns"),
+        **lookups.sites.get(stored["site_id"], name="name", file="file", line="line"),
+        **times,
         "context": lookups.track_names(stored["track_id"]),
+        "submit_ns": submitted,
+        "delay_ns": nullable(delays, is_untimed),
+        "thread": lookups.track_names(stored["thread_id"]),
+        "thread_id": nullable(stored["thread_id"], stored["thread_id"] == 0),
     }
 
 

@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from tickscope.recorder.sites import Answer
 
 current: Session | None = None
+last_calls: list[Callable[[], None]] = []  # of integrations, which may still record in them
 
 # Modules of `tickscope.integrations` whose `_follow` is called once the program has loaded the
 # library of that name. It returns what undoes it. Each is also a source that can be disabled.
@@ -56,6 +57,11 @@ class _Invitation:
 
 def _discard(items: list[Any], item: object) -> None:
     items[:] = [each for each in items if each is not item]
+
+
+def _make_last_calls() -> None:
+    for call in last_calls:
+        call()
 
 
 def _pid_namespace() -> int:
@@ -141,6 +147,7 @@ class Session:
 
     def finish(self) -> None:
         """At exit. Most hooks stay: changing them now could deadlock with daemon threads."""
+        _make_last_calls()
         self._tracer.check()
         memory.stop()  # before the interpreter's teardown frees the leaks
         _native.write_fact("exit", failures.ending_exception(self.wants("crashes")))
@@ -154,6 +161,7 @@ class Session:
     def leave(self, *, keeps_variable: bool = False) -> None:
         """Removing the variable raises in any other thread that is copying `os.environ`."""
         global current
+        _make_last_calls()
         memory.stop()
         if _native.is_live():
             self._tracer.check()

@@ -65,6 +65,7 @@ OUTLINED = {
         b"OWNo", "turns", 0, _LENGTHS, "track_id", None, "function_id", "host_id"
     ),
     "tasks": Outlined(b"TASo", "tasks", 6, _LENGTHS, "track_id", None, "function_id", flags="open"),
+    "gpu_runs": Outlined(b"GPUo", "gpu_runs", 6, _LENGTHS, lane="lane", id="gpu_zone_id"),
     "runs": Outlined(b"RUNo", "cpu_slices", 0, _LENGTHS, lane=None, site_id=None),
     "cores": Outlined(b"CORo", "cpu_slices", 0, _LENGTHS, "cpu", None, "track_id"),
     "off_cpu": Outlined(b"OFFo", "off_cpu", 0, _LENGTHS, lane="state", site_id=None),

@@ -213,6 +213,8 @@ class TraceWriter:
             ends = keys + np.maximum(columns["weight_ns"], 0)
         elif table == "flows":
             ends = np.maximum(keys, columns["to_ns"])
+        elif table == "gpu_zones":
+            ends = np.maximum(keys, columns["submit_ns"])
         bounds = (int(keys.min()), int(ends.max()))
         self._log.append(stored.tag, pack_columns(columns), len(keys), bounds)
         for name, kind in OUTLINED.items():

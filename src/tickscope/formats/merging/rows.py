@@ -16,9 +16,11 @@ from tickscope.store.columns import Array, Columns, take
 
 _MOMENTS = (
     "time_ns", "start_ns", "from_ns", "to_ns", "alloc_ns", "free_ns", "cpu_start_ns", "held_ns",
-    "longest_at_ns",
+    "longest_at_ns", "submit_ns",
 )  # fmt: skip
-_STRETCHES = ("waits", "holds", "turns", "tasks", "cpu_slices", "off_cpu")  # cut to a crop
+# These are cut to a crop.
+_STRETCHES = ("waits", "holds", "turns", "tasks", "cpu_slices", "off_cpu", "gpu_runs")
+_EARLY = ("allocations", "gpu_zones")  # their rows can matter long after their time
 _OWNERS = ("track_id", "from_track_id", "to_track_id", "process_id")
 _SERIALS = ("allocation_id", "gpu_zone_id")
 # These only add to rows of another table, whose track is the one that counts.
@@ -42,11 +44,7 @@ class RowCopier:
         for table, stored in STORED.items():
             is_left_out = ("lock_events" if table == "holds" else table) in without
             for frame in () if is_left_out else part.reader.frames(stored.tag):
-                if (
-                    stored.key in _MOMENTS
-                    and table != "allocations"
-                    and not part.kept.overlaps(frame)
-                ):
+                if stored.key in _MOMENTS and table not in _EARLY and not part.kept.overlaps(frame):
                     continue
                 columns = part.reader.rows(table, frame)
                 is_kept = self._is_kept(table, columns)
@@ -105,6 +103,15 @@ class RowCopier:
             is_kept &= (key <= kept.end_ns) & np.array(
                 [each is None or each >= kept.start_ns for each in freed], bool
             )
+        elif table == "gpu_zones":  # by when they ran, if that is known
+            starts, ends = key.copy(), key.copy()
+            late = self._part.trace.lookups.late("gpu_times")
+            for places, times in late.find(columns["gpu_zone_id"]):
+                starts[places], ends[places] = (
+                    times["start_ns"],
+                    times["start_ns"] + times["dur_ns"],
+                )
+            is_kept &= (starts <= kept.end_ns) & (ends >= kept.start_ns)
         elif table in _STRETCHES:
             is_kept &= (key <= kept.end_ns) & (key + columns["dur_ns"] >= kept.start_ns)
         elif STORED[table].key in _MOMENTS:
@@ -131,6 +138,9 @@ class RowCopier:
                 changed[name] = part.times(columns["start_ns"] + column) - part.times(
                     columns["start_ns"]
                 )
+            elif name == "cpu_dur_ns":
+                starts = columns["cpu_start_ns"]
+                changed[name] = part.times(starts + column) - part.times(starts)
             elif name in _SERIALS and len(column):
                 changed[name] = column + self._first_serials[name]
                 if table not in _ADDITIONS:

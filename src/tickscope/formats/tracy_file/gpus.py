@@ -1,5 +1,6 @@
 """The zones and counters of GPUs."""
 
+from tickscope.formats.gpu_runs import GpuRuns, GpuZone
 from tickscope.formats.stacks import FIRST_STACK_ID
 from tickscope.formats.tracy_file import versions
 from tickscope.formats.tracy_file.container import UnreadableError
@@ -29,12 +30,13 @@ class Gpus:
             track_id = names.other_track(Track(PROCESS_ID, name, "gpu"))
             counters = dict(payload.items("q3s")) if self._has_counters else {}
             self._query_times.clear()
+            runs = GpuRuns(self._sink, by_thread=True)
             for _ in payload.each():
-                self._read_timeline(track_id, payload.number() or owner)
+                self._read_timeline(track_id, runs, payload.number() or owner)
             if self._has_counters:
                 self._read_counters(track_id, name, counters)
 
-    def _read_timeline(self, track_id: int, tid: int) -> None:
+    def _read_timeline(self, track_id: int, runs: GpuRuns, tid: int) -> None:
         payload, context, cpu_ns, gpu_ns = self._payload, self._context, 0, 0
         thread_id = context.names.track(tid) if tid else 0
         left, begun = [payload.number()], list[tuple[int, ...]]()
@@ -61,11 +63,10 @@ class Gpus:
             for query in queries:
                 self._query_times[query] = max(self._query_times.get(query, 0), cpu_start_ns)
             cpu_times = (cpu_start_ns, cpu_ns - cpu_start_ns if context.is_time(cpu_ns) else 0)
-            self._sink.row(
-                "gpu_zones", zone_id, site_id, track_id, *cpu_times, len(begun), thread_id, stack_id
-            )
+            zone = GpuZone(zone_id, site_id, track_id, *cpu_times, len(begun), thread_id, stack_id)
+            self._sink.row("gpu_zones", *zone)
             if context.is_time(gpu_start_ns) and context.is_time(gpu_ns):
-                self._sink.row("gpu_times", zone_id, gpu_start_ns, max(gpu_ns - gpu_start_ns, 0))
+                runs.add(zone, gpu_start_ns, gpu_ns)
 
     def _read_counters(self, track_id: int, name: str, counters: dict[int, bytes]) -> None:
         """Each is a plot. A file holds the values of at most 65,536 zones, in no order."""

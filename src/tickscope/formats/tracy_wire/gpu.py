@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from dataclasses import dataclass, field
 
+from tickscope.formats.gpu_runs import GpuRuns, GpuZone
 from tickscope.formats.tracy_terms import gpu_context_name
 from tickscope.formats.tracy_wire.dispatch import handles
 from tickscope.formats.tracy_wire.marks import Plots
@@ -16,8 +17,7 @@ _LATEST_NS = 1 << 60
 
 @dataclass
 class _Zone:
-    row: tuple[int, int, int, int]  # its id, site, track and begin
-    rest: tuple[int, int, int]  # its depth, thread and stack
+    row: GpuZone
     gpu_start_ns: float | None = None
 
 
@@ -29,6 +29,7 @@ class _Context:
     ns_per_tick: float
     ticks: int  # these two were read at one moment
     time_ns: int
+    runs: GpuRuns
     last_ticks: int = 0
     wrap: int = 0
     wrapped: int = 0
@@ -63,7 +64,8 @@ class Gpus(Handler):
         name = gpu_context_name(type, context)
         period = real if math.isfinite(real) else 0
         track_id = self._peer.new_track(name, "gpu")
-        self._contexts[context] = _Context(track_id, name, thread, period, gpu, time)
+        runs = GpuRuns(self._sink, by_thread=True)
+        self._contexts[context] = _Context(track_id, name, thread, period, gpu, time, runs)
 
     @handles()
     def gpu_name(self, context: int, text: bytes) -> None:
@@ -91,7 +93,7 @@ class Gpus(Handler):
             tid = found.owner or thread
             stack, thread_id = found.stacks[tid], tid and self._peer.threads.on_thread(tid)
             row = (next(self._peer.destination.gpu_zone_ids), site_id, found.track_id, time)
-            stack.append(_Zone(row, (len(stack), thread_id, stack_id)))
+            stack.append(_Zone(GpuZone(*row, 0, len(stack), thread_id, stack_id)))
             found.queries[query], found.begins[query] = stack[-1], time
 
     @handles()
@@ -103,7 +105,8 @@ class Gpus(Handler):
             self._peer.writer.report("unmatched_ends")
 
     def _write(self, zone: _Zone, end_ns: int) -> None:
-        self._sink.row("gpu_zones", *zone.row, max(end_ns - zone.row[-1], 0), *zone.rest)
+        dur_ns = max(end_ns - zone.row.cpu_start_ns, 0)
+        self._sink.row("gpu_zones", *zone.row._replace(cpu_dur_ns=dur_ns))
 
     @handles()
     def gpu_time(self, context: int, time: int, query: int) -> None:
@@ -116,8 +119,7 @@ class Gpus(Handler):
         if zone.gpu_start_ns is None:
             zone.gpu_start_ns = time_ns
         elif 0 <= zone.gpu_start_ns < _LATEST_NS and time_ns < _LATEST_NS:
-            start_ns = int(zone.gpu_start_ns)
-            self._sink.row("gpu_times", zone.row[0], start_ns, max(int(time_ns) - start_ns, 0))
+            found.runs.add(zone.row, int(zone.gpu_start_ns), int(time_ns))
         else:
             self._peer.writer.report("bad_times")
 

@@ -46,6 +46,7 @@ def test_every_table_has_its_columns_when_empty(path):
             "duration_ns": 0,
             "zones": [],
             "frames": [],
+            "gpu_zones": [],
             "problems": [],
         }
 

@@ -202,17 +202,22 @@ def main(arguments: argparse.Namespace) -> int:
             exact=arguments.exact,
         )
         stats["zones"].sort(key=lambda zone: -zone[_ORDERS[arguments.sort]])
+        gpu_order = _ORDERS["total" if arguments.sort == "self" else arguments.sort]
+        stats["gpu_zones"].sort(key=lambda zone: -zone[gpu_order])
         if arguments.json:
-            print_json({**stats, "zones": stats["zones"][: arguments.limit or None]})
+            cut = {key: stats[key][: arguments.limit or None] for key in ("zones", "gpu_zones")}
+            print_json(stats | cut)
             return 0
 
+        from tickscope.cli.gpu_reports import report_gpu_zones
         from tickscope.cli.reports import Report
 
         report, limit = Report(sys.stdout), 40 if arguments.limit is None else arguments.limit
         report.headline(info := trace.info())
-    if not stats["zones"]:
+    if not (stats["zones"] or stats["gpu_zones"]):
         report.line("No zones match.")
     report.zones(stats["zones"], limit)
+    report_gpu_zones(report, stats["gpu_zones"], limit)
     report.frames(stats["frames"], limit)
     if info["counts"]["samples"]:
         report.line()

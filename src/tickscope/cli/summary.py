@@ -19,6 +19,7 @@ def short_path(path: str) -> str:
 
 def summarise(path: str, stream: TextIO) -> None:
     from tickscope.cli.explain_reports import report_top_finding
+    from tickscope.cli.gpu_reports import report_gpu_zones
     from tickscope.cli.memory_reports import report_memory
     from tickscope.cli.reports import Report
     from tickscope.cli.sample_reports import report_samples
@@ -39,11 +40,13 @@ def summarise(path: str, stream: TextIO) -> None:
         tasks = trace.task_stats(progress=progress_bar)["tasks"] if task_count <= _MOST_ROWS else []
         slow = trace.explain(limit=_SLOW_FRAMES, progress=progress_bar)
     is_unmarked = all(zone["kind"] in ("gc", "import") for zone in stats["zones"])
+    is_unmarked &= not stats["gpu_zones"]
     is_sampled, quoted = bool(samples["functions"]), shlex.quote(path)
     report = Report(stream)
     report.line()
     report.headline(info)
     report.zones(stats["zones"], _MINOR_ROWS if is_unmarked and is_sampled else _SUMMARY_ROWS)
+    report_gpu_zones(report, stats["gpu_zones"], _SUMMARY_ROWS)
     report.frames(stats["frames"], _SUMMARY_ROWS)
     if is_sampled:
         report_samples(report, samples, _HOT_ROWS, waiting_limit=_MINOR_ROWS)

@@ -32,11 +32,6 @@ def period_ns(device: Any) -> float:
     return float(libf.wgpuQueueGetTimestampPeriod(device.queue._internal))
 
 
-def poll(device: Any) -> bool:
-    """Returns whether the queue is idle."""
-    return bool(libf.wgpuDevicePoll(device._internal, False, ffi.NULL))
-
-
 class Batch:
     """The zones of one command encoder, each with the first of its two queries."""
 
@@ -83,7 +78,7 @@ class _Readback:
         encoder.copy_buffer_to_buffer(source, 0, self._buffer, 0, self._size)
 
     def begin_mapping(self) -> None:
-        """`map_async` has a thread wait for the device, which holds up the next submit."""
+        """`map_async` would make a submit of its own, and have a thread wait for the device."""
         self.done, _mapping[number := next(_numbers)] = None, self
         info = ffi.new("WGPUBufferMapCallbackInfo *")
         info.mode, info.callback = lib.WGPUCallbackMode_AllowProcessEvents, _callback
@@ -107,34 +102,63 @@ class Queries:
         self._results = device.create_buffer(label="tickscope", size=8 * count, usage=usage)
         self.free_blocks = deque(range(0, count, _BLOCK))
         self._free = [_Readback(device, 8 * count) for _ in range(frames)]
+        self._filling: _Readback | None = None  # this frame's
         self._under_way: deque[_Readback] = deque()
-        self.submitted: list[Batch] = []
+        self._unresolved: list[Batch] = []
 
     @property
     def are_all_read(self) -> bool:
-        return not (self.submitted or self._under_way)
+        return not (self._unresolved or self._filling or self._under_way)
 
-    def resolve(self) -> None:
-        """With no buffer free, the queries stay taken until a later frame."""
-        if not (self.submitted and self._free):
-            return
-        readback, encoder = self._free.pop(), self._device.create_command_encoder(label="tickscope")
-        readback.batches, self.submitted = self.submitted, []
-        for batch in readback.batches:
+    def is_idle(self) -> bool:
+        """As far as the profiler's own submissions go."""
+        self._poll()
+        return not (self._unresolved or self._filling) and all(it.done for it in self._under_way)
+
+    def _poll(self) -> None:
+        if self._under_way:
+            libf.wgpuDevicePoll(self._device._internal, False, ffi.NULL)
+
+    def submit(self, buffers: list[Any], batches: list[Batch]) -> int:
+        """Our commands go along with the program's, since on some drivers a submit waits for the
+        one before. With no buffer free, queries stay taken until later. Returns the moment."""
+        batches, readback = (
+            self._unresolved + batches,
+            self._filling or next(iter(self._free), None),
+        )
+        if readback:
+            buffers = [*buffers, self._resolving(batches, readback)]
+        moment = gpu.now()
+        self._device.queue.submit(buffers)
+        self._unresolved = [] if readback else batches
+        if readback:
+            self._filling = self._filling or self._free.pop(0)
+            readback.batches += batches
+        return moment
+
+    def _resolving(self, batches: list[Batch], readback: _Readback) -> Any:
+        encoder = self._device.create_command_encoder(label="tickscope")
+        for batch in batches:
             for number, first in enumerate(batch.blocks):
                 # A driver may wait for ever for a query that was never written.
                 count = min(2 * len(batch.queries) - number * _BLOCK, _BLOCK)
                 encoder.resolve_query_set(self.set, first, count, self._results, 8 * first)
         readback.copy_from(encoder, self._results)
-        self._device.queue.submit([encoder.finish()])
-        readback.begin_mapping()
-        self._under_way.append(readback)
-        for batch in readback.batches:
-            batch.release()
+        return encoder.finish()
+
+    def end_frame(self, *, is_last: bool) -> None:
+        # With all queries taken, the program submits no more zones for ours to go along with.
+        if self._unresolved and self._free and (is_last or not self.free_blocks):
+            self.submit([], [])
+        if readback := self._filling:
+            readback.begin_mapping()
+            self._filling = None
+            self._under_way.append(readback)
+            for batch in readback.batches:
+                batch.release()
 
     def read(self) -> None:
-        if self._under_way:
-            poll(self._device)
+        self._poll()
         while self._under_way and (done := self._under_way[0].done):
             readback, (is_mapped, done_at) = self._under_way.popleft(), done
             if not is_mapped:

@@ -68,16 +68,17 @@ class Profiler(BaseProfiler):
         if not self._is_usable or not any(each in self._finished for each in buffers):
             self._device.queue.submit(buffers)
             return
-        was_idle, moment = queries.poll(self._device), gpu.now()
-        self._device.queue.submit(buffers)
         with self._lock:
-            batches = [self._finished.pop(each) for each in buffers if each in self._finished]
+            batches = [self._finished[each] for each in buffers if each in self._finished]
+            was_idle = self._queries.is_idle()
+            moment = self._queries.submit(buffers, batches)
+            for each in buffers:
+                self._finished.pop(each, None)
             zones = [zone for batch in batches for zone in batch.zones]
             runs = iter(self._context.submit(zones, moment))
             for batch in batches:
                 batch.submitted = (moment, was_idle and batch is batches[0])
                 batch.runs = [next(runs) for _ in batch.zones]
-            self._queries.submitted += batches
 
     def end_frame(self) -> None:
         """Ask for this frame's timestamps, and take those of earlier ones. It never waits."""
@@ -85,7 +86,7 @@ class Profiler(BaseProfiler):
 
     def _read(self, *, is_last: bool) -> bool:
         self._queries.read()
-        self._queries.resolve()
+        self._queries.end_frame(is_last=is_last)
         return self._queries.are_all_read
 
 

@@ -12,3 +12,8 @@ def lane_number(group: int, depth: int) -> int:
 
 def depth_of(lane: int) -> int:
     return lane // SIDE_LANES % _DEPTHS
+
+
+def side_of(lane: int) -> int:
+    """The same for the lanes of all depths that belong together. The usual ones have 0."""
+    return lane // (SIDE_LANES * _DEPTHS) * SIDE_LANES + lane % SIDE_LANES

@@ -28,7 +28,7 @@ COLUMNS: dict[str, tuple[str, ...]] = {
         "allocations": "pool address size pid alloc_ns free_ns stack process_id track_id stack_id "
         "weight",
         "gpu_zones": "name context pid start_ns dur_ns cpu_start_ns cpu_dur_ns submit_ns delay_ns "
-        "depth thread file line process_id track_id thread_id",
+        "depth lane thread file line process_id track_id thread_id",
         "lock_events": "name event pid track time_ns file line process_id track_id lock_id "
         "stack_id",
         "images": "pid time_ns width height flipped process_id",

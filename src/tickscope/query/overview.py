@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from tickscope.model.tables import STORED, TAKING_TURNS, Process
-from tickscope.query import cpu_pictures, task_pictures
+from tickscope.query import cpu_pictures, gpu_zones, task_pictures
 from tickscope.query.crashes import Crashes
 from tickscope.query.lookups import Lookups
 from tickscope.query.statistics import as_rows
@@ -85,9 +85,11 @@ class Overview:
         )
         has_turns = bool(reader.frames(STORED["turns"].tag) or reader.definitions["occupants"])
         threads = task_pictures.arrange(threads, timeline.digest("turns"), has_turns)
+        gpus = gpu_zones.contexts(lookups, timeline.digest("gpu_runs"))
         lanes = dict(digests["sections"][["owner", "lane"]].tolist())
         images = as_rows({name: digests["images"][field] for name, field in _REEL.items()})
-        processes = {row["process_id"]: Process() for row in (*threads, *sets, *plots, *images)}
+        shown = (*threads, *sets, *plots, *gpus, *images)
+        processes = {row["process_id"]: Process() for row in shown}
         processes |= reader.definitions["processes"]
         # Where early segments were removed, only the begins of long zones lie before what is left.
         firsts = [node.low for each in timeline.pyramids.values() for node in each.roots()]
@@ -104,6 +106,7 @@ class Overview:
             "images": images,
             "cpus": cpu_pictures.describe(lookups, timeline.pyramids, threads),
             **timeline.locks.describe(threads),
+            "gpus": gpus,
             "has_flows": bool(reader.frames(STORED["flows"].tag)),
             "crashes": self._crashes.latest(),
         }

@@ -9,6 +9,7 @@ import numpy as np
 from tickscope.model.options import LEVELS
 from tickscope.query import cpu_pictures, lock_lanes, rows, task_pictures
 from tickscope.query.ghosts import ghosts
+from tickscope.query.gpu_delays import gpu_delays
 from tickscope.query.lookups import Lookups
 from tickscope.query.sections import SectionLanes
 from tickscope.store import _kernels
@@ -56,6 +57,7 @@ class Timeline:
             "tasks": self._tasks,
             "turns": self._turns,
             "own_turns": self._own_turns,
+            "gpu_zones": self._gpu_zones,
             "states": self._states,
             "cores": self._cores,
             "load": self._load,
@@ -158,6 +160,11 @@ class Timeline:
         """`id` is the thread that ran it."""
         spans = by_lane(self.pyramids["own_turns"].window(window.only(every_lane_of(track_ids))))
         return Picture(spans, _INTERVAL, {"sites": task_pictures.functions(self._lookups, spans)})
+
+    def _gpu_zones(self, window: Window, track_ids: Sequence[int]) -> Picture:
+        spans = by_lane(self.pyramids["gpu_runs"].window(window.only(every_lane_of(track_ids))))
+        words = {"sites": self._lookups.describe_sites(spans["site_id"])}
+        return Picture(spans, _INTERVAL, words | {"delays": gpu_delays(self._lookups, spans)})
 
     def _states(self, window: Window, track_ids: Sequence[int]) -> Picture:
         spans = cpu_pictures.states(self.pyramids, window, track_ids)

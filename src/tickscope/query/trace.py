@@ -16,6 +16,7 @@ from tickscope.query import cpus, liveness, rows
 from tickscope.query.contention import wait_statistics
 from tickscope.query.explaining.explanation import Explanation
 from tickscope.query.explaining.periods import Question
+from tickscope.query.gpu_totals import gpu_statistics
 from tickscope.query.lookups import Lookups, objects
 from tickscope.query.memory_statistics import memory_statistics
 from tickscope.query.samples import LAYERS, sample_statistics
@@ -121,6 +122,7 @@ class Trace:
             "duration_ns": self._reader.end_ns,
             "zones": zone_statistics(self._lookups, selection, exact, progress),
             "frames": frame_statistics(self._lookups, selection, exact),
+            "gpu_zones": gpu_statistics(self._lookups, selection, exact, progress),
             "problems": self._problems(),
         }
 

@@ -214,7 +214,7 @@ class TraceWriter:
         elif table == "flows":
             ends = np.maximum(keys, columns["to_ns"])
         elif table == "gpu_zones":
-            ends = np.maximum(keys, columns["submit_ns"])
+            ends = np.maximum(keys, columns.get("submit_ns", keys))
         bounds = (int(keys.min()), int(ends.max()))
         self._log.append(stored.tag, pack_columns(columns), len(keys), bounds)
         for name, kind in OUTLINED.items():

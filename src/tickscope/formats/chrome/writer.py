@@ -12,6 +12,7 @@ from tickscope.formats.chrome.overlaps import Crossings, Lanes
 from tickscope.formats.chrome.profiles import Profiles
 from tickscope.formats.chrome.reader import COPY_CATEGORY, FRAME_CATEGORY, SECTION_CATEGORY
 from tickscope.formats.chrome.zones import OWN_KEYS
+from tickscope.model.gpu_lanes import side_of
 from tickscope.query import rows as tables
 from tickscope.query.explorer import Explorer
 from tickscope.query.lanes import LANE_MASK
@@ -130,6 +131,15 @@ class _Export:
                 "X", name, track_id, start_ns, zone["dur_ns"], cat=zone["function"], args=arguments
             )
 
+    def _gpu_zone(self, row: Row) -> str:
+        """One that ran beside another would not nest in the context's own track."""
+        place: Any = row["track_id"]
+        if side := side_of(row["lane"]):
+            place = (place, side)
+            self._place(place, row["process_id"], f"{row['context']} ({side + 1})")
+        more: dict[str, Any] = {"cat": "gpu", "args": {"delay_ns": row["delay_ns"]}}
+        return self._event("X", row["name"], place, row["start_ns"], row["dur_ns"], **more)
+
     def events(self) -> Iterator[str]:
         crossings = Crossings()
         for batch in self._trace.table("zones").batches(self._progress):
@@ -153,9 +163,7 @@ class _Export:
             if row["start_ns"] is None:
                 self.left_out["GPU zones without times"] += 1
             else:
-                yield self._event(
-                    "X", row["name"], row["track_id"], row["start_ns"], row["dur_ns"], cat="gpu"
-                )
+                yield self._gpu_zone(row)
         for row in self._rows("messages"):
             yield self._event(
                 "i",

@@ -22,6 +22,8 @@ export const threadKey = (trackId) => `t${trackId}`;
 /** @param {number} trackId */
 export function threadName(trackId) {
   const thread = state.overview.threads.find((each) => each.id === trackId);
+  const gpu = state.overview.gpus.find((each) => each.id === trackId);
+  if (gpu) return gpu.name;
   const isShared = state.overview.threads.some(
     (each) => each !== thread && each.name === thread?.name,
   );

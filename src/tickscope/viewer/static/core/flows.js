@@ -2,6 +2,7 @@
 
 import { centreOn, revealRow, selectZone, threadKey } from "./actions.js";
 import { request } from "./api.js";
+import { chosenGpuZone, findGpuZone, goToCausedGpuZone, goToGpuZone, gpuOf } from "./gpu.js";
 import { state, update } from "./state.js";
 import { viewport } from "./viewport.js";
 
@@ -35,6 +36,18 @@ export function endName(flow, end) {
  */
 export async function followFlow(flow, end) {
   const [track, time] = [flow[`${end}_track_id`], flow[`${end}_ns`]];
+  const gpuZone = gpuOf(track) && (await findGpuZone({ track, time }));
+  if (gpuZone) goToGpuZone(gpuZone);
+  else await goToMoment(track, time, end);
+}
+
+/**
+ * Returns whether there is a zone to select.
+ * @param {number} track
+ * @param {number} time
+ * @param {End} end
+ */
+export async function goToMoment(track, time, end) {
   const { zone } = await request("flow-end", { track, time, end });
   const [first, last] = viewport.target();
   const goal = Math.max(time, zone?.start_ns ?? time);
@@ -43,14 +56,19 @@ export async function followFlow(flow, end) {
   if (zone) selectZone(zone);
   else update({ zone: null });
   revealRow(threadKey(track), zone?.depth ?? 0);
+  return Boolean(zone);
 }
 
 /** @param {End} end of the first flow that arrives in the selected zone, or leaves it */
 export async function followFromZone(end) {
   const question = zoneQuestion(state.zone);
-  if (!question) return;
-  /** @type {ZoneAnswer} */
-  const { found } = await request("zone-flows", question);
+  /** @type {ZoneAnswer["found"]} */
+  const found = question && (await request("zone-flows", question)).found;
   const flow = end === "to" ? found?.leaving[0] : (found?.arriving[0] ?? found?.cause);
-  if (flow) await followFlow(flow, end);
+  if (flow) return followFlow(flow, end);
+  // Tracy's GPU zones have no flows, and ours have one only for each submission.
+  if (end === "to") return goToCausedGpuZone();
+  const place = state.zone ? null : chosenGpuZone();
+  const zone = place && (await findGpuZone(place));
+  if (zone?.submitter_id) await goToMoment(zone.submitter_id, zone.submit_ns, end);
 }

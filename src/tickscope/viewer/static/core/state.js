@@ -44,6 +44,7 @@ export const state = {
     plots: [],
     images: [],
     cpus: [],
+    gpus: [],
     locks: [],
     waiters: [],
     has_flows: false,

@@ -53,6 +53,8 @@
  *
  * @typedef {Record<"cpu" | "package" | "die" | "core" | "thread", number>} Cpu
  *
+ * @typedef {{id: number, process_id: number, name: string, zones: number, lanes: number[]}} Gpu
+ *
  * @typedef {object} Series a frame set or a plot; a value that is not finite comes as a string
  * @property {number} process_id
  * @property {number} site_id
@@ -82,6 +84,7 @@
  * @property {Plot[]} plots
  * @property {Reel[]} images
  * @property {Cpu[]} cpus
+ * @property {Gpu[]} gpus
  * @property {Lock[]} locks most waited for first
  * @property {number[]} waiters the tracks that have waits
  * @property {boolean} has_flows

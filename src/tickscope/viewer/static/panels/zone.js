@@ -19,6 +19,7 @@ import { viewport } from "../core/viewport.js";
 import { CallStack } from "../widgets/stack.js";
 import { siteName, Table, withShare } from "../widgets/table.js";
 import { zoneFlows } from "../widgets/zone_flows.js";
+import { zoneGpu } from "../widgets/zone_gpu.js";
 import { zoneMemory } from "../widgets/zone_memory.js";
 import { zoneWaits } from "../widgets/zone_waits.js";
 
@@ -111,13 +112,22 @@ function create(isShown) {
   });
   const [stack, memory] = [new CallStack("Call stack", isShown), zoneMemory(isShown)];
   const waits = zoneWaits(isShown);
-  const flows = zoneFlows(isShown);
+  const [flows, gpu] = [zoneFlows(isShown), zoneGpu(isShown)];
   const hint = element("p", "empty");
   const own = element(
     "div",
     "column wide",
     heading,
-    element("div", "scrolls padded", waits.summary, details, memory.summary, flows.element, said),
+    element(
+      "div",
+      "scrolls padded",
+      waits.summary,
+      details,
+      memory.summary,
+      flows.element,
+      gpu.element,
+      said,
+    ),
   );
   const columns = element(
     "div",
@@ -264,6 +274,7 @@ function create(isShown) {
       const [id, track, time] = state.zone ?? [];
       query.ask(state.zone && { id, track, time });
       flows.update();
+      gpu.update();
       refresh();
     },
   };

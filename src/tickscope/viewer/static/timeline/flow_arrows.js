@@ -134,7 +134,7 @@ export class FlowArrows {
     /** @param {Point} other */
     const away = (other) => Math.hypot(other.x - point.x, other.y - point.y);
     const { plain, selected } = this.#drawn;
-    const givesWay = under && (under.zone || plain.length > FEW_ARROWS);
+    const givesWay = under && (under.zone || under.siteId || plain.length > FEW_ARROWS);
     const candidates = [...selected, ...(givesWay ? [] : plain)].filter(
       ({ points }) => !under || Math.min(away(points[0]), away(points[3])) > 2 * REACH,
     );
@@ -221,7 +221,10 @@ export class FlowArrows {
       let down = height / 2;
       if (row.laneTop) {
         if (!pieces.has(trackId)) pieces.set(trackId, this.#windows.pieces("zones", `${trackId}`));
-        const lane = isFolded(row) ? 0 : laneAt(pieces.get(trackId) ?? [], trackId, timeNs);
+        const lane = isFolded(row)
+          ? 0
+          : (row.arrivalLane?.((table, id) => this.#windows.pieces(table, id), timeNs) ??
+            laneAt(pieces.get(trackId) ?? [], trackId, timeNs));
         down = Math.min(row.laneTop(lane), height - theme.lane - 2) + theme.lane / 2;
       }
       // One that is scrolled out of its area ends at the edge, not on another's row.

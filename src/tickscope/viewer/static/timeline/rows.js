@@ -28,6 +28,8 @@ import { processRow } from "./process_row.js";
  * @property {Want[]} wants
  * @property {(isFolded: boolean) => number} height
  * @property {(lane: number) => number} [laneTop] from the top of the unfolded row
+ * @property {(pieces: Scene["pieces"], timeNs: number) => number} [arrivalLane] where a flow ends,
+ *   if that is not in the innermost zone
  * @property {(scene: Scene) => void} draw
  * @property {(scene: Scene, x: number, y: number) => Hit | null} hit
  *

@@ -18,7 +18,7 @@ import { wholeTrace } from "../core/viewport.js";
  * @typedef {Record<"start_ns" | "end_ns" | "count" | "owner" | "lane" | "id" | "site_id" | "flags"
  *   | "peak_ns" | "total" | "low" | "high" | "first" | "last", Float64Array> & {
  *   words: {sites: Sites, labels?: Record<number, string>, colors?: Record<number, number>,
- *     tasks?: Record<number, string>},
+ *     tasks?: Record<number, string>, delays?: Record<number, number>},
  *   ranges: Map<string, Interval>}} Spans
  *
  * @typedef {{spans: Spans, from: number, to: number, left: number, right: number}} Piece

@@ -73,6 +73,7 @@ assert not gpu.finish(0), "the program was held up until the GPU was done"
 gpu.finish(60)
 
 small = Profiler(device, "small", zones=16, frames=1)
+small.finish(60)
 encoder = small.create_command_encoder()
 for _ in range(20):
     with encoder.zone("many"): pass
@@ -120,12 +121,24 @@ def frame(name):
     with encoder.zone("inner"): encoder.begin_compute_pass().end()
     gpu.submit([encoder.finish()])
 frame("unrecorded"); gpu.end_frame()
-with ts.record("out.tick"): frame("recorded")
+def main():
+    local = Profiler(device)
+    local.submit([local.create_command_encoder(label="local").finish()])
+with ts.record("out.tick"):
+    frame("recorded"); main()
+    try:
+        with (doomed := gpu.create_command_encoder()).zone("doomed"):
+            unended = doomed.begin_compute_pass()
+            raise KeyError
+    except KeyError: pass
+    if not os.fork():
+        gpu.end_frame(); gpu.close(); os._exit(0)
+    assert os.wait()[1] == 0
 with ts.record("lost.tick"):
     frame("lost"); device.destroy()
 """
     )
-    assert timed(work.read()) == {"recorded": 1, "inner": 1, "compute pass": 1}
+    assert timed(work.read()) == {"recorded": 1, "inner": 1, "compute pass": 1, "local": 1}
     assert work.read("lost.tick").problems["lost_gpu_times"] == 3
 
 

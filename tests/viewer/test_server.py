@@ -40,6 +40,9 @@ REQUESTS = [
     ("neighbour", {"id": 0, "track": 1, "time": 200, "find": "after"}),
     ("flows", {"start": 0, "end": 10**9, "tracks": "1", "above": "2", "below": "3"}),
     ("zone-flows", {"id": 0, "track": 1, "time": 200}),
+    ("gpu-statistics", {"start": 0, "end": 10**9, "tracks": "1", "order": "count"}),
+    ("gpu-zone", {"id": 0, "track": 1, "time": 200}),
+    ("zone-gpu", {"id": 0, "track": 1, "time": 200}),
     ("flow-end", {"track": 2, "time": 200, "end": "to"}),
     (
         "flame",

@@ -159,7 +159,10 @@ class Cupy(Library):
         return float(self._cuda.get_elapsed_time(first, second))
 
     def is_capturing(self, stream: Any) -> bool:
-        return bool(stream.is_capturing())
+        try:
+            return bool(stream.is_capturing())
+        except self._cuda.runtime.CUDARuntimeError:  # the default stream, while another captures
+            return True
 
     def follow_memory(self, enable: bool) -> None:
         """CuPy's hooks are those of one thread."""

@@ -18,6 +18,7 @@ from tickscope.recorder.values import describe_exception
 
 _LAST_WAIT_SECONDS = 1.0
 _profilers: weakref.WeakSet[BaseProfiler] = weakref.WeakSet()
+_in_use: set[BaseProfiler] = set()  # their last results must outlive the function that made them
 
 
 def limited(name: str, number: int, most: int) -> int:
@@ -30,6 +31,8 @@ def _finish_all() -> None:
     deadline = time.monotonic() + _LAST_WAIT_SECONDS
     for profiler in list(_profilers):
         profiler.finish(deadline - time.monotonic())
+    if all(profiler._pid == os.getpid() for profiler in list(_in_use)):  # a fork frees nothing
+        _in_use.clear()
 
 
 session.last_calls.append(_finish_all)
@@ -66,6 +69,7 @@ class BaseProfiler(ABC):
         """Finish, and record no more."""
         self.finish()
         self._is_closed = True
+        _in_use.discard(self)
 
     @property
     def _is_usable(self) -> bool:
@@ -74,6 +78,11 @@ class BaseProfiler(ABC):
     @property
     def _is_active(self) -> bool:
         return _native.is_live() and self._is_usable
+
+    def _accepts_zone(self) -> bool:
+        if is_active := self._is_active:
+            _in_use.add(self)
+        return is_active
 
     def _try(self, *, is_last: bool) -> bool:
         if not self._is_usable:

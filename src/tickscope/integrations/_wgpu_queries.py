@@ -15,13 +15,18 @@ from tickscope.recorder import _native
 MOST_QUERIES = 4096  # WebGPU's limit for one set
 _BLOCK = 32  # queries, whose results fill the 256 bytes to which a resolve must be aligned
 
+# Parsing a type takes cffi many milliseconds, which must not fall in a frame.
+_MAP_INFO, _POINTER, _NUMBER = map(
+    ffi.typeof, ("WGPUBufferMapCallbackInfo *", "void *", "uintptr_t")
+)
+
 _mapping: dict[int, _Readback] = {}
 _numbers = itertools.count(1)
 
 
 def _on_mapped(status: int, message: object, number: object, unused: object) -> None:
     """Any thread that polls the device or submits to it may call this."""
-    if readback := _mapping.pop(int(ffi.cast("uintptr_t", number)), None):
+    if readback := _mapping.pop(int(ffi.cast(_NUMBER, number)), None):
         readback.done = (status == lib.WGPUMapAsyncStatus_Success, gpu.now())
 
 
@@ -80,9 +85,9 @@ class _Readback:
     def begin_mapping(self) -> None:
         """`map_async` would make a submit of its own, and have a thread wait for the device."""
         self.done, _mapping[number := next(_numbers)] = None, self
-        info = ffi.new("WGPUBufferMapCallbackInfo *")
+        info = ffi.new(_MAP_INFO)
         info.mode, info.callback = lib.WGPUCallbackMode_AllowProcessEvents, _callback
-        info.userdata1 = ffi.cast("void *", number)
+        info.userdata1 = ffi.cast(_POINTER, number)
         libf.wgpuBufferMapAsync(
             self._buffer._internal, lib.WGPUMapMode_Read, 0, self._size, info[0]
         )
@@ -166,7 +171,7 @@ class Queries:
             ticks = readback.take_ticks()
             self._calibrate(readback.batches, ticks, done_at)
             for batch in readback.batches:
-                for run, query in zip(batch.runs, batch.queries, strict=True):
+                for run, query in zip(batch.runs, batch.queries, strict=False):  # a probe has none
                     run.resolve(ticks[query], ticks[query + 1])
             readback.batches = []
             self._free.append(readback)

@@ -134,7 +134,7 @@ class Profiler(BaseProfiler):
     def _begin(
         self, given: Any, name: str, color: int | None, level: int
     ) -> Callable[[], None] | None:
-        if not self._is_active:
+        if not self._accepts_zone():
             return None
         with self._lock:
             try:
@@ -191,6 +191,10 @@ class Profiler(BaseProfiler):
             and self._is_active
             and (began >= self._memory_due or (is_last and is_done))
         ):
-            self._library.look_at_memory()
+            try:
+                self._library.look_at_memory()
+            except RuntimeError as error:  # only PyTorch's own allocator can tell
+                self._has_memory, detail = False, f"device memory is not recorded: {error}"
+                _native.write_fact("problem", "gpu_failed", detail)
             self._memory_due = began + (time.monotonic() - began) / _MEMORY_SHARE
         return is_done

@@ -58,7 +58,7 @@ class Profiler(BaseProfiler):
         if event.command_queue != self._queue:
             raise OptionError("the event is of another queue; give each queue its own profiler")
         gpu.check("" if name is None else name, color)
-        if self._is_active:
+        if self._accepts_zone():
             if name is None:
                 name = cl.command_type.to_string(event.command_type, "command %d").lower()
             with self._lock:
@@ -87,7 +87,7 @@ class Profiler(BaseProfiler):
             return None
 
     def _begin(self, name: str, color: int | None, level: int) -> Callable[[], None] | None:
-        if not self._is_active:
+        if not self._accepts_zone():
             return None
         with self._lock:
             if not self._has_room():

@@ -139,7 +139,7 @@ class Profiler(BaseProfiler):
     def submitting(self, *command_buffers: Any) -> Iterator[None]:
         """Goes around `vkQueueSubmit`. Name secondary command buffers too, if they have zones."""
         recorded = [each for each in map(self._recorded.get, map(_key, command_buffers)) if each]
-        if not recorded or self._is_closed or os.getpid() != self._pid:
+        if not recorded or not self._is_usable:
             yield
             return
         self.collect()

@@ -25,6 +25,7 @@ __all__ = ["Encoder", "Pass", "Profiler", "features"]
 
 _TIMESTAMPS = "timestamp-query"
 _IN_ENCODERS, _IN_PASSES = "timestamp-query-inside-encoders", "timestamp-query-inside-passes"
+_PROBES, _PROBE_SECONDS = 3, 0.1
 _REMEDY = "call end_frame() more often, or raise the profiler's frames= or zones="
 
 
@@ -57,6 +58,7 @@ class Profiler(BaseProfiler):
         self._scratch = device.create_query_set(type="timestamp", count=1) if is_lazy else None
         self._finished: weakref.WeakKeyDictionary[Any, queries.Batch] = weakref.WeakKeyDictionary()
         super().__init__()
+        self._probe()
 
     def create_command_encoder(self, *, label: str = "") -> Encoder:
         """With a label, the whole encoder is a zone."""
@@ -84,6 +86,15 @@ class Profiler(BaseProfiler):
         """Ask for this frame's timestamps, and take those of earlier ones. It never waits."""
         self.collect()
 
+    def _probe(self) -> None:
+        """A program's first submissions start late, and would give a poor idea of the clock."""
+        for _ in range(_PROBES if self._is_active else 0):
+            buffer = self.create_command_encoder(label="tickscope").finish()
+            if batch := self._finished.pop(buffer, None):
+                batch.submitted = (self._queries.submit([buffer], [batch]), True)
+            if not self.finish(_PROBE_SECONDS):
+                break
+
     def _read(self, *, is_last: bool) -> bool:
         self._queries.read()
         self._queries.end_frame(is_last=is_last)
@@ -105,7 +116,7 @@ class _Commands:
         return Block(name, color, self._begin)
 
     def _reserve(self, name: str, color: int | None, level: int) -> tuple[gpu.Zone, int] | None:
-        if not self._profiler._is_active:
+        if not self._profiler._accepts_zone():
             return None
         depth = self._depth + len(self._open)
         zone = gpu.Zone(name, depth=depth, color=color, stacklevel=level + 1)

@@ -3,16 +3,19 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 NATIVE := $(wildcard native/*/*.[ch] src/tickscope/include/*.h)
 
-.PHONY: demo test lint format clean
+.PHONY: demo test torch lint format clean
 
 demo: $(VENV)/.installed
 	$(BIN)/tickscope demo --force --output demo.tick
 	@test -t 2 || $(BIN)/tickscope stats --limit 12 demo.tick
 
-test: $(VENV)/.installed $(VENV)/.test
+test: $(VENV)/.installed $(VENV)/.test $(VENV)/.libraries
 	$(BIN)/python -m pytest -q -n auto $(TESTS)
 
-lint: $(VENV)/.installed $(VENV)/.test $(VENV)/.lint node_modules/.installed
+# Apart from the other libraries, since on most machines it takes gigabytes.
+torch: $(VENV)/.torch
+
+lint: $(VENV)/.installed $(VENV)/.test $(VENV)/.libraries $(VENV)/.lint node_modules/.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/clang-format --dry-run -Werror $(NATIVE)

@@ -87,6 +87,8 @@ def main() -> int:
             "csvexport",
         ):
             raise TickscopeError("standard output is closed, so there is nowhere to print")
+        if arguments.command not in ("run", "demo"):  # whose programs would inherit it
+            os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # unused, and slow to start
         status: int = _COMMANDS[arguments.command].main(arguments)
         if sys.stdout is not None:
             sys.stdout.flush()

@@ -37,7 +37,7 @@ endif()
 
 add_extension(_native recorder
   allocators.c arguments.c auto.c deep_calls.c direct_call.c failures.c fibers.c flows.c gil.c
-  greenlets.c interface.c interface_setup.c
+  greenlets.c intercepts.c interface.c interface_setup.c
   lock_calls.c lock_records.c locks.c marked.c marks.c module.c places.c proxies.c
   runtime.c session.c sites.c stacks.c standard_locks.c stream.c suspension.c tasks.c tracking.c values.c zone.c
   images.c parameters.c ${tracer})

@@ -10,6 +10,7 @@ from itertools import chain
 from pathlib import Path
 
 from benchmarks import (
+    compiled,
     defaults,
     flows,
     gil,
@@ -31,6 +32,7 @@ from benchmarks.results import Result
 _PARTS: dict[str, Callable[..., Iterator[Result]]] = {
     "overhead": overhead.run,
     "native": native.run,
+    "compiled": compiled.run,
     "tasks": tasks.run,
     "locks": locks.run,
     "flows": flows.run,

@@ -125,9 +125,9 @@ static PyObject *interface_addresses(PyObject *Py_UNUSED(module), PyObject *Py_U
     const tickscope_interface *all = tickscope_interface_of(TICKSCOPE_VERSION);
 #define ADDRESS(name, function) #name, (unsigned long long)(uintptr_t)function
 #define MEMBER(name) ADDRESS(name, all->name)
-    return Py_BuildValue("{sK sK sK sK sK sK sK sK sK sK sK sK sK sK}", MEMBER(is_recording),
-                         MEMBER(begin), MEMBER(begin_named), MEMBER(end), MEMBER(text),
-                         MEMBER(label), MEMBER(value), MEMBER(frame), MEMBER(plot), MEMBER(message),
+    return Py_BuildValue("{sK sK sK sK sK sK sK sK sK sK sK sK sK}", MEMBER(begin),
+                         MEMBER(begin_named), MEMBER(end), MEMBER(text), MEMBER(label),
+                         MEMBER(value), MEMBER(frame), MEMBER(plot), MEMBER(message),
                          MEMBER(allocated), MEMBER(freed), ADDRESS(copy_as_utf8, copy_as_utf8),
                          ADDRESS(free_copy, free));
 }

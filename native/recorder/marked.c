@@ -322,7 +322,14 @@ static PyObject *mark_in_place(PyObject *Py_UNUSED(module), PyObject *arguments)
     Py_RETURN_NONE;
 }
 
+static PyObject *marking_of(PyObject *Py_UNUSED(module), PyObject *object) {
+    Marked *marked = (Marked *)object;
+    if (!is_marked(object) || marked->mode & MODE_FIBER) Py_RETURN_NONE;
+    return Py_BuildValue("OK", marked->name, (unsigned long long)marked->options);
+}
+
 static PyMethodDef functions[] = {
+    {"marking_of", marking_of, METH_O, NULL},
     {"mark", mark, METH_VARARGS, NULL},
     {"mark_in_place", mark_in_place, METH_VARARGS, NULL},
     {0},

@@ -151,7 +151,7 @@ static int module_exec(PyObject *module) {
         failures_init(module) < 0 || allocators_init(module) < 0 || gil_init(module) < 0 ||
         locks_init(module) < 0 || flows_init(module) < 0 || fibers_init(module) < 0 ||
         tasks_init(module) < 0 || greenlets_init(module) < 0 || places_init(module) < 0 ||
-        interface_init(module) < 0 || add_layout(module) < 0) {
+        interface_init(module) < 0 || intercepts_init(module) < 0 || add_layout(module) < 0) {
         return -1;
     }
     first = Py_NewRef(module);

@@ -27,6 +27,7 @@ int allocators_init(PyObject *module);
 int locks_init(PyObject *module);
 int standard_locks_init(PyObject *module);
 int interface_init(PyObject *module);
+int intercepts_init(PyObject *module);
 int direct_call_init(void);
 
 /* Sets `extra` words aside, such as these for an interval's close. Counts a mark that it drops. */

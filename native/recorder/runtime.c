@@ -57,9 +57,10 @@ static PyObject *importer_call(PyObject *object, PyObject *const *arguments, siz
                                PyObject *keywords) {
     Importer *self = (Importer *)object;
     PyObject *name = PyVectorcall_NARGS(count) ? arguments[0] : Py_None;
-    Thread *thread = PyUnicode_CheckExact(name) ? this_thread() : NULL;
+    bool is_named = PyUnicode_CheckExact(name);
+    Thread *thread = is_named && self->timed ? this_thread() : NULL;
     ZoneRef zone = {0};
-    if (thread && self->timed) {
+    if (thread) {
         uint32_t site = site_named(thread, name, PLAIN_OPTIONS(SITE_IMPORT));
         if (site & SITE_ERROR) return NULL;
         suspension_catch_up(thread);
@@ -68,7 +69,7 @@ static PyObject *importer_call(PyObject *object, PyObject *const *arguments, siz
     Py_INCREF(self); /* the import may stop the recording, which drops this hook */
     PyObject *module = PyObject_Vectorcall(self->load, arguments, count, keywords);
     zone_end(thread, &zone);
-    if (module && thread && recording() && PySet_Contains(self->watched, name) > 0) {
+    if (module && is_named && PySet_Contains(self->watched, name) > 0) {
         PyObject *outcome = call_quietly(self->on_loaded, &name, 1, NULL);
         if (!outcome) Py_CLEAR(module);
         Py_XDECREF(outcome);

@@ -82,6 +82,8 @@ def add_recording_arguments(parser: argparse.ArgumentParser) -> None:
         help="give every zone, message, allocation and lock a call stack",
     )
     add("--locks", action="store_true", help="record the locks of `threading`, with no markup")
+    add("--numba", action="store_true", help="a zone for every call of a function Numba compiles")
+    add("--torch", action="store_true", help="zones for PyTorch's modules, steps and data loaders")
 
     add = parser.add_argument_group("memory").add_argument
     add("--memory", action="store_true", help="sample the allocations of Python and NumPy")

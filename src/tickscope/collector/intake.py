@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -25,6 +26,7 @@ from tickscope.collector.timebase import Timebase
 from tickscope.collector.tracy.guests import Guests
 from tickscope.model.channel import Channel
 from tickscope.model.problems import PROBLEMS
+from tickscope.sampler.generated_code import Generated
 from tickscope.store import zone_chunks, zone_layout
 from tickscope.store.reader import TraceReader
 from tickscope.store.writer import CHUNK_EVENTS, TraceWriter
@@ -70,6 +72,7 @@ class Intake:
         self._gpus = Gpus(writer, self.timebase, self.processes, self.sources)
         self.guests = Guests(self.drain, writer)
         self.on_late_guest, self.on_guest_zone = self.guests.side_track, self.guests.name_zone
+        self.generated: dict[int, list[Generated]] = {}  # by process, for the sampler to take
         self.unfound_zones = set(options["zones"])
         self._taken = self._collected_blocks = 0
 
@@ -150,6 +153,7 @@ class Intake:
         self._locks.end_process(process_id, end_ns, is_killed=is_killed)
         self._images.end_process(process_id)
         self._gpus.end_process(process_id)
+        self.generated.pop(process_id, None)
         self._taken += self.gil_waits.collect()
         self.gil_waits.end_process(process_id, end_ns)
         process = self.processes.close(process_id, end_ns)
@@ -230,6 +234,17 @@ class Intake:
                 self._gpus.add(process_id, track_id, time_ns, rest)
             case ["source", str(path), str(text)]:
                 self.sources.give(path, text)
+            case [
+                "code",
+                int(start),
+                int(size),
+                str(name),
+                str() | None as file,
+                int() | None as line,
+                str(entries),
+            ] if re.fullmatch("([0-9a-f]{2})*", entries):
+                function = Generated(start, size, name, file, line, bytes.fromhex(entries))
+                self.generated.setdefault(process_id, []).append(function)
             case ["unhooked_gil"]:
                 self.gil_waits.unhooked.add(process_id)
                 self.gil_waits.report_unhooked()

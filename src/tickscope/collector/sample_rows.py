@@ -29,7 +29,7 @@ class SampleRows:
         has_native: bool,
     ) -> None:
         self._sink, self._origin_ns, self._track_of = sink, origin_ns, track_of
-        self._gil_waits = intake.gil_waits
+        self._gil_waits, self._generated = intake.gil_waits, intake.generated
         self._python = PythonSampler(hz)
         self._native = NativeStacks(sink.writer, hz) if has_native else None
         self._stacks = SampledStacks(self._python, intake.stacks, intake.sources)
@@ -51,6 +51,7 @@ class SampleRows:
 
     def unwind_some(self) -> None:
         if self._native is not None:
+            self._native.learn(self._generated)
             self._add_native(self._native.take())
 
     def _add_native(self, samples: list[NativeSample]) -> None:

@@ -32,6 +32,8 @@ if TYPE_CHECKING:
         whole_machine: bool
         stacks: int | None
         locks: bool
+        numba: bool
+        torch: bool
         memory: Memory
         memory_interval: int | str | None
         filter: str | None
@@ -71,6 +73,8 @@ if TYPE_CHECKING:
         whole_machine: bool  # the context switches of other programs too
         stacks: int  # the depth for markup that asks for none
         locks: bool
+        numba: bool  # a zone for each compiled function
+        torch: bool
         memory: bool
         memory_interval: int  # mean bytes between samples; 0 is exact
         levels: dict[str, int]  # the lowest level recorded, by module; "" is every module
@@ -92,7 +96,7 @@ if TYPE_CHECKING:
 LEVELS = ("trace", "debug", "info", "warning", "error", "fatal", "off")
 SOURCES = (
     "auto", "children", "crashes", "flows", "gc", "gil", "imports", "logging", "native-stacks",
-    "samples", "scheduler", "source", "tasks", "thread-names", "tracy", "usage",
+    "numba", "samples", "scheduler", "source", "tasks", "thread-names", "tracy", "usage",
 )  # fmt: skip
 DEFAULT_SAMPLE_HZ, MOST_SAMPLE_HZ = 1000, 10_000
 DEEPEST_STACK = 255
@@ -208,6 +212,8 @@ def make_options(
     whole_machine: bool = False,
     stacks: int | None = None,
     locks: bool = False,
+    numba: bool = False,
+    torch: bool = False,
     memory: Memory = False,
     memory_interval: int | str | None = None,
     filter: str | None = None,
@@ -265,6 +271,8 @@ def make_options(
         "whole_machine": bool(whole_machine),
         "stacks": stacks or 0,
         "locks": bool(locks),
+        "numba": bool(numba),
+        "torch": bool(torch),
         "memory": bool(memory) or memory_interval is not None,
         "memory_interval": _memory_interval(memory, memory_interval),
         "levels": parse_filter(

@@ -226,7 +226,24 @@ def quietly(function: Callable[..., _T], /, *arguments: object) -> _T:
 def set_manual_clock(ns: int, /) -> None: ...
 def time_clock_reads(clock: int, count: int, /) -> int: ...
 def mark(function: _T, name: str | None, options: int, binder: object, mode: int, /) -> _T: ...
+def marking_of(function: object, /) -> tuple[str | None, int] | None:
+    """The name and options of its zone, if it is what `@zone` returns."""
+
 def mark_in_place(marked: object, enable: bool, /) -> None: ...
+def intercept(
+    function: object,
+    before: Callable[[Any], object],
+    after: Callable[[Any, Any], None],
+    is_called_inline: bool,
+    /,
+) -> bool:
+    """While recording, `before` gets the first argument of each call. Unless it returns None,
+    `after` gets that and the result, or None for an exception. False if it was done already.
+
+    `is_called_inline` says that Python code calls it without `*`, which on 3.11 changes its type.
+    """
+
+def stop_intercepting(function: object, /) -> None: ...
 def gc_callback(zone: int, generation: int, collected: int, /) -> Callable[..., None]: ...
 def import_hook(
     load: object, timed: bool, watched: frozenset[str], on_loaded: Callable[[str], None], /

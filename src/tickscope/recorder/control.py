@@ -10,7 +10,7 @@ import os
 import sys
 
 from tickscope.model.errors import RecordingError
-from tickscope.recorder import _native
+from tickscope.recorder import _native, compilers
 from tickscope.recorder.decorators import SWITCHED_OFF
 
 TYPE_CHECKING = False
@@ -225,10 +225,13 @@ def _after_fork() -> None:
     if session.current.wants("children"):
         session.current.announce()
         flows.arrive_from_fork()
+        for callback in session.on_fork:
+            callback()
     else:
         session.current.leave()
 
 
+compilers.watch()
 if "TICKSCOPE_SESSION" in os.environ:
     follow(os.environ["TICKSCOPE_SESSION"])
 if os.environ.get("TICKSCOPE", "").lower() == "listen":

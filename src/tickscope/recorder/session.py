@@ -33,10 +33,11 @@ if TYPE_CHECKING:
 
 current: Session | None = None
 last_calls: list[Callable[[], None]] = []  # of integrations, which may still record in them
+on_fork: list[Callable[[], None]] = []  # called in a child that has joined the recording
 
 # Modules of `tickscope.integrations` whose `_follow` is called once the program has loaded the
 # library of that name. It returns what undoes it. Each is also a source that can be disabled.
-_AUTOMATIC_INTEGRATIONS = ("logging",)
+_AUTOMATIC_INTEGRATIONS = ("logging", "numba")
 
 _FOLLOW = """
 try: from tickscope.recorder.control import follow
@@ -122,6 +123,8 @@ class Session:
         self._on_import |= {
             name: self._integrate for name in _AUTOMATIC_INTEGRATIONS if self.wants(name)
         }
+        if self.options["torch"]:
+            self._on_import["torch"] = self._integrate
         self._hook_imports()
         self._tracer.start()
         if self.options["auto"]:
@@ -220,7 +223,7 @@ class Session:
             self._loaded(module)
 
     def _loaded(self, name: str) -> None:
-        if current is not self:
+        if current is not self or not _native.is_live():
             return
         if name in sys.modules and (patch := self._on_import.pop(name, None)):
             patch(sys.modules[name])

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tickscope.sampler.elf import Symbol
+from tickscope.sampler.generated_code import GeneratedCode
 from tickscope.sampler.images import NO_FRAME_TABLE, Image
 
 _VDSO = "[vdso]"
@@ -83,6 +84,7 @@ class AddressSpace:
     def __init__(self, pid: int, images: dict[tuple[str, int], Image]) -> None:
         self.pid, self._images = pid, images
         self._mappings: list[Mapping] = []
+        self.generated = GeneratedCode()
         self.perf_map, self.is_stale = PerfMap(pid), True
 
     def read_mappings(self) -> bool:
@@ -126,8 +128,9 @@ class AddressSpace:
     def locate(self, address: int) -> tuple[int, int, int] | None:
         if (mapping := self.mapping_at(address)) is None:
             return None
-        found = self.image_at(mapping, address)
-        return found[0].place_in_frame_table(found[1]) if found else NO_FRAME_TABLE
+        if found := self.image_at(mapping, address):
+            return found[0].place_in_frame_table(found[1])
+        return self.generated.place_in_frame_table(address) or NO_FRAME_TABLE
 
     def read_memory(self, start: int, size: int) -> bytes:
         with contextlib.suppress(OSError), open(f"/proc/{self.pid}/mem", "rb", 0) as memory:

@@ -111,12 +111,14 @@ class NativeNames:
         return _Named(tuple(frames), False, moved, read_code)
 
     def _name_generated(self, address: int) -> _Named:
-        if (symbol := self._space.perf_map.symbol_at(address)) is None:
+        known = self._space.generated.function_at(address)
+        if (symbol := known.symbol if known else self._space.perf_map.symbol_at(address)) is None:
             return _Named((StackFrame(0, "<generated code>", None, None, _JIT, signed(address)),))
-        frame = StackFrame(0, symbol.name, None, None, _JIT, signed(address))
-        if is_plumbing(symbol.name, _JIT):
+        file, line = (known.file, known.line) if known else (None, None)
+        frame = StackFrame(0, symbol.name, file, line, _JIT, signed(address))
+        if not symbol.name or is_plumbing(symbol.name, _JIT):
             return _Named()
-        self._store_symbol(symbol, frame, None)
+        self._store_symbol(symbol, frame, line)
         read_code = partial(self._space.read_memory, symbol.start, symbol.size)
         return _Named((frame,), False, symbol, read_code)
 

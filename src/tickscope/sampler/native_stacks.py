@@ -8,6 +8,7 @@ from typing import NamedTuple
 from tickscope.sampler import _unwind
 from tickscope.sampler.address_space import AddressSpace, Mapping
 from tickscope.sampler.dwarf_helper import DwarfHelper
+from tickscope.sampler.generated_code import Generated
 from tickscope.sampler.images import Image
 from tickscope.sampler.native_names import NativeNames, Runs
 from tickscope.sampler.perf_events import NewMapping, PerfEvents, RawSample
@@ -110,6 +111,14 @@ class NativeStacks:
             self._events.stop(pid)
             self._read()
             del self._processes[pid]
+
+    def learn(self, generated: dict[int, list[Generated]]) -> None:
+        """Takes out the functions of the processes that it watches."""
+        for process in self._processes.values() if generated else ():
+            if functions := generated.pop(process.process_id, None):
+                for function in functions:
+                    process.space.generated.add(function)
+                process.forget_addresses()
 
     def pending(self) -> bool:
         return bool(self._raw or self._unnamed)

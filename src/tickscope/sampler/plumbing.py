@@ -14,6 +14,7 @@ _PLATFORM = re.compile(
 _ANYWHERE = re.compile(
     r"_start|__libc_start_\w+|start_thread|_*(GI_+)?clone3?|py::.*|__Pyx_\w*Call\w*"
     r"|__Pyx_CyFunction_\w+|dispatcher_vectorcall"
+    r"|(Dispatcher_call|compile_and_invoke|call_cfunc)\(Dispatcher\*.*"  # Numba's
 )
 _IN_THE_INTERPRETER = re.compile(
     r"""

@@ -7,9 +7,9 @@ from abc import ABC, abstractmethod
 from contextlib import suppress
 from typing import Any
 
-from tickscope.integrations._libraries import require
 from tickscope.integrations.gpu import current_recording
 from tickscope.model.errors import MissingFeatureError
+from tickscope.model.libraries import require
 from tickscope.recorder import _native
 
 

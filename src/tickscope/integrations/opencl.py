@@ -10,8 +10,8 @@ from typing import Any, NamedTuple, TypeVar
 
 from tickscope.integrations import gpu
 from tickscope.integrations._gpu_profiler import BaseProfiler, Block, limited
-from tickscope.integrations._libraries import require
 from tickscope.model.errors import MissingFeatureError, OptionError
+from tickscope.model.libraries import require
 
 require("pyopencl")
 

@@ -8,7 +8,7 @@ import time
 import weakref
 from typing import TYPE_CHECKING, NamedTuple
 
-from tickscope.integrations._libraries import require
+from tickscope.model.libraries import require
 from tickscope.recorder import _native
 from tickscope.recorder.places import Place, place
 

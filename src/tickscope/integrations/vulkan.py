@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 from tickscope.integrations import gpu
 from tickscope.integrations._gpu_profiler import BaseProfiler, Block, limited
-from tickscope.integrations._libraries import require
 from tickscope.model.errors import MissingFeatureError, MissingLibraryError, OptionError
+from tickscope.model.libraries import require
 
 try:
     require("vulkan")

@@ -10,8 +10,8 @@ from typing import Any
 
 from tickscope.integrations import gpu
 from tickscope.integrations._gpu_profiler import BaseProfiler, Block, limited
-from tickscope.integrations._libraries import require
 from tickscope.model.errors import MissingFeatureError
+from tickscope.model.libraries import require
 from tickscope.recorder import _native
 
 require("wgpu")

@@ -18,7 +18,7 @@ class OutputExistsError(RecordingError, FileExistsError):
 
 
 class MissingLibraryError(TickscopeError, ModuleNotFoundError):
-    """An integration's library is not installed."""
+    """An optional library is not installed."""
 
 
 class MissingFeatureError(TickscopeError, RuntimeError):

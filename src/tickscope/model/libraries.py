@@ -1,4 +1,4 @@
-"""The one way in which an integration says that its library is missing."""
+"""The one way to say that an optional library is missing."""
 
 from __future__ import annotations
 

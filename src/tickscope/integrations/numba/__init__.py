@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import cache
 
-from tickscope.integrations._libraries import require
+from tickscope.model.libraries import require
 
 require("numba")
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from tickscope.integrations._libraries import require
+from tickscope.model.libraries import require
 
 require("torch")
 

@@ -194,7 +194,7 @@ TICKSCOPE_INLINE_ void tickscope_name_thread(const char *name) {
                                       __LINE__, level, color}
 
 /* A zone up to the end of the block, however that is left, except by `longjmp`. */
-#define TICKSCOPE_ZONE(name) TICKSCOPE_ZONE_AS(TICKSCOPE_JOIN_(tickscope_zone_, __COUNTER__), name)
+#define TICKSCOPE_ZONE(name) TICKSCOPE_ZONE_AS(TICKSCOPE_JOIN_(tickscope_zone_, __LINE__), name)
 
 /* The same in a variable, whose address `tickscope_text` and its kin take. */
 #define TICKSCOPE_ZONE_AS(variable, name) \

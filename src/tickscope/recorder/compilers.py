@@ -23,6 +23,8 @@ def _teach(_name: str) -> None:
 def watch() -> None:
     if _COMPILER in sys.modules:
         _native.quietly(_teach, _COMPILER)
-        return
-    importlib, name = vars(sys.modules["_frozen_importlib"]), "_find_and_load_unlocked"
-    importlib[name] = _native.import_hook(importlib[name], False, frozenset([_COMPILER]), _teach)
+    elif "_frozen_importlib" in sys.modules:
+        importlib, name = vars(sys.modules["_frozen_importlib"]), "_find_and_load_unlocked"
+        importlib[name] = _native.import_hook(
+            importlib[name], False, frozenset([_COMPILER]), _teach
+        )

@@ -12,6 +12,7 @@ from pathlib import Path
 from benchmarks import (
     compiled,
     defaults,
+    explain,
     flows,
     gil,
     gpu,
@@ -48,6 +49,7 @@ _PARTS: dict[str, Callable[..., Iterator[Result]]] = {
     "tracy": tracy_tools.run,
     "viewer": viewer.run,
     "waits": waits.run,
+    "explain": explain.run,
 }
 
 

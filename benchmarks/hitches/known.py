@@ -236,7 +236,7 @@ def awaited_worker() -> None:
                 pool.submit(stage, "decode", 30 if is_slow else 0.5).result()
 
 
-@planted(Expected("blocked", "event loop", "chat"))
+@planted(Expected("unmarked", "", "chat"))
 def held_loop() -> None:
     async def chat() -> None:
         rebuild_index()

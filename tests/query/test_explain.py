@@ -133,6 +133,19 @@ def test_other_formats_get_the_same_zones(game, name):
     assert [each for each in firsts if each in expected] == expected
 
 
+def test_deeper_recursion_is_more_calls(work):
+    source = """
+    @ts.zone
+    def divide(depth):
+        spend(1_000_000)
+        if depth: divide(depth - 1)
+    for n in range(9):
+        with ts.frame_span("step"): divide(21 if n == 4 else 1)
+    """
+    (finding,) = work.run(source, exact=True).trace.explain()["findings"]
+    assert finding["text"].startswith("divide ran 22 times instead of 2, and took 22.0 ms")
+
+
 def test_a_slower_cpu_blames_no_code_and_a_steady_program_nothing(work):
     source = """
     for name, speed in [("steady", lambda n: 1), ("shifting", lambda n: 1.8 if n in (7, 8) else 1)]:
@@ -170,11 +183,11 @@ def test_a_request_is_slowed_by_its_own_await_or_by_another_task(work):
     """
     found = work.run(source, exact=True).trace.explain()
     assert causes_by_frame(found) == {
-        5: [("blocked", "the event loop", 50)],
+        5: [("zone", "resize", 50)],
         9: [("blocked", "query", 30)],
     }
     cause = found["frames"][0]["causes"][0]
-    assert (cause["culprit"], cause["culprit_ran"]) == ("thumbnail", "resize")
+    assert cause["text"] == "It waited 50.0 ms for the event loop, held by thumbnail in resize."
 
 
 def test_samples_the_scheduler_the_gil_and_the_gpu(tmp_path):

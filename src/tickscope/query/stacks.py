@@ -7,7 +7,10 @@ from typing import Any
 from tickscope.model.tables import StackFrame
 from tickscope.query.lookups import Lookups
 
-_LIBRARY_FILE = re.compile(r"^<frozen |/(site|dist)-packages/|/lib(64)?/python\d|^/usr/include/")
+_LIBRARY_FILE = re.compile(
+    r"^<frozen |/(site|dist)-packages/|/lib(64)?/python\d|^/usr/include/"
+    r"|/tickscope/(recorder|integrations)/"
+)
 _LIBRARY_IMAGE = re.compile(
     r"^[<\[]|^(/usr)?/lib(64)?/|/(site|dist)-packages/|/lib-dynload/|(^|/)(lib)?python[\d.]*t?($|\.so)"
 )

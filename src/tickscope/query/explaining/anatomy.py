@@ -133,7 +133,8 @@ class Anatomy:
         depths, paths = [0], [Path()]
         for parent, site_id in zip(parents.tolist(), site_ids.tolist(), strict=True):
             depths.append(depths[parent] + 1)
-            paths.append((*paths[parent], site_id) if depths[-1] > left_out else ())
+            path = (*paths[parent], site_id) if depths[-1] > left_out else ()
+            paths.append(path[: path.index(site_id) + 1] if path else ())  # recursion is folded
         for number in [0, *self._longest]:
             path = paths[number]
             self.own[path] = self.own.get(path, 0) + np.maximum(own[number], 0)

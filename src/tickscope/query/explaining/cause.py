@@ -17,6 +17,7 @@ class Cause:
     typical_ns: int = 0
     culprit: str | None = None
     culprit_ran: str | None = None
+    held_the_loop: bool = False
     zone: str | None = None
     calls: int | None = None
     typical_calls: float | None = None
@@ -32,7 +33,8 @@ class Cause:
 
     def sentence(self) -> str:
         text = self._claim()
-        if self.function and self.function != self.name and self.kind in ("zone", "unmarked"):
+        is_own_code = self.kind in ("zone", "unmarked") and not self.held_the_loop
+        if self.function not in (None, self.name) and is_own_code:
             text += f", mostly in {self.function}"
         if self.file:
             text += f" ({os.path.basename(self.file)}" + (f":{self.line})" if self.line else ")")
@@ -44,6 +46,9 @@ class Cause:
         where = f" in {self.zone}" if self.zone and self.zone != name else ""
         doing = f" in {self.culprit_ran}" if self.culprit_ran else ""
         other = f"{self.culprit}{doing}"
+        held = f", held by {other}" if self.culprit else ""
+        if self.held_the_loop:
+            return f"It waited {spent} for {EVENT_LOOP}{held}"
         match self.kind:
             case "zone":
                 return self._zone_claim(spent) + (f", until {other} ended" if self.culprit else "")
@@ -57,17 +62,11 @@ class Cause:
                 return f"Importing {name} took {spent}{where}"
             case "gil" | "lock":
                 awaited = "the GIL" if self.kind == "gil" else f"the lock {name}"
-                return f"It waited {spent} for {awaited}" + (
-                    f", held by {other}" * bool(self.culprit)
-                )
+                return f"It waited {spent} for {awaited}{held}"
             case "cpu":
                 return f"It waited {spent} for a CPU" + f", which {other} had" * bool(self.culprit)
             case "gpu":
                 return f"It waited {spent}{where} for the GPU, which ran {name}"
-            case "blocked" if name == EVENT_LOOP:
-                return f"It waited {spent} for the event loop" + (
-                    f", held by {other}" * bool(self.culprit)
-                )
             case "blocked":
                 until = f", waiting for {other}" if self.culprit else ""
                 return f"It was blocked for {spent} in {name}{where}{until}"

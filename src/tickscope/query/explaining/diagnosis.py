@@ -89,8 +89,7 @@ class Diagnosis:
             self._accuse(cause, holder)
             self._locate(cause, place_id)
         elif account.kind == "queue":
-            cause.kind, cause.name = "blocked", EVENT_LOOP
-            self._accuse(cause, self._suspects.on_the_loop(self._strand, cells))
+            self._describe_queue(cause, members, cells)
         else:
             cause.name = "preempted"
             self._accuse(cause, self._suspects.on_the_cpu(self._strand, cells))
@@ -114,13 +113,25 @@ class Diagnosis:
         )
         cause.zone = self._site(path[-2]).name if len(path) > 1 else None
 
+    def _blame(self, members: set[Account]) -> Sampled | None:
+        slow, usual = self._slow.samples_of(members), self._usual.samples_of(members)
+        return self._samples.blame(slow, usual, self._usual.samples_of())
+
+    def _describe_queue(self, cause: Cause, members: set[Account], cells: Array) -> None:
+        """It goes by the other task's code, since that is what can be mended."""
+        suspect, sampled = self._suspects.on_the_loop(self._strand, cells), self._blame(members)
+        self._accuse(cause, suspect)
+        cause.kind, cause.name, cause.held_the_loop = "blocked", EVENT_LOOP, True
+        if sampled:
+            cause.kind, cause.name, cause.function = "unmarked", sampled.function, sampled.innermost
+            cause.culprit_ran = suspect.ran if suspect.zone else sampled.function
+            self._locate(cause, sampled.place_id)
+        if suspect.zone:
+            cause.kind, cause.name, cause.zone = "zone", suspect.zone, suspect.zone
+
     def _describe_code(self, cause: Cause, path: Path, members: set[Account], cells: Array) -> None:
         is_blocked, site = cause.kind == "blocked", self._site(path[-1]) if path else None
-        sampled = self._samples.blame(
-            self._slow.samples_of(members),
-            self._usual.samples_of(members),
-            self._usual.samples_of(),
-        )
+        sampled = self._blame(members)
         if site is not None:
             cause.zone, cause.file, cause.line = site.name, site.file, site.line
             cause.calls = int(self._slow.calls.get(path, 0))
@@ -131,7 +142,8 @@ class Diagnosis:
         cause.name = sampled.function if sampled and is_unmarked else cause.zone or UNMARKED
         cause.kind = "blocked" if is_blocked else "unmarked" if is_unmarked else "zone"
         if sampled:
-            cause.function = sampled.innermost
+            is_news = is_unmarked or not site or site.function != sampled.innermost
+            cause.function = sampled.innermost if is_news else None
             self._locate(cause, sampled.place_id)
         is_unseen = not (self._strand.states[cells] != strand.UNKNOWN).any()
         if self._find_awaited(cause, may_be_waiting=is_blocked or is_unseen):

@@ -26,6 +26,7 @@ _LONGEST_SUBMISSION_NS = 1_000_000_000
 class Suspect(NamedTuple):
     name: str | None = None
     ran: str | None = None
+    zone: str | None = None
     is_gpu: bool = False
 
 
@@ -68,7 +69,8 @@ class Suspects:
         activity, middle = Activity(self._lookups, self._timeline()), (start_ns + end_ns) // 2
         zone = activity.zone(track_id, start_ns, end_ns, middle)
         stack_id = activity.sampled_stack(track_id, start_ns, end_ns)
-        return Suspect(self._name(track_id, middle), self._doing(zone, stack_id))
+        doing = self._doing(zone, stack_id)
+        return Suspect(self._name(track_id, middle), doing, zone["site"]["name"] if zone else None)
 
     def holder(self, strand: Strand, cells: Array) -> tuple[Suspect, int]:
         """With the stack that ends with the line that waited."""

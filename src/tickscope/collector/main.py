@@ -39,6 +39,7 @@ def _describe_machine(writer: TraceWriter, channel: Channel) -> None:
         "clock": clock,
         "system_clock_cost_ns": round(cost_ns),
         "monotonic_origin_ns": channel["origin_ns"],
+        "unix_origin_ns": time.time_ns() - time.monotonic_ns() + channel["origin_ns"],
         "arena": channel.path,
     }.items():
         writer.note(key, value)

@@ -153,10 +153,17 @@ def as_rows(columns: Columns) -> list[Row]:
     return [dict(zip(columns, row, strict=True)) for row in values]
 
 
-def zone_statistics(
-    lookups: Lookups, selection: Selection, exact: bool, progress: Progress
-) -> list[Row]:
-    selection = tracks_named(lookups, selection)
+def _selected(
+    lookups: Lookups, selection: Selection, chunks: list[Frame], progress: Progress
+) -> Iterator[Array]:
+    grouping = _Grouping(lookups, selection)
+    for frame in progress(chunks):
+        yield grouping.select(lookups.reader.zone_rows(frame))
+    yield grouping.select(lookups.reader.unended_zones)
+
+
+def zone_summary(lookups: Lookups, selection: Selection, progress: Progress = iter) -> Summary:
+    """A group for each set of like sites. `selection` has been through `tracks_named`."""
     reader, grouping, tally = lookups.reader, _Grouping(lookups, selection), _kernels.Tally()
 
     unsummed = []
@@ -169,18 +176,21 @@ def zone_statistics(
         else:
             unsummed.append(step)
 
-    def selected(chunks: list[Frame]) -> Iterator[Array]:
-        for frame in progress(chunks):
-            yield grouping.select(reader.zone_rows(frame))
-        yield grouping.select(reader.unended_zones)
-
-    for rows in selected(unsummed):
+    for rows in _selected(lookups, selection, unsummed, progress):
         tally.add(rows)
-    summary = Summary.of(tally)
-    chunks = [
-        frame for frame in reader.frames(framing.ZONES) if exact and selection.overlaps(frame)
-    ]
-    found = percentiles.exact(summary, selected(chunks)) if exact else percentiles.estimate(summary)
+    return Summary.of(tally)
+
+
+def zone_statistics(
+    lookups: Lookups, selection: Selection, exact: bool, progress: Progress
+) -> list[Row]:
+    selection = tracks_named(lookups, selection)
+    summary = zone_summary(lookups, selection, progress)
+    if exact:
+        chunks = list(filter(selection.overlaps, lookups.reader.frames(framing.ZONES)))
+        found = percentiles.exact(summary, _selected(lookups, selection, chunks, progress))
+    else:
+        found = percentiles.estimate(summary)
     fields = {name: name for name in ("name", "file", "line", "function", "kind")}
     zones = as_rows(
         lookups.sites.get(summary.groups["site_id"], **fields) | figures(summary, found)

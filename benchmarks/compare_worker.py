@@ -48,7 +48,9 @@ def main(slowed: str) -> None:
         with ts.zone("update"):
             for stage in STAGES:
                 with ts.zone(stage.__name__):
-                    for _ in range(_MORE_REPEATS if slowed in (stage.__name__, "all") else _REPEATS):
+                    for _ in range(
+                        _MORE_REPEATS if slowed in (stage.__name__, "all") else _REPEATS
+                    ):
                         stage()
         ts.frame()
 

@@ -31,7 +31,10 @@ from tickscope.recorder.shared_lock import SharedLock
 TYPE_CHECKING = False  # importing `typing` would take longer than all of this package
 if TYPE_CHECKING:
     from os import PathLike
+    from typing import Any
 
+    from tickscope.fleet.files import Paths
+    from tickscope.fleet.fleet import Fleet
     from tickscope.query.trace import Trace
 
 __version__ = "0.1.0"
@@ -47,6 +50,7 @@ __all__ = [
     "Zone",
     "alloc",
     "app_info",
+    "compare",
     "fiber",
     "flow",
     "frame",
@@ -58,6 +62,7 @@ __all__ = [
     "listen",
     "message",
     "open",
+    "open_many",
     "parameter",
     "plot",
     "record",
@@ -90,3 +95,29 @@ def open(path: str | PathLike[str]) -> Trace:
     from tickscope.query.trace import Trace
 
     return Trace(path, converted(fsdecode(path)))
+
+
+def open_many(paths: Paths, *, jobs: int | None = None, scheduler: str | None = None) -> Fleet:
+    """Files or folders of traces, to be read on `jobs` cores or by the Dask cluster `scheduler`."""
+    from tickscope.fleet.fleet import Fleet
+
+    return Fleet(paths, jobs=jobs, scheduler=scheduler)
+
+
+def compare(
+    a: Paths,
+    b: Paths,
+    *,
+    name: str | None = None,
+    track: str | None = None,
+    start: int | str | None = None,
+    end: int | str | None = None,
+    fail_above: float | str | None = None,
+    barrier: str | None = None,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+) -> dict[str, Any]:
+    """What `tickscope compare --json` prints. Each side is a trace, a folder, or a list of them."""
+    return open_many(a, jobs=jobs, scheduler=scheduler).compare(
+        b, name=name, track=track, start=start, end=end, fail_above=fail_above, barrier=barrier
+    )

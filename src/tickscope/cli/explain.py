@@ -7,11 +7,12 @@ import argparse
 import sys
 
 import tickscope
+from tickscope.cli import fleet_flags
 from tickscope.cli.output import print_json, progress_bar
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE")
+    fleet_flags.add_files(parser)
     subject = parser.add_mutually_exclusive_group()
     subject.add_argument("--set", metavar="NAME", help="only this frame set (default: all)")
     subject.add_argument("--zone", metavar="NAME", help="take this zone's calls for the frames")
@@ -28,25 +29,33 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="explain the N slowest; 0 is all (default: 100)",
     )
     add("--json", action="store_true", help="print JSON")
+    fleet_flags.add_arguments(parser)
 
 
 def main(arguments: argparse.Namespace) -> int:
     names = ("set", "zone", "budget", "frame", "start", "end", "limit")
-    with tickscope.open(arguments.file) as trace:
-        found = trace.explain(
-            **{name: getattr(arguments, name) for name in names}, progress=progress_bar
-        )
-        info = trace.info()
+    question = {name: getattr(arguments, name) for name in names}
+    question["progress"] = progress_bar
+    if fleet_flags.is_fleet(arguments):
+        info = None
+        found = fleet_flags.fleet_of(arguments).explain(**question, barrier=arguments.barrier)
+    else:
+        with tickscope.open(arguments.files[0]) as trace:
+            found, info = trace.explain(**question), trace.info()
     if arguments.json:
         print_json(found)
         return 0
 
     from tickscope.cli.explain_reports import report_explanation
+    from tickscope.cli.fleet_reports import report_fleet_explanation
     from tickscope.cli.reports import Report
 
     report = Report(sys.stdout)
-    report.headline(info)
     noun = "frame" if arguments.zone is None else "call"
-    report_explanation(report, found, noun, is_one=arguments.frame is not None)
+    if info is None:
+        report_fleet_explanation(report, found, noun)
+    else:
+        report.headline(info)
+        report_explanation(report, found, noun, is_one=arguments.frame is not None)
     report.problems(found["problems"])
     return 0

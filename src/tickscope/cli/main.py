@@ -10,6 +10,7 @@ from tickscope import __version__
 from tickscope.cli import (
     attach,
     capture,
+    compare,
     convert,
     csvexport,
     demo,
@@ -32,6 +33,7 @@ _COMMANDS = {
     "view": view,
     "stats": stats,
     "explain": explain,
+    "compare": compare,
     "info": info,
     "table": table,
     "convert": convert,
@@ -82,6 +84,7 @@ def main() -> int:
             "view",
             "stats",
             "explain",
+            "compare",
             "info",
             "table",
             "csvexport",

@@ -5,6 +5,7 @@ import sys
 from typing import Any
 
 import tickscope
+from tickscope.cli import fleet_flags
 from tickscope.cli.output import print_json, progress_bar
 from tickscope.model.errors import OptionError
 
@@ -19,7 +20,7 @@ _TASK_ORDERS = {"self": "run_ns", "total": "dur_ns", "count": "count", "max": "l
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE")
+    fleet_flags.add_files(parser)
     subject = parser.add_mutually_exclusive_group()
     subject.add_argument(
         "--samples", action="store_true", help="the hot functions and lines, from samples"
@@ -59,6 +60,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="rows to show; 0 is all (default: 40 zones, 15 of anything else, or all in JSON)",
     )
     parser.add_argument("--json", action="store_true", help="print JSON")
+    fleet_flags.add_arguments(parser)
 
 
 def _selection(arguments: argparse.Namespace) -> dict[str, Any]:
@@ -69,7 +71,7 @@ def _selection(arguments: argparse.Namespace) -> dict[str, Any]:
 def _show_samples(arguments: argparse.Namespace) -> int:
     if arguments.exact or arguments.sort not in ("self", "total"):
         raise OptionError("--samples takes --sort self or --sort total, and no --exact")
-    with tickscope.open(arguments.file) as trace:
+    with tickscope.open(arguments.files[0]) as trace:
         samples = trace.sample_stats(
             **_selection(arguments),
             layer=arguments.layer or "all",
@@ -98,7 +100,7 @@ def _show_samples(arguments: argparse.Namespace) -> int:
 def _show_memory(arguments: argparse.Namespace) -> int:
     if arguments.exact or arguments.sort not in ("self", "count"):
         raise OptionError("--memory sorts by size unless you give --sort count, and has no --exact")
-    with tickscope.open(arguments.file) as trace:
+    with tickscope.open(arguments.files[0]) as trace:
         memory = trace.memory_stats(
             **_selection(arguments),
         )
@@ -131,7 +133,7 @@ def _show_memory(arguments: argparse.Namespace) -> int:
 def _show_waits(arguments: argparse.Namespace) -> int:
     if arguments.exact:
         raise OptionError("--waits is always exact; leave out --exact")
-    with tickscope.open(arguments.file) as trace:
+    with tickscope.open(arguments.files[0]) as trace:
         waits, info = trace.wait_stats(**_selection(arguments)), trace.info()
     order = {"self": "total_ns", "count": "waits"}.get(arguments.sort, _ORDERS[arguments.sort])
     for key in ("locks", "pairs"):
@@ -162,7 +164,7 @@ def _show_waits(arguments: argparse.Namespace) -> int:
 def _show_tasks(arguments: argparse.Namespace) -> int:
     if arguments.exact or arguments.sort not in _TASK_ORDERS:
         raise OptionError("--tasks takes --sort self, total, count or max, and no --exact")
-    with tickscope.open(arguments.file) as trace:
+    with tickscope.open(arguments.files[0]) as trace:
         found, info = trace.task_stats(**_selection(arguments)), trace.info()
     groups = sorted(found["tasks"], key=lambda group: -group[_TASK_ORDERS[arguments.sort]])
     if arguments.json:
@@ -183,9 +185,37 @@ def _show_tasks(arguments: argparse.Namespace) -> int:
     return 0
 
 
+def _show_fleet(arguments: argparse.Namespace) -> int:
+    for flag in ("memory", "waits", "tasks", "exact", "layer"):
+        if getattr(arguments, flag):
+            raise OptionError(f"--{flag} is for one trace; name one, or merge them with convert")
+    if arguments.samples and arguments.sort not in ("self", "total"):
+        raise OptionError("--samples takes --sort self or --sort total")
+    stats = fleet_flags.fleet_of(arguments).stats(
+        **_selection(arguments), barrier=arguments.barrier
+    )
+    order = _ORDERS[arguments.sort]
+    for key in ("zones", "gpu_zones", "functions"):
+        stats[key].sort(key=lambda row: -row.get(order, 0))
+        if arguments.json:
+            stats[key] = stats[key][: arguments.limit or None]
+    if arguments.json:
+        print_json(stats)
+        return 0
+
+    from tickscope.cli.fleet_reports import report_fleet_stats
+    from tickscope.cli.reports import Report
+
+    limit = 40 if arguments.limit is None else arguments.limit
+    report_fleet_stats(Report(sys.stdout), stats, limit, of_samples=arguments.samples)
+    return 0
+
+
 def main(arguments: argparse.Namespace) -> int:
     if (arguments.limit or 0) < 0:
         raise OptionError("--limit must be 0 or more")
+    if fleet_flags.is_fleet(arguments):
+        return _show_fleet(arguments)
     if arguments.samples:
         return _show_samples(arguments)
     if arguments.layer:
@@ -196,7 +226,7 @@ def main(arguments: argparse.Namespace) -> int:
         return _show_waits(arguments)
     if arguments.tasks:
         return _show_tasks(arguments)
-    with tickscope.open(arguments.file) as trace:
+    with tickscope.open(arguments.files[0]) as trace:
         stats = trace.stats(
             **_selection(arguments),
             exact=arguments.exact,

@@ -4,7 +4,7 @@ import numpy as np
 
 from tickscope.collector import _drain
 from tickscope.collector.backlog import MARK, Backlog
-from tickscope.model.tables import STORED
+from tickscope.model.tables import STORED, Site
 from tickscope.store.columns import Array, pick
 from tickscope.store.writer import TraceWriter
 
@@ -33,6 +33,7 @@ class Flows:
         self.backlog.add(ends)
         due, _ = self.backlog.take(settled_ns)
         if len(due):
+            self._keep_starts(due)
             unpaired = self._pair(due)
             if len(unpaired):
                 self._early = np.concatenate([self._early, unpaired])
@@ -61,4 +62,27 @@ class Flows:
             # Work may have been queued before the recording began, which is no loss.
             is_counted = self._early["type"] & (GUESS if self.has_lost_starts else AUTOMATIC) == 0
             self._writer.report("unmatched_flows", int((is_stale & is_counted).sum()))
+            may_be_foreign = (self._early["type"] & (AUTOMATIC | GUESS)) != AUTOMATIC
+            self._keep(pick(self._early, is_stale & may_be_foreign))
             self._early = pick(self._early, ~is_stale)
+
+    def _keep_starts(self, ends: Array) -> None:
+        """Those made by hand, and those of spans: other automatic ids never leave the host."""
+        may_travel = ends["type"] == START
+        if (may_be_span := ends["type"] == START | AUTOMATIC).any():
+            sites = self._writer.definitions.rows["sites"]
+            for site_id in np.unique(ends["site_id"][may_be_span]).tolist():
+                if sites.get(site_id, Site()).name == "span":
+                    may_travel |= may_be_span & (ends["site_id"] == site_id)
+        self._keep(pick(ends, may_travel))
+
+    def _keep(self, ends: Array) -> None:
+        """For a merge with the recording that has their other ends."""
+        if len(ends):
+            columns = {
+                name: ends[name].astype(np.int64) for name in ("site_id", "track_id", "time_ns")
+            }
+            roles = np.where(ends["type"] & START, 0, np.where(ends["type"] & GUESS, 2, 1))
+            self._writer.add_rows(
+                "flow_ends", {**columns, "key": ends["bits"].copy(), "role": roles}
+            )

@@ -77,8 +77,13 @@ PROBLEMS = {
     "unmatched_flows": "flows had only one end, and were left out",
     "cropped_zones": "zones reached past the crop, and were cut to it",
     "unaligned": "the merged traces share no clock, so each starts at zero",
+    "wall_clock": "merged traces are placed by their hosts' time of day, whose error is unknown",
+    "clock_drift": "no one offset for each merged trace fits all the evidence",
     "not_imported": "the file holds data of a kind that is not kept",
     "damaged_input": "the file is cut off or damaged, and was read up to that point",
+    # Many traces
+    "unreadable_trace": "one of several traces could not be read, and was left out",
+    "not_a_barrier": "the calls of the zone given as a barrier do not meet, so it was not used",
     # Damage
     "collector_died": "the collector died, and another took over what was left in shared memory",
     "unknown_sites": "events named a site that was never defined",

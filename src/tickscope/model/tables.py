@@ -184,6 +184,8 @@ STORED = {
         "function_id name:text",
     ),
     "flows": Stored(b"FLOW", "from_ns", "site_id from_track_id from_ns to_track_id to_ns"),
+    # Ends whose other end may be in another recording. `role` is an index into FLOW_ROLES.
+    "flow_ends": Stored(b"FEND", "time_ns", "site_id track_id time_ns key role"),
     # `from_cpu` is the CPU before, plus one, if the thread has moved. Codes: thread_states.py.
     "cpu_slices": Stored(
         b"CPUS",
@@ -232,6 +234,7 @@ LOCK_EVENTS = (
     "release_shared",
     "give_up",
 )
+FLOW_ROLES = ("start", "arrival", "guess")  # a guess is an arrival that need have no start
 TASK_KINDS = ("task", "greenlet", "fiber")
 HARDWARE_EVENTS = ("cycle", "instruction", "cache_reference", "cache_miss", "branch", "branch_miss")
 

@@ -50,7 +50,9 @@ def claimed_starts(clocks: Sequence[Clock]) -> tuple[str, list[int]] | None:
     """The best clock that all of them have, and when each began on it, counted from the first."""
     for name, field in (("monotonic", "monotonic_ns"), ("wall", "unix_ns"), ("file", "unnamed_ns")):
         starts = [getattr(clock, field) for clock in clocks]
-        if None not in starts and (name != "monotonic" or all(map(clocks[0].is_shared_with, clocks))):
+        if None not in starts and (
+            name != "monotonic" or all(map(clocks[0].is_shared_with, clocks))
+        ):
             return name, [start - starts[0] for start in starts]
     return None
 

@@ -46,7 +46,7 @@ def _fingerprint(path: str) -> int:
         return zlib.crc32(file.read(1 << 16), os.path.getsize(path) % 2**32)
 
 
-def _selection(
+def selection_of(
     name: str | None, track: str | None, start: int | str | None, end: int | str | None
 ) -> Selection:
     selection = Selection(
@@ -117,7 +117,7 @@ class Trace:
         progress: Progress = iter,
     ) -> dict[str, Any]:
         """What `tickscope stats --json` prints. Times are nanoseconds, or text such as "1.5s"."""
-        selection = _selection(name, track, start, end)
+        selection = selection_of(name, track, start, end)
         return {
             "duration_ns": self._reader.end_ns,
             "zones": zone_statistics(self._lookups, selection, exact, progress),
@@ -139,7 +139,7 @@ class Trace:
         """What `tickscope stats --samples --json` prints: the hot functions and lines."""
         if layer not in LAYERS:
             raise OptionError(f"there is no layer {layer!r}; the layers are {', '.join(LAYERS)}")
-        selection = _selection(name, track, start, end)
+        selection = selection_of(name, track, start, end)
         return {
             "duration_ns": self._reader.end_ns,
             **sample_statistics(self._lookups, selection, layer, progress),
@@ -156,7 +156,7 @@ class Trace:
         progress: Progress = iter,
     ) -> dict[str, Any]:
         """What `tickscope stats --memory --json` prints. `name` picks pools."""
-        selection = _selection(name, track, start, end)
+        selection = selection_of(name, track, start, end)
         return {
             "duration_ns": self._reader.end_ns,
             **memory_statistics(self._lookups, selection, progress),
@@ -173,7 +173,7 @@ class Trace:
         progress: Progress = iter,
     ) -> dict[str, Any]:
         """What `tickscope stats --waits --json` prints. `name` picks locks."""
-        selection = _selection(name, track, start, end)
+        selection = selection_of(name, track, start, end)
         return {
             "duration_ns": self._reader.end_ns,
             **wait_statistics(self._lookups, selection, progress),
@@ -192,7 +192,9 @@ class Trace:
         """What `tickscope stats --tasks --json` prints. `name` picks the functions of tasks."""
         return {
             "duration_ns": self._reader.end_ns,
-            "tasks": task_statistics(self._lookups, _selection(name, track, start, end), progress),
+            "tasks": task_statistics(
+                self._lookups, selection_of(name, track, start, end), progress
+            ),
             "problems": self._problems(),
         }
 
@@ -212,7 +214,9 @@ class Trace:
         if limit < 0:
             raise OptionError(f"the limit must be 0 or more, not {limit}")
         budget_ns = None if budget is None else parse_duration(budget, "the budget")
-        question = Question(_selection(set, None, start, end), zone, budget_ns, frame, limit=limit)
+        question = Question(
+            selection_of(set, None, start, end), zone, budget_ns, frame, limit=limit
+        )
         explanation = Explanation(self._lookups, cache(lambda: Timeline(self._lookups)), question)
         done = 0.0
         for step in progress(range(1, 101)):

@@ -13,7 +13,7 @@ from tickscope.store.columns import Array
 
 # The chance of calling anything changed when nothing is, and how that is shared out.
 RISK = 0.05
-_RISK_SHARES = {"together": 0.2, "frame": 0.15, "zone": 0.5, "function": 0.15}
+_RISK_SHARES = {"together": 0.2, "frame": 0.15, "zone": 0.4, "gpu_zone": 0.1, "function": 0.15}
 CHANGED = ("slower", "faster", "new", "gone")
 _LARGEST_LOG = 30
 
@@ -142,13 +142,6 @@ class Comparison:
             row |= _costs(row, totals[number], owns[number])
             rows.append(row | {"id": number, "measures": measures})
         return sorted(rows, key=rank)
-
-    def verdict(self) -> str:
-        rows = [*filter(None, [self.together]), *(r for rows in self.rows.values() for r in rows)]
-        found = {row["verdict"] for row in rows}
-        if {"slower", "faster"} <= found:
-            return "mixed"
-        return next((each for each in ("slower", "faster", "same") if each in found), "unknown")
 
 
 def _costs(row: Row, totals: list[float], owns: list[float]) -> Row:

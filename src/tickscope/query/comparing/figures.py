@@ -58,7 +58,12 @@ def _of_calls(timed: Timed, numbers: Array) -> tuple[Array, dict[str, Array]]:
     summary = regrouped(timed.summary, numbers)
     groups, ranked = summary.groups, _Ranked(summary)
     counts, means = groups["count"], np.maximum(groups["total_ns"] / groups["count"], 1)
-    values = {"calls": counts, "mean": means, "total": groups["total_ns"], "self": groups["self_ns"]}
+    values = {
+        "calls": counts,
+        "mean": means,
+        "total": groups["total_ns"],
+        "self": groups["self_ns"],
+    }
     errors = {"mean": np.sqrt(np.nan_to_num(np.maximum(groups["squares"], 0))) / counts / means}
     for name, band in BANDS.items():
         values[name], errors[name] = np.exp(ranked.mean(*band)), ranked.error(*band)

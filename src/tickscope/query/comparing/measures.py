@@ -130,7 +130,7 @@ class Measurer:
             least = errors.mean(axis=0)
             found = self._amount(name, logs, errors, least, own)
             found = self._paced(found, logs, paces["self"], least, own) if paces else found
-            a, b = (values[name][side].mean(axis=0) for side in (~self._is_b, self._is_b))
+            a, b = (np.maximum(np.round(each - sample_ns), 0) for each in (found.a, found.b))
             measures.append(found._replace(a=a, b=b))
         return measures
 

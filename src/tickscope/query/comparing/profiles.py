@@ -8,12 +8,19 @@ from tickscope.model.tables import STORED
 from tickscope.query.clocks import Clock, clock_of
 from tickscope.query.lookups import Lookups
 from tickscope.query.samples import costs_by, sampled_weights
-from tickscope.query.statistics import Row, Selection, matches, tracks_named, zone_summary
+from tickscope.query.statistics import (
+    Row,
+    Selection,
+    matches,
+    sites_named,
+    tracks_named,
+    zone_summary,
+)
 from tickscope.store import _kernels, zone_layout
 from tickscope.store.columns import Array
 from tickscope.store.summaries import Summary
 
-KINDS = ("frame", "zone", "function")
+KINDS = ("frame", "zone", "gpu_zone", "function")
 
 
 class Place(NamedTuple):
@@ -39,6 +46,7 @@ class Profile(NamedTuple):
     path: str
     clock: Clock
     zones: Timed
+    gpu_zones: Timed
     frames: Timed
     functions: Sampled
     problems: list[Row]
@@ -52,10 +60,23 @@ class Profile(NamedTuple):
         return int(group["count"]), int(group["total_ns"])
 
 
-def _zones(lookups: Lookups, selection: Selection) -> Timed:
-    summary, sites = zone_summary(lookups, tracks_named(lookups, selection)), lookups.sites
+def _by_site(lookups: Lookups, summary: Summary) -> Timed:
+    sites = lookups.sites
     rows = (sites.rows[place] for place in sites.places(summary.groups["site_id"]).tolist())
     return Timed([Place(s.name, s.file, s.function, s.line, s.kind) for s in rows], summary)
+
+
+def _gpu_summary(lookups: Lookups, selection: Selection) -> Summary:
+    tally, is_named = _kernels.Tally(), sites_named(lookups, selection.name)
+    for chunk in filter(selection.overlaps, lookups.reader.frames(STORED["gpu_runs"].tag)):
+        runs = lookups.reader.rows("gpu_runs", chunk)
+        rows = np.zeros(len(runs["dur_ns"]), zone_layout.ROW)
+        rows["site_id"] = lookups.first_alike(runs["site_id"])
+        rows["dur_ns"] = rows["self_ns"] = runs["dur_ns"]
+        is_wanted = selection.contains(runs["start_ns"], runs["start_ns"] + runs["dur_ns"])
+        is_wanted &= selection.has_tracks(runs["track_id"])
+        tally.add(rows[is_wanted & is_named[lookups.sites.places(runs["site_id"])]])
+    return Summary.of(tally)
 
 
 def _frames(lookups: Lookups, selection: Selection) -> Timed:
@@ -89,8 +110,16 @@ def _functions(lookups: Lookups, selection: Selection) -> Sampled:
 
 def profile_of(lookups: Lookups, path: str, selection: Selection) -> Profile:
     """Without its problems, to which reading it may add."""
-    parts = _zones(lookups, selection), _frames(lookups, selection), _functions(lookups, selection)
-    return Profile(path, clock_of(lookups.reader), *parts, [])
+    on_tracks = tracks_named(lookups, selection)
+    return Profile(
+        path,
+        clock_of(lookups.reader),
+        _by_site(lookups, zone_summary(lookups, on_tracks)),
+        _by_site(lookups, _gpu_summary(lookups, on_tracks)),
+        _frames(lookups, selection),
+        _functions(lookups, selection),
+        [],
+    )
 
 
 def regrouped(summary: Summary, numbers: Array) -> Summary:

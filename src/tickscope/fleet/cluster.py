@@ -67,8 +67,7 @@ def _check_workers(client: Any, address: str) -> None:
     versions = client.run(importlib.metadata.version, "tickscope", on_error="return")
     if others := sorted(name for name, found in versions.items() if found != own):
         raise TickscopeError(
-            f"the Dask worker {others[0]} lacks tickscope {own}; "
-            "install that on every worker"
+            f"the Dask worker {others[0]} lacks tickscope {own}; install that on every worker"
         )
 
 

@@ -24,6 +24,7 @@ from benchmarks import (
     sampling,
     scale,
     scheduler,
+    sql,
     tasks,
     tracy_tools,
     viewer,
@@ -46,6 +47,7 @@ _PARTS: dict[str, Callable[..., Iterator[Result]]] = {
     "defaults": defaults.run,
     "memory": memory.run,
     "scale": scale.run,
+    "sql": sql.run,
     "tracy": tracy_tools.run,
     "viewer": viewer.run,
     "waits": waits.run,
@@ -69,6 +71,7 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as name:
         sizes = {
             "scale": [arguments.zones],
+            "sql": [arguments.zones],
             "tracy": [arguments.zones],
             "viewer": [arguments.viewed],
         }

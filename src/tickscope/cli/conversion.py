@@ -53,7 +53,7 @@ class Conversion:
                 if self._copy_tracy(changed, same_version, _QUICKEST):
                     inputs, changes = [changed], Changes()
         scratch = draft if self.extension == ".tick" else draft + ".tick"
-        with Explorer(source := self._as_one_trace(inputs, changes, scratch)) as trace:
+        with Explorer(source := self.as_one_trace(inputs, changes, scratch)) as trace:
             self.loaded_ns = time.monotonic_ns()
             if self.extension != ".tick":
                 self._left_out = self._export(trace, draft)
@@ -89,7 +89,7 @@ class Conversion:
             return True
         return False
 
-    def _as_one_trace(self, inputs: Sequence[str], changes: Changes, scratch: str) -> str:
+    def as_one_trace(self, inputs: Sequence[str], changes: Changes, scratch: str) -> str:
         """The path of a .tick with just what is wanted: the input itself, or else `scratch`."""
         implied = ("off_cpu", "cpu_times") * ("cpu_slices" in changes.without)
         crop = self.crop._replace(without=(*changes.without, *implied))

@@ -1,7 +1,8 @@
 """Convert, merge and crop traces.
 
 The output's extension names its format: .tick, .tracy, Chrome's .json (also .json.gz and
-.json.zst), or .speedscope.json for samples.
+.json.zst), .speedscope.json for samples, or .parquet for one table. FOLDER/ gets a Parquet
+file for each table.
 """
 
 from __future__ import annotations
@@ -13,12 +14,13 @@ from typing import TYPE_CHECKING
 from tickscope.cli.safe_output import check_output, whole_or_nothing
 from tickscope.formats.tracy_file import versions
 from tickscope.model.errors import OptionError
+from tickscope.model.tables import COLUMNS
 from tickscope.model.units import parse_duration
 
 if TYPE_CHECKING:
     from tickscope.formats.merging.merge import Crop
 
-_EXTENSIONS = (".tick", ".tracy", ".speedscope.json", ".json", ".json.gz", ".json.zst")
+_EXTENSIONS = (".tick", ".tracy", ".speedscope.json", ".json", ".json.gz", ".json.zst", ".parquet")
 
 
 def add_tracy_version(parser: argparse.ArgumentParser) -> None:
@@ -35,6 +37,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("output", metavar="OUT")
     parser.add_argument("-f", "--force", action="store_true", help="overwrite the output")
     add_tracy_version(parser)
+    parser.add_argument(
+        "--table", choices=COLUMNS, metavar="NAME", help="for Parquet (default: zones)"
+    )
     add = parser.add_argument_group("cropping").add_argument
     add("--start", metavar="TIME", help="from TIME on, such as 1.5s")
     add("--end", metavar="TIME", help="up to TIME")
@@ -64,6 +69,13 @@ def main(arguments: argparse.Namespace) -> int:
     from tickscope.formats.tracy_file.passing.context import Changes
 
     output, crop = arguments.output, _crop(arguments)
+    if output.lower().endswith((".parquet", "/")):
+        from tickscope.cli.parquet_output import write_parquet
+
+        write_parquet(arguments.inputs, crop, output, arguments.table, force=arguments.force)
+        return 0
+    if arguments.table:
+        raise OptionError("--table is for Parquet; `tickscope table` prints one as CSV or JSON")
     if not (extension := next(filter(output.lower().endswith, _EXTENSIONS), "")):
         raise OptionError(f"the output's name must end in one of {', '.join(_EXTENSIONS)}")
     check_output(arguments.inputs, output, force=arguments.force)

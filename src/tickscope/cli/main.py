@@ -18,6 +18,7 @@ from tickscope.cli import (
     info,
     recover,
     run,
+    sql,
     stats,
     table,
     update,
@@ -36,6 +37,7 @@ _COMMANDS = {
     "compare": compare,
     "info": info,
     "table": table,
+    "sql": sql,
     "convert": convert,
     "capture": capture,
     "csvexport": csvexport,
@@ -87,6 +89,7 @@ def main() -> int:
             "compare",
             "info",
             "table",
+            "sql",
             "csvexport",
         ):
             raise TickscopeError("standard output is closed, so there is nowhere to print")

@@ -9,6 +9,10 @@ class OptionError(TickscopeError, ValueError):
     """An option, a filter or a name that cannot be used."""
 
 
+class QueryError(OptionError):
+    """SQL that cannot be run."""
+
+
 class RecordingError(TickscopeError, RuntimeError):
     """A recording could not be started."""
 

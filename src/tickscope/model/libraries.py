@@ -19,3 +19,23 @@ def require(module: str, package: str | None = None) -> None:
             f"this needs {module}; install it with: {python} -m pip install {package or module}"
         )
         raise MissingLibraryError(message, name=module) from None
+
+
+class Hidden:
+    """Within this context, a module that is not yet imported seems not to be installed.
+
+    PyArrow imports pandas if it can, which takes longer than most queries.
+    """
+
+    def __init__(self, module: str) -> None:
+        self._module = module
+
+    def __enter__(self) -> None:
+        sys.meta_path.insert(0, self)
+
+    def __exit__(self, *exception: object) -> None:
+        sys.meta_path.remove(self)
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
+        if name == self._module:
+            raise ModuleNotFoundError(f"No module named {name!r}", name=name)

@@ -68,16 +68,3 @@ def cpu_time(lookups: Lookups, zones: Array) -> Array:
     lacks_turns = (spanned == 0) | (zones["flags"] & FLAG_OPEN != 0)
     doubtful += np.maximum(run_ns - spanned, 0) * lacks_turns
     return nullable(most, doubtful > run_ns // 100)
-
-
-class ZoneBatch(dict[str, Array]):
-    """`cpu_ns` takes other tables to work out, so that is done only if it is asked for."""
-
-    def __init__(self, columns: dict[str, Array], lookups: Lookups, zones: Array) -> None:
-        super().__init__(columns)
-        self._lookups, self._zones = lookups, zones
-
-    def __missing__(self, name: str) -> Array:
-        if name != "cpu_ns":
-            raise KeyError(name)
-        return cpu_time(self._lookups, self._zones)

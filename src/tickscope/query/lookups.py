@@ -1,7 +1,8 @@
 """From ids to what they stand for: definitions, and facts that arrived after their row."""
 
+import threading
 from collections.abc import Callable, Hashable, Iterator, Mapping
-from functools import cache, lru_cache, partial
+from functools import cache, cached_property, lru_cache, partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -44,7 +45,18 @@ class Lookup:
         self.rows: list[Any] = [*(rows[row_id] for row_id in self.ids.tolist()), self._type()]
         self.column = cache(lambda field: definition_column(self.rows, self._type, field))
 
+    @cached_property
+    def _places_by_id(self) -> Array | None:
+        """Quicker than a search, where the ids are dense enough."""
+        if not len(self.ids) or self.ids[0] < 1 or self.ids[-1] > 4 * len(self.ids) + 1000:
+            return None
+        places = np.full(self.ids[-1] + 2, len(self.ids))
+        places[self.ids] = np.arange(len(self.ids))
+        return places
+
     def places(self, row_ids: Array) -> Array:
+        if self._places_by_id is not None:
+            return self._places_by_id.take(np.asarray(row_ids, np.intp), mode="clip")
         places = np.searchsorted(self.ids, row_ids)
         known = np.append(self.ids, -1)[places] == row_ids
         return np.where(known, places, len(self.ids))
@@ -114,6 +126,7 @@ class Lookups:
         self._derived: dict[Hashable, tuple[int, Any]] = {}
         self.late = cache(lambda table: LateFacts(reader, table))
         self.lanes = Lanes(reader)
+        self.lock = threading.Lock()  # for tables, which DuckDB scans from its threads
         self._stack = lru_cache(1 << 16)(self._functions)
 
     def derived(self, table: str, make: Callable[[Any], _T]) -> _T:
@@ -131,6 +144,10 @@ class Lookups:
     @property
     def sites(self) -> Lookup:
         return self.table("sites")
+
+    @property
+    def has_lanes(self) -> bool:
+        return len(self.derived("tracks", _lane_ids)) > 0
 
     def first_alike(self, site_ids: Array) -> Array:
         """Sites with one name, file and line count as one, which goes by the lowest id."""
@@ -182,9 +199,8 @@ class Lookups:
                 public_ids[asked[places]] = task_ids(tasks["track_id"][rows], tasks["number"][rows])
         return public_ids
 
-    def of_stacks(self, stack_ids: Array) -> dict[str, Array]:
-        stacks = objects([list(self._stack(stack_id)) for stack_id in stack_ids.tolist()])
-        return {"stack": stacks, "stack_id": nullable(stack_ids, stack_ids == 0)}
+    def stacks(self, stack_ids: Array) -> Array:
+        return objects([list(self._stack(stack_id)) for stack_id in stack_ids.tolist()])
 
     def _functions(self, stack_id: int) -> tuple[str, ...]:
         frames, names = self.reader.definitions["stack_frames"], []

@@ -1,6 +1,7 @@
 """Builds each table that users see from what is stored, one chunk at a time."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,12 +17,15 @@ from tickscope.model.tables import (
 )
 from tickscope.query import cpus
 from tickscope.query.lanes import LANE_MASK, task_ids, unended_tasks
+from tickscope.query.lazy_batch import Batch, LazyBatch
 from tickscope.query.lookups import Lookups, definition_column, nullable, objects
 from tickscope.store import framing, zone_layout
 from tickscope.store.columns import Array, Columns, take
 
-Batch = dict[str, Array]
 Source = Callable[[], Batch]
+
+OF_SITE = ("name", "function", "file", "line", "kind", "level")  # the columns of `zones`
+STACKS = ("stack", "holder_stack")
 
 # The columns that can name a task, each with that of its id and those that may tell when.
 _ON_LANES = {
@@ -89,17 +93,46 @@ def attributes_of(lookups: Lookups, zone_ids: Array) -> dict[int, dict[str, Any]
     return found
 
 
+def _said(lookups: Lookups, rows: Array, key: str) -> Batch:
+    values = annotations(lookups, rows["zone_id"].astype(np.int64), (key,))[key]
+    if key == "color":
+        of_site = lookups.sites.get(rows["site_id"], color="color")["color"]
+        values = np.where(np.equal(values, np.array(None)), of_site, values)
+    return {key: values}
+
+
+def _on_tracks(lookups: Lookups, rows: Array) -> Batch:
+    found = lookups.of_tracks(rows["track_id"])
+    found["track_id"] = lookups.name_tasks(found["track_id"], rows["start_ns"], found["track"])
+    return found
+
+
 def zones(lookups: Lookups, rows: Array) -> Batch:
-    numbers = ("zone_id", "depth", "start_ns", "dur_ns", "self_ns", "run_ns")
-    from_site = ("name", "function", "file", "line", "kind", "level", "color")
-    batch = {name: rows[name].astype(np.int64) for name in numbers}
-    batch |= lookups.sites.get(rows["site_id"], **{name: name for name in from_site})
-    batch |= lookups.of_tracks(rows["track_id"])
-    batch["parent_id"] = nullable(rows["parent_id"], rows["parent_id"] < 0)
-    batch["open"] = rows["flags"] & zone_layout.FLAG_OPEN != 0
-    said = annotations(lookups, batch["zone_id"], ("label", "text", "value", "color", "stack_id"))
-    said["color"] = np.where(np.equal(said["color"], np.array(None)), batch["color"], said["color"])
-    return cpus.ZoneBatch(batch | said, lookups, rows)
+    def number(name: str) -> Batch:
+        return {name: rows[name].astype(np.int64)}
+
+    def of_site(name: str) -> Batch:
+        return lookups.sites.get(rows["site_id"], **{name: name})
+
+    makers: dict[str, Source] = {
+        "parent_id": lambda: {"parent_id": nullable(rows["parent_id"], rows["parent_id"] < 0)},
+        "open": lambda: {"open": rows["flags"] & zone_layout.FLAG_OPEN != 0},
+        "cpu_ns": lambda: {"cpu_ns": cpus.cpu_time(lookups, rows)},
+    }
+    for name in ("zone_id", "depth", "start_ns", "dur_ns", "self_ns", "run_ns"):
+        makers[name] = partial(number, name)
+    for name in OF_SITE:
+        makers[name] = partial(of_site, name)
+    for name in ("label", "text", "value", "color", "stack_id"):
+        makers[name] = partial(_said, lookups, rows, name)
+    for name in ("track", "track_id", "pid", "process_id"):
+        makers[name] = partial(_on_tracks, lookups, rows)
+    stored = {"site_id": "site_id", "lane_id": "track_id", "stored_parent_id": "parent_id"}
+    return LazyBatch({name: rows[field] for name, field in stored.items()}, makers)
+
+
+def _stack_ids(stack_ids: Array) -> Batch:
+    return {"stack_id": nullable(stack_ids, stack_ids == 0)}
 
 
 def _frames(lookups: Lookups, stored: Columns) -> Batch:
@@ -130,7 +163,7 @@ def _attributes(lookups: Lookups, stored: Columns) -> Batch:
 
 def _samples(lookups: Lookups, stored: Columns) -> Batch:
     states = objects(["running", "waiting"])[(stored["waiting"] != 0).astype(np.intp)]
-    return {"state": states, **lookups.of_stacks(stored["stack_id"])}
+    return {"state": states, **_stack_ids(stored["stack_id"])}
 
 
 def _of_lock(lookups: Lookups, stored: Columns) -> Batch:
@@ -142,7 +175,7 @@ def _of_lock(lookups: Lookups, stored: Columns) -> Batch:
 
 
 def _of_lock_use(lookups: Lookups, stored: Columns) -> Batch:
-    stacks = lookups.of_stacks(stored["stack_id"])
+    stacks = _stack_ids(stored["stack_id"])
     return {**_of_lock(lookups, stored), **stacks, "open": stored["open"] != 0}
 
 
@@ -152,7 +185,7 @@ def _waits(lookups: Lookups, stored: Columns) -> Batch:
     place["function"] = nullable(place["function"], theirs == 0)
     return {
         **_of_lock_use(lookups, stored),
-        **{f"holder_{name}": each for name, each in (place | lookups.of_stacks(theirs)).items()},
+        **{f"holder_{name}": each for name, each in (place | _stack_ids(theirs)).items()},
         "holder": lookups.track_names(holders),
         "holder_id": nullable(holders, holders == 0),
     }
@@ -177,7 +210,7 @@ def _tasks(lookups: Lookups, stored: Columns) -> Batch:
         "open": stored["open"] != 0,
         "track_id": task_ids(stored["track_id"], stored["number"] * is_lane),
         **frames.get(stored["stack_id"], file="file", line="line"),
-        **lookups.of_stacks(stored["stack_id"]),
+        **_stack_ids(stored["stack_id"]),
     }
 
 
@@ -193,7 +226,7 @@ def _allocations(lookups: Lookups, stored: Columns) -> Batch:
     return {
         **lookups.sites.get(stored["site_id"], pool="name"),
         **lookups.late("frees").columns(stored["allocation_id"], "free_ns"),
-        **lookups.of_stacks(stored["stack_id"]),
+        **_stack_ids(stored["stack_id"]),
         "weight": np.maximum(stored["weight"], stored["size"]),
     }
 
@@ -259,6 +292,10 @@ def _events(lookups: Lookups, table: str, frame: framing.Frame) -> Batch:
     return from_stored(lookups, table, lookups.reader.rows(table, frame))
 
 
+def _stacks(lookups: Lookups, stored: Columns, name: str) -> Batch:
+    return {name: lookups.stacks(stored[f"{name}_id"])}
+
+
 def from_stored(lookups: Lookups, table: str, stored: Columns) -> Batch:
     if table == "attributes":  # the others are columns of `zones`
         kinds = lookups.sites.get(stored["site_id"], kind="kind")["kind"]
@@ -268,7 +305,8 @@ def from_stored(lookups: Lookups, table: str, stored: Columns) -> Batch:
         implied = lookups.of_processes(stored["process_id"])
     if "address" in stored:
         implied["address"] = stored["address"].view(np.uint64)
-    return {**stored, **implied, **_EXTRAS[table](lookups, stored)}
+    stacks = {name: partial(_stacks, lookups, stored, name) for name in STACKS}
+    return LazyBatch({**stored, **implied, **_EXTRAS[table](lookups, stored)}, stacks)
 
 
 def _definitions(lookups: Lookups, table: str) -> Batch:
@@ -331,6 +369,6 @@ def _sources(lookups: Lookups, table: str) -> Iterator[Source]:
 
 def sources(lookups: Lookups, table: str) -> Iterator[Source]:
     """A function for each batch of a table. Nothing is read until one is called."""
-    if table == "tasks":
+    if table in ("tasks", "zones"):
         return _sources(lookups, table)
     return (_bind(_with_tasks, lookups, source) for source in _sources(lookups, table))

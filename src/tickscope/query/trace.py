@@ -2,21 +2,24 @@
 
 import os
 import zlib
+from collections.abc import Mapping, Sequence
 from functools import cache
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from tickscope.model import helpers
 from tickscope.model.errors import OptionError
+from tickscope.model.libraries import require
 from tickscope.model.problems import PROBLEMS
 from tickscope.model.tables import COLUMNS, STORED
-from tickscope.model.units import parse_duration
+from tickscope.model.units import parse_duration, parse_size
 from tickscope.query import cpus, liveness, rows
 from tickscope.query.contention import wait_statistics
 from tickscope.query.explaining.explanation import Explanation
 from tickscope.query.explaining.periods import Question
 from tickscope.query.gpu_totals import gpu_statistics
+from tickscope.query.lazy_batch import Batch
 from tickscope.query.lookups import Lookups, objects
 from tickscope.query.memory_statistics import memory_statistics
 from tickscope.query.samples import LAYERS, sample_statistics
@@ -26,6 +29,9 @@ from tickscope.query.tasks import task_statistics
 from tickscope.query.timeline import Timeline
 from tickscope.store import framing
 from tickscope.store.reader import TraceReader
+
+if TYPE_CHECKING:
+    from tickscope.query.sql.result import Result
 
 _MACHINE_NOTES = (
     "started",
@@ -104,7 +110,26 @@ class Trace:
         sources = (
             [self._problem_columns] if name == "problems" else rows.sources(self._lookups, name)
         )
-        return Table(name, COLUMNS[name], list(sources))
+        return Table(name, self._lookups, list(sources))
+
+    def sql(
+        self,
+        query: str,
+        parameters: Sequence[Any] | Mapping[str, Any] | None = None,
+        *,
+        tables: Mapping[str, Any] | None = None,
+        memory: int | str = "256MB",
+        progress: Progress = iter,
+    ) -> "Result":
+        """Runs one query, as docs/sql.md describes. `tables` are more to read, by their names."""
+        require("duckdb")
+        require("pyarrow")
+        from tickscope.query.sql.result import Result
+        from tickscope.query.sql.running import Query
+
+        known = {name: self.table(name) for name in COLUMNS} | dict(tables or {})
+        limit = parse_size(memory, "the memory")
+        return Result(Query(query, known, limit, parameters, progress=progress))
 
     def stats(
         self,
@@ -281,7 +306,7 @@ class Trace:
         stored += [(kind, int(count), PROBLEMS[kind]) for kind, count in found.items() if count]
         return [dict(zip(COLUMNS["problems"], problem, strict=True)) for problem in stored]
 
-    def _problem_columns(self) -> rows.Batch:
+    def _problem_columns(self) -> Batch:
         problems = self._problems()
         batch = {name: objects([row[name] for row in problems]) for name in COLUMNS["problems"]}
         return {**batch, "count": batch["count"].astype(np.int64)}

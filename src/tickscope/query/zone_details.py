@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from tickscope.model.tables import COLUMNS
 from tickscope.query import rows as tables
 from tickscope.query.lookups import Lookups
 from tickscope.query.scans import Scan
@@ -152,7 +153,10 @@ class ZoneDetails:
         site_ids = [each["site_id"] for each in (*stack, *children)]
         task = np.full(1, None, object)
         lookups.name_tasks(row["track_id"], row["start_ns"], task)
-        own = {**tables.zones(lookups, row), "site_id": row["site_id"], "task": task}
+        batch = tables.zones(lookups, row)
+        own = {name: batch[name] for name in COLUMNS["zones"] if name != "cpu_ns"}
+        # The page knows a task by its lane.
+        own |= {**lookups.of_tracks(row["track_id"]), "site_id": row["site_id"], "task": task}
         return {
             "zone": as_rows(own)[0],
             "stretch": stack[0] if stack else None,

@@ -81,6 +81,9 @@ class TraceReader:
         self._nesting, self._nesting_offset = _kernels.Nesting(b"", 0), 0
         self._take_in(self.all_frames)
 
+    def fileno(self) -> int:
+        return self._file.fileno()
+
     def size_on_disk(self) -> int:
         return os.fstat(self._file.fileno()).st_size
 

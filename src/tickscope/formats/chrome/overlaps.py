@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Hashable
 
-from tickscope.query.rows import Batch
+from tickscope.query.lazy_batch import Batch
 
 
 class Crossings:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tickscope.model.tables import StackFrame
-from tickscope.query.rows import Batch
+from tickscope.query.lazy_batch import Batch
 
 _SAMPLES_IN_CHUNK = 2000
 

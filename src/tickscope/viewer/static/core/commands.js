@@ -27,7 +27,10 @@ export function runCommand(command) {
 
 /** @param {KeyboardEvent} event */
 export function isTyping(event) {
-  return event.target instanceof Element && event.target.closest("input, select, dialog") !== null;
+  return (
+    event.target instanceof Element &&
+    event.target.closest("input, select, textarea, dialog") !== null
+  );
 }
 
 /** @param {KeyboardEvent} event */

@@ -10,6 +10,7 @@ from itertools import chain
 from pathlib import Path
 
 from benchmarks import (
+    answers_at_scale,
     compiled,
     defaults,
     explain,
@@ -52,6 +53,7 @@ _PARTS: dict[str, Callable[..., Iterator[Result]]] = {
     "viewer": viewer.run,
     "waits": waits.run,
     "explain": explain.run,
+    "answers": answers_at_scale.run,
 }
 
 
@@ -73,6 +75,7 @@ def main() -> int:
             "scale": [arguments.zones],
             "sql": [arguments.zones],
             "tracy": [arguments.zones],
+            "answers": [arguments.zones],
             "viewer": [arguments.viewed],
         }
         for result in chain.from_iterable(

@@ -2,45 +2,42 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
 from tickscope.model.tables import Process, Track
 from tickscope.query.explaining.excerpt import Excerpt
+from tickscope.query.explaining.paths import Paths
 from tickscope.query.explaining.periods import Period
 from tickscope.query.explaining.strand import AWAITING, LOCK, QUEUED, STATES, Strand, strand_of
-from tickscope.store import _kernels, framing, zone_chunks, zone_layout
+from tickscope.store import framing, zone_chunks, zone_layout
 from tickscope.store.columns import Array, pick
-
-Path = tuple[int, ...]  # site ids from the outside in; () is the time in no zone
-_MOST_PATHS = 50_000
-
-
-class Call(NamedTuple):
-    dur_ns: int
-    start_ns: int
-    zone_id: int
 
 
 class Anatomy:
     """`read` fills it. A period of any size takes the memory of one chunk."""
 
-    def __init__(self, excerpt: Excerpt, period: Period) -> None:
+    def __init__(self, excerpt: Excerpt, paths: Paths, period: Period) -> None:
         self._excerpt, self.period, self.slice_count = excerpt, period, 0
         excerpt.move(period.start_ns, period.end_ns)
         self.strand: Strand = strand_of(excerpt, period.track_id, period.start_ns, period.end_ns)
-        self.own: dict[Path, Array] = {}  # the time of each state, less that of inner zones
-        self.calls = Counter[Path]()
-        self.longest: dict[Path, Call] = {}
-        self.cell_paths: list[Path] = []
-
-        amounts = self.strand.amounts()
-        self._reached = np.pad(np.cumsum(amounts, axis=1), ((0, 0), (1, 0)))
-        self._paths, self._around = _kernels.CallPaths(_MOST_PATHS), 0
-        self._totals = np.zeros((0, len(STATES) + 1))  # and the calls, by the number of the path
-        self._longest: dict[int, Call] = {}
+        self._reached = np.pad(np.cumsum(self.strand.amounts(), axis=1), ((0, 0), (1, 0)))
+        self._paths, self._around = paths, 0
+        self._totals = np.zeros((len(STATES) + 1, 1))  # and the calls, by stack
+        self._longest = np.empty((3, 0), np.int64)  # the stack, start and length of some slices
         self._cell_numbers, self._cell_lanes = np.zeros((2, len(self.strand.states)), np.int64)
+        # By path: the time in each state less that of inner zones, and the calls.
+        self.own: Array = np.zeros((len(STATES), 1))
+        self.calls: Array = np.zeros(1)
+        self.cell_paths = self._cell_numbers
+
+    def longest(self, is_wanted: Array) -> tuple[int, int, int] | None:
+        """The path, start and end of the longest slice of these paths."""
+        paths, starts, lengths = self._longest[:, is_wanted[self._longest[0]]]
+        if not len(paths):
+            return None
+        place = lengths.argmax()
+        return int(paths[place]), int(starts[place]), int(starts[place] + lengths[place])
 
     def read(self) -> Iterator[None]:
         excerpt, period = self._excerpt, self.period
@@ -77,7 +74,7 @@ class Anatomy:
     def _add(self, slices: Array, count: int) -> None:
         """Those past the first `count` are there as parents only."""
         period, edges = self.period, self.strand.edges
-        numbers = np.frombuffer(self._paths.number(slices), np.uint32)[:count]
+        numbers = np.frombuffer(self._paths.stacks.number(slices), np.uint32)[:count]
         slices, self.slice_count = slices[:count], self.slice_count + count
         ends, begins = self._through_awaits(slices), slices["start_ns"]
         kept = np.flatnonzero((ends > period.start_ns) & (begins < period.end_ns) & (numbers > 0))
@@ -89,16 +86,16 @@ class Anatomy:
         is_around &= ends - begins > period.dur_ns
         self._around = max(self._around, int(lanes[is_around].max(initial=-1)) + 1)
 
-        size = max(len(self._totals), int(numbers.max()) + 1)
-        self._totals = np.pad(self._totals, ((0, size - len(self._totals)), (0, 0)))
+        size = max(self._totals.shape[1], int(numbers.max()) + 1)
+        self._totals = np.pad(self._totals, ((0, 0), (0, size - self._totals.shape[1])))
         for state in np.flatnonzero(self._reached[:, -1]).tolist():
             before, after = (np.interp(t, edges, self._reached[state]) for t in (begins, ends))
-            self._totals[:, state] += np.bincount(numbers, after - before, size)
+            self._totals[state] += np.bincount(numbers, after - before, size)
         is_call = (begins >= period.start_ns) & (slices["flags"] & zone_layout.FLAG_RESUMED == 0)
-        self._totals[:, -1] += np.bincount(numbers, is_call, size)
+        self._totals[-1] += np.bincount(numbers, is_call, size)
 
         starts, ends = np.maximum(begins, period.start_ns), np.minimum(ends, period.end_ns)
-        self._note_longest(numbers, starts, ends - starts, slices["id"])
+        self._keep_longest(np.stack([numbers, starts, ends - starts]))
         firsts, lasts = np.searchsorted(self.strand.middles, [starts, ends])
         covering = np.flatnonzero(lasts > firsts)
         for lane in np.unique(lanes[covering]).tolist():
@@ -111,39 +108,26 @@ class Anatomy:
             self._cell_numbers[cells[is_deeper]] = np.repeat(numbers[own], counts)[is_deeper]
             self._cell_lanes[cells[is_deeper]] = lane + 1
 
-    def _note_longest(self, numbers: Array, starts: Array, lengths: Array, ids: Array) -> None:
-        longest = np.zeros(len(self._totals), np.int64)
-        np.maximum.at(longest, numbers, lengths)
-        rows = np.flatnonzero(lengths == longest[numbers])
-        rows = rows[np.unique(numbers[rows], return_index=True)[1]]
-        for number, *call in zip(
-            *(c[rows].tolist() for c in (numbers, lengths, starts, ids)), strict=True
-        ):
-            self._longest[number] = max(Call(*call), self._longest.get(number, Call(0, 0, -1)))
+    def _keep_longest(self, more: Array) -> None:
+        numbers, _, lengths = both = np.hstack([self._longest, more])
+        most, rows = np.zeros((2, self._totals.shape[1]), np.int64)
+        np.maximum.at(most, numbers, lengths)
+        ties = np.flatnonzero(lengths == most[numbers])[::-1]
+        rows[numbers[ties]] = ties + 1
+        self._longest = both[:, rows[rows > 0] - 1]
 
     def _name_paths(self) -> None:
         """Zones around the whole period say where it was, not what it did, and are left out."""
-        parents, site_ids = np.frombuffer(self._paths.export(), np.uint32).reshape(-1, 2).T
-        site_ids = self._excerpt.lookups.first_alike(site_ids)
-        left_out = self.period.depth if self.period.depth >= 0 else self._around
-        totals = np.pad(self._totals, ((0, len(parents) + 1 - len(self._totals)), (0, 0)))
-        totals[0, :-1] = self._reached[:, -1]
-        own = totals[:, :-1].copy()
-        np.subtract.at(own, parents, totals[1:, :-1])
-        depths, paths = [0], [Path()]
-        for parent, site_id in zip(parents.tolist(), site_ids.tolist(), strict=True):
-            depths.append(depths[parent] + 1)
-            path = (*paths[parent], site_id) if depths[-1] > left_out else ()
-            paths.append(path[: path.index(site_id) + 1] if path else ())  # recursion is folded
-        for number in [0, *self._longest]:
-            path = paths[number]
-            self.own[path] = self.own.get(path, 0) + np.maximum(own[number], 0)
-            if path:
-                self.calls[path] += int(totals[number, -1])
-                self.longest[path] = max(
-                    self._longest[number], self.longest.get(path, Call(0, 0, -1))
-                )
-        self.cell_paths = [paths[number] for number in self._cell_numbers.tolist()]
+        depth = self.period.depth
+        paths, parents = self._paths.of_stacks(depth if depth >= 0 else self._around)
+        totals, count = self._totals, len(self._paths)
+        totals[:-1, 0], size = self._reached[:, -1], totals.shape[1]
+        self.own = np.zeros((len(STATES), count))
+        for state in np.flatnonzero(totals[:-1, 0]).tolist():
+            inner = np.bincount(parents[: size - 1], totals[state, 1:], size)
+            self.own[state] = np.bincount(paths[:size], np.maximum(totals[state] - inner, 0), count)
+        self.calls = np.bincount(paths[:size], totals[-1] * (paths[:size] > 0), count)
+        self._longest[0], self.cell_paths = paths[self._longest[0]], paths[self._cell_numbers]
 
 
 def likeliest_track(excerpt: Excerpt, process_id: int, periods: list[Period]) -> int:

@@ -11,8 +11,9 @@ import numpy as np
 
 from tickscope.model.errors import OptionError
 from tickscope.query.explaining.anatomy import Anatomy, likeliest_track
-from tickscope.query.explaining.diagnosis import Diagnosis
+from tickscope.query.explaining.diagnosis import Aids, Diagnosis
 from tickscope.query.explaining.excerpt import Excerpt
+from tickscope.query.explaining.paths import Paths
 from tickscope.query.explaining.periods import FEWEST, Period, PeriodSet, PeriodSets, Question
 from tickscope.query.explaining.sampled import Samples
 from tickscope.query.explaining.suspects import Suspects
@@ -33,8 +34,9 @@ class Explanation:
         self, lookups: Lookups, timeline: Callable[[], Timeline], question: Question
     ) -> None:
         self._lookups, self._question, self._excerpt = lookups, question, Excerpt(lookups)
-        self._samples = Samples(lookups.reader.definitions["stack_frames"])
-        self._suspects = Suspects(lookups, self._excerpt, timeline, self._samples)
+        samples = Samples(lookups.reader.definitions["stack_frames"])
+        suspects = Suspects(lookups, self._excerpt, timeline, samples)
+        self._aids = Aids(Paths(lookups), samples, suspects)
         self._periods = PeriodSets(lookups, question)
         self._usual: dict[PeriodSet, tuple[Tally, int]] = {}  # and the likeliest track
         self._frames: list[Row] = []
@@ -76,10 +78,10 @@ class Explanation:
             if periods not in self._usual:
                 self._usual[periods] = yield from self._learn(periods, share)
             usual, track_id = self._usual[periods]
-            anatomy = Anatomy(self._excerpt, period._replace(track_id=period.track_id or track_id))
+            anatomy = self._anatomy(period, track_id)
             yield from (share for _ in anatomy.read())
             slice_count += anatomy.slice_count
-            diagnosis = Diagnosis(self._lookups, self._samples, self._suspects, anatomy, usual)
+            diagnosis = Diagnosis(self._lookups, self._aids, anatomy, usual)
             causes = [
                 asdict(each) | {"text": each.sentence()} for each in diagnosis.causes(excess_ns)
             ]
@@ -87,18 +89,22 @@ class Explanation:
             yield share
 
     def _learn(self, periods: PeriodSet, share: float) -> Generator[float, None, tuple[Tally, int]]:
-        typical, tallies, slice_count, track_id = periods.typical(), list[Tally](), 0, 0
+        typical, usual, slice_count, track_id = periods.typical(), Tally(), 0, 0
         if not all(period.track_id for period in typical):
             track_id = likeliest_track(self._excerpt, periods.process_id, typical[:5])
         for period in typical:
-            if slice_count > _TYPICAL_SLICES and len(tallies) >= _FEWEST_TYPICAL:
+            if slice_count > _TYPICAL_SLICES and usual.periods >= _FEWEST_TYPICAL:
                 break
-            anatomy = Anatomy(self._excerpt, period._replace(track_id=period.track_id or track_id))
+            anatomy = self._anatomy(period, track_id)
             yield from (share for _ in anatomy.read())
             slice_count += anatomy.slice_count
-            tallies.append(Tally.of(self._lookups, anatomy))
+            usual.average_in(Tally.of(self._lookups, self._aids.paths, anatomy))
             yield share
-        return Tally.mean(tallies), track_id
+        return usual, track_id
+
+    def _anatomy(self, period: Period, likeliest_id: int) -> Anatomy:
+        period = period._replace(track_id=period.track_id or likeliest_id)
+        return Anatomy(self._excerpt, self._aids.paths, period)
 
     def _pid(self, periods: PeriodSet) -> int:
         return int(self._lookups.of_processes(np.array([periods.process_id]))["pid"][0])

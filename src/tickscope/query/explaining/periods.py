@@ -10,11 +10,12 @@ from tickscope.model.tables import STORED
 from tickscope.query.lookups import Lookups
 from tickscope.query.statistics import Selection
 from tickscope.store import framing, zone_layout
-from tickscope.store.columns import Array, Columns
+from tickscope.store.columns import Array, Columns, concatenate
 
 FEWEST = 5  # below that, nothing is typical
 MOST_COUNTED = 20_000
 _SAMPLED, _MOST_TYPICAL = 4096, 31
+_SMALL_CHUNKS = 16  # of frames, which are taken together
 _SLOW_SHARE, _SLOW_DEVIATIONS, _LEAST_EXCESS_NS, _SHORT_FACTOR = 0.5, 7, 1_000_000, 20
 
 
@@ -146,11 +147,13 @@ class PeriodSets:
             chunks = list(filter(question.selection.overlaps, chunks))
         sites = self._lookups.sites
         site_ids = sites.ids[sites.column("name")[:-1] == question.zone]
-        for done, chunk in enumerate(chunks if len(site_ids) or not is_zone else ()):
+        step = 1 if is_zone else _SMALL_CHUNKS
+        for done in range(0, len(chunks) if len(site_ids) or not is_zone else 0, step):
             if is_zone:
-                self._add_calls(reader.zone_rows(chunk), site_ids)
+                self._add_calls(reader.zone_rows(chunks[done]), site_ids)
             else:
-                self._add_frames(reader.rows("frames", chunk))
+                batch = chunks[done : done + step]
+                self._add_frames(concatenate([reader.rows("frames", chunk) for chunk in batch]))
             yield done / len(chunks)
 
     def _set(self, process_id: int, name: str) -> PeriodSet | None:

@@ -19,7 +19,7 @@ from tickscope.store.columns import Array, Columns, pick, take
 from tickscope.store.outlines import shift_for
 from tickscope.store.pyramid import Window
 
-_WAKING_NS = 500_000
+_WAKING_NS, _SHORTEST_GUESS_NS = 500_000, 2_000_000
 _LONGEST_SUBMISSION_NS = 1_000_000_000
 
 
@@ -106,9 +106,15 @@ class Suspects:
         is_sure = track_id and taken_ns > 0.4 * (ends - starts).sum()
         return Suspect(self._name(track_id, int(starts[0]))) if is_sure else Suspect()
 
-    def awaited(self, strand: Strand, process_id: int, start_ns: int, end_ns: int) -> Suspect:
+    def awaited(
+        self, strand: Strand, process_id: int, start_ns: int, end_ns: int, is_blocked: bool
+    ) -> Suspect:
         """Work elsewhere that filled most of a stretch, and ended as it did."""
-        earliest_ns = end_ns - max(_WAKING_NS, (end_ns - start_ns) // 20)
+        length = end_ns - start_ns
+        if not is_blocked and length < _SHORTEST_GUESS_NS:
+            return Suspect()
+        # A thread that may just as well have been running must fit more closely.
+        earliest_ns = end_ns - (max(_WAKING_NS, length // 20) if is_blocked else length // 100)
         self._excerpt.move(end_ns, end_ns + (end_ns - start_ns))
         slices = self._excerpt.table("cpu_slices")
         woken = np.flatnonzero(

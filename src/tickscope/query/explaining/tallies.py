@@ -1,25 +1,19 @@
 """An anatomy in the terms in which periods are compared, and the mean of typical ones."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from tickscope.model.tables import Site
 from tickscope.query.explaining import strand
-from tickscope.query.explaining.anatomy import Anatomy, Path
+from tickscope.query.explaining.anatomy import Anatomy
+from tickscope.query.explaining.paths import GC, IMPORT, Paths
 from tickscope.query.lookups import Lookups
+from tickscope.store.columns import Array
 
-
-class Account(NamedTuple):
-    """What time is booked to. `work` and `blocked` have a path; the rest are not told by zone."""
-
-    kind: str
-    path: Path = ()  # for `lock`, just the lock's site; for `gc` and `import`, just that zone's
-
-
-_KINDS = {
+# Time is booked to a kind and a path. Only the first two kinds are told apart by zone.
+KINDS = ("work", "blocked", "gc", "import", "cpu", "queue", "lock", "gil")
+BY_ZONE = WORK, BLOCKED = range(2)
+_OF_STATES = {
     strand.UNKNOWN: "work",
     strand.RUNNING: "work",
     strand.BLOCKED: "blocked",
@@ -29,73 +23,73 @@ _KINDS = {
     strand.LOCK: "lock",
     strand.GIL: "gil",
 }
-BY_ZONE = ("work", "blocked")
+_KIND_OF_STATE = np.array([KINDS.index(_OF_STATES[state]) for state in strand.STATES])
 
 
-def _account(sites: Mapping[int, Site], path: Path, state: int) -> Account:
-    if (kind := _KINDS[state]) not in BY_ZONE:
-        return Account(kind)
-    for automatic in ("gc", "import"):
-        for site_id in path:
-            if sites.get(site_id, Site()).kind == automatic:
-                return Account(automatic, (site_id,))
-    return Account(kind, path)
+class Claim(NamedTuple):
+    kind: int
+    path: int  # for a lock, a path of just its site
+    members: Array  # which paths count as this one
+
+
+def _booked(paths: Paths, states: Array, numbers: Array) -> tuple[Array, Array]:
+    kinds = _KIND_OF_STATE[states]
+    is_code = kinds <= BLOCKED
+    booked = numbers * is_code
+    for kind, field in ("import", IMPORT), ("gc", GC):
+        alone = paths.column(field)[numbers] * is_code
+        kinds, booked = np.where(alone, KINDS.index(kind), kinds), np.where(alone, alone, booked)
+    return kinds, booked
+
+
+def _widened(amounts: Array, count: int) -> Array:
+    return np.pad(amounts, [(0, 0)] * (amounts.ndim - 1) + [(0, count - amounts.shape[-1])])
 
 
 class Tally:
     def __init__(self) -> None:
-        self.times: dict[Account, float] = defaultdict(float)
-        self.calls: dict[Path, float] = defaultdict(float)
-        self.samples: dict[tuple[Account, int], float] = defaultdict(float)  # with the stack id
-        self.cell_accounts: list[Account] = []
-        self.periods = 1
+        self.times, self.calls, self.periods = np.zeros((len(KINDS), 1)), np.zeros(1), 0
+        self._cells = np.empty((4, 0), np.int64)  # their kinds, paths, stacks and lengths
 
     @classmethod
-    def of(cls, lookups: Lookups, anatomy: Anatomy) -> "Tally":
-        tally, cells, sites = cls(), anatomy.strand, lookups.reader.definitions["sites"]
-        tally.calls.update(anatomy.calls)
-        for path, times in anatomy.own.items():
-            for state in np.flatnonzero(times).tolist():
-                if state != strand.LOCK:
-                    tally.times[_account(sites, path, state)] += float(times[state])
-        lock_ids = np.append(lookups.first_alike(cells.waits["site_id"]), 0)[cells.wait_rows]
-        columns = (cells.states, lock_ids, cells.stack_ids, np.diff(cells.edges))
-        accounts: dict[tuple[Path, int], Account] = {}
-        for path, state, lock_id, stack_id, length in zip(
-            anatomy.cell_paths, *(column.tolist() for column in columns), strict=True
-        ):
-            if state == strand.LOCK:
-                account = Account("lock", (lock_id,))
-                tally.times[account] += length
-            elif (known := accounts.get((path, state))) is None:
-                account = accounts[path, state] = _account(sites, path, state)
-            else:
-                account = known
-            tally.cell_accounts.append(account)
-            if stack_id:
-                tally.samples[account, stack_id] += length
+    def of(cls, lookups: Lookups, paths: Paths, anatomy: Anatomy) -> "Tally":
+        tally, cells = cls(), anatomy.strand
+        kinds, numbers = _booked(paths, cells.states, anatomy.cell_paths)
+        locked = np.flatnonzero(cells.states == strand.LOCK)
+        site_ids = lookups.first_alike(cells.waits["site_id"][cells.wait_rows[locked]])
+        numbers[locked] = [paths.child(0, site_id) for site_id in site_ids.tolist()]
+        tally._cells = np.stack([kinds, numbers, cells.stack_ids, np.diff(cells.edges)])
+        tally.periods, tally.calls = 1, anatomy.calls
+        tally.widen(len(paths))
+        np.add.at(tally.times, (kinds[locked], numbers[locked]), np.diff(cells.edges)[locked])
+        states, used = np.nonzero(anatomy.own)
+        states, used = states[states != strand.LOCK], used[states != strand.LOCK]
+        np.add.at(tally.times, _booked(paths, states, used), anatomy.own[states, used])
         return tally
 
-    def _parts(self) -> tuple[dict[Any, float], ...]:
-        return self.times, self.calls, self.samples
+    def widen(self, count: int) -> None:
+        """For paths that were first seen later."""
+        self.times, self.calls = _widened(self.times, count), _widened(self.calls, count)
 
-    @classmethod
-    def mean(cls, tallies: list["Tally"]) -> "Tally":
+    def average_in(self, other: "Tally") -> None:
         """Unlike medians, means add up. The periods are middling, so no outlier sways them."""
-        mean = cls()
-        mean.periods = len(tallies)
-        for tally in tallies:
-            for sums, amounts in zip(mean._parts(), tally._parts(), strict=True):
-                for key, amount in amounts.items():
-                    sums[key] += amount / len(tallies)
-        return mean
+        self.widen(len(other.calls))
+        self.periods += 1
+        self.times += (other.times - self.times) / self.periods
+        self.calls += (other.calls - self.calls) / self.periods
+        self._cells = np.hstack([self._cells, other._cells[:, other._cells[2] != 0]])
 
-    def time_of(self, accounts: Iterable[Account]) -> float:
-        return sum(self.times.get(account, 0) for account in accounts)
+    def time_of(self, claim: Claim) -> float:
+        return float(self.times[claim.kind, claim.members].sum())
 
-    def samples_of(self, accounts: set[Account] | None = None) -> dict[int, float]:
-        weights: dict[int, float] = defaultdict(float)
-        for (account, stack_id), weight in self.samples.items():
-            if accounts is None or account in accounts:
-                weights[stack_id] += weight
-        return weights
+    def cells_of(self, claim: Claim) -> Array:
+        is_member: Array = (self._cells[0] == claim.kind) & claim.members[self._cells[1]]
+        return is_member
+
+    def samples_of(self, claim: Claim | None = None) -> dict[int, float]:
+        stack_ids, lengths = self._cells[2:, slice(None) if claim is None else self.cells_of(claim)]
+        distinct, members = np.unique(stack_ids, return_inverse=True)
+        weights = np.bincount(members, lengths) / self.periods
+        return {
+            key: each for key, each in zip(distinct.tolist(), weights.tolist(), strict=True) if key
+        }

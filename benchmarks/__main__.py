@@ -14,6 +14,7 @@ from benchmarks import (
     compiled,
     defaults,
     explain,
+    flight,
     flows,
     gil,
     gpu,
@@ -54,6 +55,7 @@ _PARTS: dict[str, Callable[..., Iterator[Result]]] = {
     "waits": waits.run,
     "explain": explain.run,
     "answers": answers_at_scale.run,
+    "flight": flight.run,
 }
 
 
@@ -63,6 +65,7 @@ def main() -> int:
     parser.add_argument("--rounds", type=int, default=7, help="interleaved repeats (default: 7)")
     parser.add_argument("--zones", type=int, default=100_000_000, help="of the long recordings")
     parser.add_argument("--viewed", type=int, default=10**9, help="zones of the long viewed trace")
+    parser.add_argument("--seconds", type=int, default=600, help="of the flight recording")
     arguments = parser.parse_args()
     # Imports are timed with cached bytecode, as users have it.
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
@@ -77,6 +80,7 @@ def main() -> int:
             "tracy": [arguments.zones],
             "answers": [arguments.zones],
             "viewer": [arguments.viewed],
+            "flight": [arguments.seconds],
         }
         for result in chain.from_iterable(
             _PARTS[part](Path(name), arguments.rounds, *sizes.get(part, ()))

@@ -226,6 +226,8 @@ void leave_fibers(Drain *drain, Stream *stream);
 void abandon_fibers(Drain *drain, uint32_t process, int64_t time_ns);
 PyObject *drain_take_tasks(Drain *drain, PyObject *unused);
 PyObject *drain_take_occupants(Drain *drain, PyObject *unused);
+/* The tracks of a thread's lanes, or None while one of them is in use. */
+PyObject *fibers_forget_lanes(Fibers *fibers, uint32_t thread_track);
 void fibers_free(Fibers *fibers);
 
 /* guests.c */
@@ -233,6 +235,7 @@ bool guests_add(Drain *drain, uint32_t process, const ZoneEvent *events, size_t 
 int64_t guests_horizon(Drain *drain, const Stream *stream);
 Outcome guests_make_way(Drain *drain, Stream *stream);
 bool guests_catch_up(Drain *drain, bool forced);
+void guests_forget(Drain *drain, uint32_t track);
 void guests_free(Drain *drain);
 
 HOT void pair_begin(Drain *drain, Stream *stream, uint32_t entry, int64_t time_ns) {

@@ -323,14 +323,33 @@ PyObject *drain_take_occupants(Drain *drain, PyObject *Py_UNUSED(unused)) {
     return taken;
 }
 
+static void free_lanes(Lanes *lanes) {
+    vector_free(&lanes->all);
+    vector_free(&lanes->vacant);
+    free(lanes);
+}
+
+PyObject *fibers_forget_lanes(Fibers *fibers, uint32_t thread_track) {
+    Lanes *lanes = map_pointer(map_get(&fibers->lanes, thread_track));
+    size_t count = lanes ? lanes->all.count : 0;
+    for (size_t place = 0; place < count; place++) {
+        if (lanes->all.items[place].occupant || lanes->all.items[place].has_changed) Py_RETURN_NONE;
+    }
+    PyObject *tracks = PyList_New((Py_ssize_t)count);
+    for (size_t place = 0; tracks && place < count; place++) {
+        PyObject *track = PyLong_FromUnsignedLong(lanes->all.items[place].track);
+        if (!track || PyList_SetItem(tracks, (Py_ssize_t)place, track) < 0) Py_CLEAR(tracks);
+    }
+    if (tracks && lanes) {
+        map_delete(&fibers->lanes, thread_track);
+        free_lanes(lanes);
+    }
+    return tracks;
+}
+
 void fibers_free(Fibers *fibers) {
     map_each(slot, &fibers->by_key) free_fiber(map_pointer(slot->value));
-    map_each(slot, &fibers->lanes) {
-        Lanes *lanes = map_pointer(slot->value);
-        vector_free(&lanes->all);
-        vector_free(&lanes->vacant);
-        free(lanes);
-    }
+    map_each(slot, &fibers->lanes) free_lanes(map_pointer(slot->value));
     map_free(&fibers->by_key);
     map_free(&fibers->lanes);
     vector_free(&fibers->changed);

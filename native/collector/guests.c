@@ -103,13 +103,22 @@ bool guests_add(Drain *drain, uint32_t process, const ZoneEvent *events, size_t 
     return true;
 }
 
+static void free_guest(Guest *guest) {
+    vector_free(&guest->queue);
+    vector_free(&guest->own.stack);
+    free(guest);
+}
+
+void guests_forget(Drain *drain, uint32_t track) {
+    Guest *guest = map_pointer(map_get(&drain->guests, track));
+    map_delete(&drain->last_times, track);
+    if (!guest || guest->queue.count || guest->own.stack.count) return;
+    map_delete(&drain->guests, track);
+    free_guest(guest);
+}
+
 void guests_free(Drain *drain) {
-    map_each(slot, &drain->guests) {
-        Guest *guest = map_pointer(slot->value);
-        vector_free(&guest->queue);
-        vector_free(&guest->own.stack);
-        free(guest);
-    }
+    map_each(slot, &drain->guests) free_guest(map_pointer(slot->value));
     map_free(&drain->guests);
     map_free(&drain->horizons);
     map_free(&drain->last_times);

@@ -1,6 +1,7 @@
 /* `tickscope.collector._drain`. Its methods are described in `_drain.pyi`. */
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "drain.h"
 
@@ -185,6 +186,37 @@ static PyObject *drain_bind_site(Drain *self, PyObject *arguments) {
     Py_RETURN_NONE;
 }
 
+/* Sites are numbered on and on, so the pages that hold only forgotten ones go back. */
+static PyObject *drain_unbind_sites(Drain *self, PyObject *arguments) {
+    Py_buffer sites;
+    if (!PyArg_ParseTuple(arguments, "y*", &sites)) return NULL;
+    uint32_t *entries = self->sites.items;
+    uintptr_t page = (uintptr_t)sysconf(_SC_PAGESIZE);
+    size_t count = (size_t)sites.len / sizeof(uint32_t);
+    for (const uint32_t *site = sites.buf; count; site++, count--) {
+        if (*site >= self->sites.count) continue;
+        entries[*site] = 0;
+        uintptr_t start = (uintptr_t)&entries[*site] / page * page;
+        bool is_last = count == 1 || ((uintptr_t)entries + site[1] * sizeof *site) - start >= page;
+        if (!is_last || start < (uintptr_t)entries ||
+            start + page > (uintptr_t)(entries + self->sites.count))
+            continue;
+        const char *bytes = (const char *)start;
+        if (!*bytes && !memcmp(bytes, bytes + 1, page - 1))
+            madvise((void *)start, page, MADV_DONTNEED);
+    }
+    PyBuffer_Release(&sites);
+    Py_RETURN_NONE;
+}
+
+static PyObject *drain_forget_track(Drain *self, PyObject *argument) {
+    uint32_t track = (uint32_t)PyLong_AsUnsignedLongMask(argument);
+    if (PyErr_Occurred()) return NULL;
+    if (map_get(&self->streams_by_id, track)) Py_RETURN_NONE;
+    guests_forget(self, track);
+    return fibers_forget_lanes(&self->fibers, track);
+}
+
 static PyObject *drain_add_knot(Drain *self, PyObject *arguments) {
     unsigned long long ticks, scale;
     long long ns;
@@ -247,6 +279,8 @@ static PyTypeObject DrainType = {
             {"held_blocks", METHOD(drain_held_blocks), METH_NOARGS, NULL},
             {"bind_site", METHOD(drain_bind_site), METH_VARARGS, NULL},
             {"number_from", METHOD(drain_number_from), METH_O, NULL},
+            {"unbind_sites", METHOD(drain_unbind_sites), METH_VARARGS, NULL},
+            {"forget_track", METHOD(drain_forget_track), METH_O, NULL},
             {"add_knot", METHOD(drain_add_knot), METH_VARARGS, NULL},
             {"now_ns", METHOD(drain_now_ns), METH_NOARGS, NULL},
             {"read_clocks", METHOD(drain_read_clocks), METH_NOARGS, NULL},

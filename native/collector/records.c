@@ -69,8 +69,8 @@ static Outcome read_site(Drain *drain, const Stream *stream, Words *words) {
     PyObject *fields;
     Outcome outcome = read_fields(words, &fields);
     if (outcome != DONE) return outcome;
-    PyObject *done =
-        PyObject_CallMethod(drain->listener, "on_site", "KN", (unsigned long long)site, fields);
+    PyObject *done = PyObject_CallMethod(drain->listener, "on_site", "KIN",
+                                         (unsigned long long)site, stream->process, fields);
     Py_XDECREF(done);
     return done ? DONE : FAILED;
 }

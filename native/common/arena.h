@@ -20,7 +20,9 @@
     X(heartbeat_ns) X(stop_request) X(root_pid) X(root_status) X(event_count) X(file_bytes) \
     X(process_count) X(options_length) X(notice_length) X(full) X(next_process) X(next_stream) \
     X(next_site) X(dropped_zones) X(dropped_events) X(bad_values) X(cut_texts) X(waited_ns) \
-    X(watched_until_ns) X(viewer_stop) X(connected_pids) X(collector_pid) X(next_flow)
+    X(watched_until_ns) X(viewer_stop) X(connected_pids) X(collector_pid) X(next_flow) \
+    X(keep_ns) X(snapshot_count) X(last_snapshot) X(snapshot_asked_ns) X(snapshot_answered_ns) \
+    X(snapshot_answer)
 /* clang-format on */
 
 enum { STATE_STARTING, STATE_RECORDING, STATE_STOPPED, STATE_FINISHED };

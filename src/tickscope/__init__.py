@@ -22,7 +22,7 @@ from tickscope.recorder._native import (
     section,
     zone,
 )
-from tickscope.recorder.control import app_info, is_recording, listen, record, start, stop
+from tickscope.recorder.control import app_info, is_recording, listen, record, snapshot, start, stop
 from tickscope.recorder.fibers import fiber
 from tickscope.recorder.images import frame_image
 from tickscope.recorder.locks import AsyncLock, Condition
@@ -67,6 +67,7 @@ __all__ = [
     "plot",
     "record",
     "section",
+    "snapshot",
     "start",
     "stop",
     "zone",

@@ -45,12 +45,15 @@ def _why_not_sampled(pid: int) -> str | None:
 
 def _wait(collector: Collector, channel: Channel, pid: int, seconds: float) -> None:
     target, deadline = system.ExitWatch(pid), time.monotonic() + seconds
+    told = ""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with contextlib.suppress(KeyboardInterrupt), StatusLine(channel) as status_line:
         while (left := deadline - time.monotonic()) > 0 and not target.has_ended():
             if not collector.revive(channel) or channel["state"] != RECORDING:
                 break
             status_line.update()
+            if channel["keep_ns"] and (notice := channel.read_notice()) != told:
+                say(told := notice)
             time.sleep(min(left, 0.05))
 
 

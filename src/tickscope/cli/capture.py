@@ -14,13 +14,15 @@ import signal
 import sys
 import tempfile
 import time
+from functools import partial
 from typing import TYPE_CHECKING
 
 from tickscope.cli.output import is_terminal, printable, say, say_problems
-from tickscope.cli.recording_flags import add_viewer_arguments
+from tickscope.cli.recording_flags import add_flight_arguments, add_viewer_arguments
 from tickscope.cli.safe_output import check_output, whole_or_nothing
 from tickscope.model import helpers
 from tickscope.model.errors import OptionError, OutputExistsError, TickscopeError
+from tickscope.model.options import flight_options
 from tickscope.model.units import format_duration, format_size
 
 if TYPE_CHECKING:
@@ -47,6 +49,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--stay", action="store_true", help="wait for more clients when all have gone")
     add("--view", action="store_true", help="show the programs in the browser while they run")
     add_viewer_arguments(add)
+    add_flight_arguments(parser)
 
 
 def _print(text: str = "", end: str = "\n") -> None:
@@ -135,8 +138,14 @@ def _record(capture: Capture, links: list[Link], arguments: argparse.Namespace) 
     else:  # it is what remains if this process is killed
         writer, path = create_trace(arguments.output + ".tick", numbered=True)
     watch = _Watch(capture, arguments, path)
-    with writer, system.lock_shared(path):
-        totals = capture.record(links, writer, watch.on_link, watch.on_step)
+    fly = None
+    if arguments.flight:
+        from tickscope.collector.flight.recorder import FlightRecorder
+
+        fly = partial(FlightRecorder, writer, path=path, flight=arguments.flight)
+    # A flight recorder's file is replaced, so it locks each one itself.
+    with writer, system.lock_shared("" if fly else path):
+        totals = capture.record(links, writer, watch.on_link, watch.on_step, fly)
     watch.say("")
     _print(f"Frames: {totals.frames}")
     _print(f"Time span: {format_duration(totals.duration_ns)}")
@@ -187,6 +196,9 @@ def main(arguments: argparse.Namespace) -> int:
         raise OptionError(f"-s must be a number of seconds, not {arguments.seconds}")
     if arguments.memory is not None and not 0 < arguments.memory < 1000:
         raise OptionError(f"-m must be from 1 to 999, not {arguments.memory}")
+    arguments.flight = flight_options(
+        arguments.keep, arguments.budget, arguments.trigger_level, arguments.max_snapshots
+    )
     try:
         _check_output(arguments.output, force=arguments.force)
     except TickscopeError as error:

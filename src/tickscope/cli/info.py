@@ -35,6 +35,7 @@ def main(arguments: argparse.Namespace) -> int:
         cores = {(cpu["package"], cpu["die"], cpu["core"]) for cpu in cpus}
         counts = {"packages": {core[0] for core in cores}, "cores": cores, "threads": cpus}
         facts.append(("topology", ", ".join(f"{key}: {len(each)}" for key, each in counts.items())))
+    facts += [("trigger", trigger["text"]) for trigger in info["triggers"]]
     facts += [("app info", text) for text in info["app_info"]]
     facts += [
         (table.replace("_", " "), f"{count:,}") for table, count in info["counts"].items() if count

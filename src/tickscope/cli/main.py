@@ -18,6 +18,7 @@ from tickscope.cli import (
     info,
     recover,
     run,
+    snapshot,
     sql,
     stats,
     table,
@@ -30,6 +31,7 @@ from tickscope.model.errors import OptionError, TickscopeError
 _COMMANDS = {
     "run": run,
     "attach": attach,
+    "snapshot": snapshot,
     "demo": demo,
     "view": view,
     "stats": stats,

@@ -13,6 +13,9 @@ def report_outcome(path: str, notice: str, *, is_numbered: bool) -> None:
     with contextlib.suppress(TickscopeError, OSError, KeyboardInterrupt):
         if is_terminal(sys.stderr):
             summarise(path, sys.stderr)
+            for line in notice.splitlines():
+                if "snapshot" in line.partition(": ")[0]:
+                    say(line)
             return
         for line in notice.splitlines():
             say(line)

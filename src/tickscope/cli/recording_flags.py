@@ -39,6 +39,20 @@ def add_tracy_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_flight_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("flight recorder").add_argument
+    add("--keep", metavar="TIME", help="hold only the last TIME, and save it on a trigger")
+    add(
+        "--budget",
+        action="append",
+        default=[],
+        metavar="[NAME=]TIME",
+        help="trigger: a main frame, or a zone or frame of that name, takes longer",
+    )
+    add("--trigger-level", metavar="LEVEL", help="trigger: a message of this level or above")
+    add("--max-snapshots", type=int, metavar="N", help="remove older ones beyond N (default: 20)")
+
+
 def add_recording_arguments(parser: argparse.ArgumentParser) -> None:
     add_output_arguments(parser)
 
@@ -46,6 +60,7 @@ def add_recording_arguments(parser: argparse.ArgumentParser) -> None:
     add("--view", action="store_true", help="show the program in the browser while it runs")
     add_viewer_arguments(add)
     add_tracy_arguments(parser)
+    add_flight_arguments(parser)
 
     add = parser.add_argument_group("what to record").add_argument
     add(

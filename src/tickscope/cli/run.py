@@ -108,7 +108,8 @@ def record(command: list[str], options: Options) -> int:
             has_python = channel["next_process"] > 0
 
     # Whatever happens to the report, the exit status is the program's.
-    report_outcome(collector.output, notice * (notice != told), is_numbered=options["numbered"])
+    news = "\n".join(line for line in notice.splitlines() if line not in told.splitlines())
+    report_outcome(collector.output, news, is_numbered=options["numbered"])
     with contextlib.suppress(KeyboardInterrupt):
         if collector.tracy is not None:
             # To a native program, the variable means us, and we have taken its events.

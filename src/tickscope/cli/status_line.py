@@ -9,7 +9,7 @@ from typing import Self
 
 from tickscope.cli.output import is_terminal
 from tickscope.model.channel import RECORDING, Channel
-from tickscope.model.units import format_size
+from tickscope.model.units import format_duration, format_size
 
 _STDERR = 2
 _SAVE_CURSOR, _RESTORE_CURSOR = "\x1b7", "\x1b8"
@@ -78,6 +78,9 @@ class StatusLine:
         ]
         if (processes := channel["process_count"]) > 1:
             parts.append(f"{processes} processes")
+        if channel["keep_ns"]:
+            kept = format_duration(channel["keep_ns"])
+            parts.append(f"keeping {kept}, snapshots: {channel['snapshot_count']:,}")
         if dropped := channel["dropped_zones"] + channel["dropped_events"]:
             parts.insert(1, f"{dropped:,} DROPPED")
         return f" {' | '.join(parts)} "

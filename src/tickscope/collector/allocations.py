@@ -82,6 +82,9 @@ class Allocations:
             if self._rows["sites"].get(site_id, Site()).name in self._tracked_pools:
                 self._free_modules(process_id, time_ns, np.frombuffer(live, _LIVE))
 
+    def forget_stacks(self) -> None:
+        self._imports = ImportStacks(self._rows["stack_frames"])
+
     def _free_modules(self, process_id: int, time_ns: int, live: Array) -> None:
         """Modules are meant to last until the end, and would bury the real leaks."""
         is_module = each_distinct(live["stack_id"], self._imports.is_loading).astype(bool)

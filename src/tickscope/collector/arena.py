@@ -35,7 +35,7 @@ def journal_path(arena: str) -> str:
 
 
 def remove(arena: str, journal: str) -> None:
-    for path in (arena, journal, journal + ".waiting"):
+    for path in (arena, journal, journal + ".waiting", journal + ".new"):
         with contextlib.suppress(OSError):
             os.unlink(path)
 

@@ -23,6 +23,7 @@ class GilWaits:
         self._sink = Sink(writer, saves=False)
         self._unended: dict[int, Array] = {}  # the last notice of a long wait, by track
         self.unhooked: set[int] = set()  # processes whose waits only the sampler can see
+        self._forgotten = 0  # of those
 
     def collect(self) -> int:
         """Move what the drain holds into the writer. Returns the number of records."""
@@ -45,8 +46,12 @@ class GilWaits:
                 wait["dur_ns"] = np.maximum(time_ns - wait["start_ns"], wait["dur_ns"])
                 self._write_recorded(wait)
 
+    def forget(self, gone: set[int]) -> None:
+        self._forgotten += len(self.unhooked & gone)
+        self.unhooked -= gone
+
     def report_unhooked(self) -> None:
-        self._sink.writer.report("inexact_gil", len(self.unhooked), is_total=True)
+        self._sink.writer.report("inexact_gil", len(self.unhooked) + self._forgotten, is_total=True)
 
     def write(self, **columns: Array) -> None:
         if _SITE_ID not in self._sink.writer.definitions.rows["sites"]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable, Container
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from tickscope.collector import _drain
 from tickscope.collector.allocations import Allocations
 from tickscope.collector.backlog import BacklogJournal
 from tickscope.collector.flows import Flows
+from tickscope.collector.forgetting import Lineage, forget_threads
 from tickscope.collector.gil_waits import GilWaits
 from tickscope.collector.gpus import Gpus
 from tickscope.collector.images import Images
@@ -29,6 +31,7 @@ from tickscope.model.problems import PROBLEMS
 from tickscope.sampler.generated_code import Generated
 from tickscope.store import zone_chunks, zone_layout
 from tickscope.store.reader import TraceReader
+from tickscope.store.sweep import Sweep
 from tickscope.store.writer import CHUNK_EVENTS, TraceWriter
 
 if TYPE_CHECKING:
@@ -66,8 +69,9 @@ class Intake:
         self._parameters = Parameters(writer)
         self._program_names: dict[int, str] = {}
         self._inherited: dict[int, list[int]] = {}
-        self._settled_ns = -1
+        self.settled_ns = -1
         self.processes = Processes(writer, self._marks.crash_sites)
+        self.lineage = Lineage(self.processes)
         self.gil_waits = GilWaits(self.drain, writer, self.processes)
         self._gpus = Gpus(writer, self.timebase, self.processes, self.sources)
         self.guests = Guests(self.drain, writer)
@@ -75,6 +79,7 @@ class Intake:
         self.generated: dict[int, list[Generated]] = {}  # by process, for the sampler to take
         self.unfound_zones = set(options["zones"])
         self._taken = self._collected_blocks = 0
+        self.on_snapshot: Callable[[int, int, str], None] = lambda track_id, time_ns, reason: None
 
     @property
     def event_count(self) -> int:
@@ -111,7 +116,7 @@ class Intake:
         now_ns = self.drain.now_ns()
         self.timebase.adjust(now_ns)
         words = max(CHUNK_EVENTS - self.unsaved - 8192, 1)
-        caught_up, self._settled_ns = self.drain.read(words, now_ns - _SETTLING_NS)
+        caught_up, self.settled_ns = self.drain.read(words, now_ns - _SETTLING_NS)
         # A batch costs far more than a row, so a trickle waits for the next save.
         if self.drain.held_blocks() >= self._collected_blocks + _BATCH_BLOCKS:
             self._collect()
@@ -125,14 +130,14 @@ class Intake:
         self._writer.add_zone_events(events)
         self._taken += len(events)
         # These come in a steady trickle, and a batch costs far more than a row.
-        self._taken += self.gil_waits.collect() + self.flows.collect(self._settled_ns)
-        self._taken += self._gpus.collect(self._settled_ns)
+        self._taken += self.gil_waits.collect() + self.flows.collect(self.settled_ns)
+        self._taken += self._gpus.collect(self.settled_ns)
         self._sites.save()
         self.guests.hand_over()
-        self._allocations.hand_over(self._settled_ns)
+        self._allocations.hand_over(self.settled_ns)
         self._tasks.hand_over()
-        self._locks.hand_over(self._settled_ns)
-        self._tasks.forget(self._settled_ns)
+        self._locks.hand_over(self.settled_ns)
+        self._tasks.forget(self.settled_ns)
         self._writer.flush()
         self._waiting.save()
         self.drain.commit()
@@ -161,13 +166,27 @@ class Intake:
             detail = f"zones were still open in {describe(process)}: {process.cause}"
             self._writer.report("open_zones", open_zones, detail)
 
+    def forget(self, sweep: Sweep, with_clients: Container[int]) -> None:
+        forget_threads(sweep, self.drain, self.processes, with_clients)
+        self.processes.forget(sweep.gone)
+        self._marks.forget(sweep.gone)
+        self._tasks.forget_threads()
+        self._allocations.forget_stacks()
+        self.gil_waits.forget(sweep.gone)
+        self.timebase.forget()
+        sites = self._sites.forget(self.lineage.needed(self.processes.members))
+        self.drain.unbind_sites(np.array(sorted(sites), np.uint32))
+
+    def named_stacks(self) -> set[int]:
+        return self._sites.stack_ids()
+
     def _collect(self) -> None:
         self._collected_blocks = self.drain.held_blocks()
-        self._taken += self._marks.collect(self._settled_ns)
+        self._taken += self._marks.collect(self.settled_ns)
         self._taken += self._allocations.collect()
         self._taken += self._locks.collect()
         self._taken += self._tasks.collect()
-        self._images.collect(self._settled_ns)
+        self._images.collect(self.settled_ns)
         for kind, count in self.drain.take_repairs().items():
             if count:
                 self._writer.report(kind, count)
@@ -184,9 +203,9 @@ class Intake:
         track_id = self.processes.add_thread(stream, process_id, os_thread)
         return track_id, self._inherited.pop(track_id, [])
 
-    def on_site(self, site: int, fields: list[Any]) -> None:
+    def on_site(self, site: int, process_id: int, fields: list[Any]) -> None:
         try:
-            self.drain.bind_site(site, *self._sites.add(site, fields))
+            self.drain.bind_site(site, *self._sites.add(site, process_id, fields))
         except _BAD_FIELDS:
             self._writer.report("unknown_sites")
 
@@ -206,6 +225,8 @@ class Intake:
                     process_id, time_ns, pid, parent, space, command, count, python
                 )
                 self._name_program(process_id)
+            case ["forked", int(parent_pid)]:
+                self.lineage.add_fork(process_id, parent_pid)
             case ["program", str(name)]:
                 self._program_names[process_id] = name
                 self._name_program(process_id)
@@ -228,6 +249,8 @@ class Intake:
                 notes = self._writer.definitions.rows["notes"].values()
                 if len(notes) < _MOST_APP_INFO and ("app_info", text) not in notes:
                     self._writer.note("app_info", text)
+            case ["snapshot", str(reason)]:
+                self.on_snapshot(track_id, time_ns, reason)
             case ["parameter", *rest]:
                 self._parameters.add(rest)
             case ["gpu", *rest]:

@@ -54,13 +54,18 @@ def _describe_machine(writer: TraceWriter, channel: Channel) -> None:
         )
 
 
+def _hard_limit(options: Options) -> int:
+    """A flight recorder keeps less, rather than stop."""
+    return 0 if options["flight"] else options["max_size"]
+
+
 def _begin(options: Options) -> tuple[Channel, Options, TraceWriter, Recording]:
     check_rights(options)
     channel = arena.create(options["buffer_size"])
     try:
         writer, options["output"] = create_trace(
             options["output"],
-            options["max_size"],
+            _hard_limit(options),
             force=options["force"],
             numbered=options["numbered"],
         )
@@ -97,7 +102,7 @@ def _take_over(arena_path: str, output: str) -> tuple[Channel, Options, TraceWri
     if reader.is_finished or reader.stop_reason:
         arena.remove(arena_path, options["journal"])
         raise RecordingError("the trace was already closed")
-    writer = TraceWriter.resume(reader, max_bytes=options["max_size"])
+    writer = TraceWriter.resume(reader, max_bytes=_hard_limit(options))
     recording = Recording(channel, options, writer)
     recording.intake.continue_from(reader)
     writer.report("collector_died")
@@ -127,7 +132,8 @@ def main() -> NoReturn:
         writer.flush()
     channel["heartbeat_ns"] = time.clock_gettime_ns(time.CLOCK_MONOTONIC)
     try:
-        with system.lock_shared(options["output"]):
+        # A flight recorder's file is replaced, so it locks each one itself.
+        with system.lock_shared("" if options["flight"] else options["output"]):
             helpers.reply(channel.path, options["output"])
             is_early = recording.run()
     except Exception as error:

@@ -79,6 +79,14 @@ class Marks:
             self._close(process_id, interval, time_ns, is_open=True)
         self._write_frames()
 
+    def forget(self, gone: set[int]) -> None:
+        for process_id in gone:
+            self._main_marks.pop(process_id, None)
+            self.crash_sites.pop(process_id, None)
+        for by_set in (self._last_marks, self._next_index):
+            for key in [key for key in by_set if key[0] in gone]:
+                del by_set[key]
+
     def frame_start(self, process_id: int, time_ns: int, lag: int) -> int:
         """Of the main frame `lag` before the one at `time_ns`, or else of the earliest known."""
         marks = self._main_marks.get(process_id, np.array([time_ns]))

@@ -25,6 +25,7 @@ class Member:
     tracks: dict[int, int] = field(default_factory=dict)  # by the system's thread id
     only_sampled: set[int] = field(default_factory=set)  # those threads that have no stream yet
     names: dict[int, tuple[int, str]] = field(default_factory=dict)  # the same, with their time
+    stray_names: set[int] = field(default_factory=set)  # of threads that were gone at a sweep
 
     @property
     def is_recording(self) -> bool:
@@ -185,6 +186,10 @@ class Processes:
             process_id,
             row._replace(exit_code=exit_code, signal=signal_ended, cause=cause),
         )
+
+    def forget(self, gone: set[int]) -> None:
+        for pid in [pid for pid, process_id in self.latest_by_pid.items() if process_id in gone]:
+            del self.latest_by_pid[pid]
 
     def _watch(self, process_id: int, pid: int) -> None:
         member = self.members.setdefault(process_id, Member())

@@ -17,11 +17,14 @@ from tickscope.collector.tracy.natives import Natives
 from tickscope.model import channel as states
 from tickscope.model.channel import BLOCK_BYTES, Channel
 from tickscope.model.problems import PROBLEMS
+from tickscope.model.tables import FIRST_NATIVE_ID
 from tickscope.model.units import format_duration
 from tickscope.store.log import StoppedError
+from tickscope.store.sweep import Sweep
 from tickscope.store.writer import CHUNK_EVENTS, TraceWriter
 
 if TYPE_CHECKING:
+    from tickscope.collector.flight.recorder import FlightRecorder
     from tickscope.model.options import Options
 
 _SAVE_SECONDS = 0.25
@@ -44,7 +47,7 @@ class Recording:
         self._strays = Strays(options["owner_pid"])
         self._natives = Natives(self.intake, channel, options, writer)
         self._sampling = Sampling(self.intake, channel, options, writer)
-        threads = ScheduledThreads(
+        self._threads = threads = ScheduledThreads(
             self._processes, writer, self._sampling.new_track, self._natives.threads_of
         )
         self._scheduling = Scheduling(self._processes, threads, channel, options, writer)
@@ -58,6 +61,13 @@ class Recording:
         self._process_count, self._steady_from = 0, 0.0
         self._grace_ends: float | None = None
         self._last_moment: float | None = None
+        self._flight: FlightRecorder | None = None
+        if flight := options["flight"]:
+            from tickscope.collector.flight import recorder
+
+            path, max_bytes = options["output"], options["max_size"]
+            self._flight = recorder.FlightRecorder(writer, channel, path, flight, max_bytes)
+            self.intake.on_snapshot = self._flight.on_call
 
     def run(self) -> bool:
         """Returns whether it ended before its owner asked."""
@@ -69,9 +79,10 @@ class Recording:
             self._channel["state"] = states.STOPPED
             self._natives.hang_up()
             self._writer.abort(error.reason, error.detail)
-            self._channel.write_notice(
-                PROBLEMS[error.reason] + (f" ({error.detail})" if error.detail else "")
-            )
+            notice = PROBLEMS[error.reason] + (f" ({error.detail})" if error.detail else "")
+            end_ns = self.intake.drain.now_ns()
+            news = self._flight.finish(end_ns, is_whole=False) if self._flight else []
+            self._channel.write_notice("\n".join([*news, notice]))
             return True
         return bool(self._channel["viewer_stop"])
 
@@ -133,6 +144,42 @@ class Recording:
             self._saved_at = now
             self._scheduling.hand_over()
             self.intake.save()
+            if self._flight is not None:
+                self._fly(self._flight)
+
+    def _fly(self, flight: FlightRecorder) -> None:
+        saved_ns = now_ns = self.intake.drain.now_ns()
+        if self.intake.timebase.clock != "manual":
+            saved_ns = min(self.intake.settled_ns, self._sampling.saved_ns())
+        if flight.step(now_ns, saved_ns):
+            self._forget(flight.sweep)
+
+    def _forget(self, sweep: Sweep) -> None:
+        """So that threads and processes can come and go for days."""
+        intake, company = self.intake, self._natives.company
+        intake.lineage.settle()
+        self._strays.forget(self._processes.latest_by_pid)
+        busy = {*self._processes.members, *self._sampling.members()}
+        busy |= {process_id for process_id, _ in self._threads.members.values()}
+        with_clients = (
+            {each.program.process_id for each in company.threads.values()} if company else ()
+        )
+        if not sweep.begin(busy | (company.clients.process_ids() if company else set())):
+            return
+        intake.forget(sweep, with_clients)
+        self._threads.sweep(sweep)
+        if company is not None:
+            company.forget(sweep)
+        if has_grown := sweep.has_grown("stack_frames"):
+            named, left = intake.named_stacks(), company.clients.loose_stacks() if company else ()
+            sweep.thin(
+                "stack_frames",
+                lambda key: key in left or (key < FIRST_NATIVE_ID and key not in named),
+            )
+            intake.stacks.forget()
+            if company is not None:
+                company.clients.destination.stacks.forget()
+        self._sampling.forget(stacks=has_grown)
 
     def _exchange_status(self) -> None:
         channel = self._channel
@@ -210,10 +257,11 @@ class Recording:
         self.intake.sources.copy(_LAST_READ_SECONDS)
         self._report_outcome()
         self._exchange_status()
-        self._writer.close(
-            max(end_ns, *(row.end_ns or 0 for row in self._processes.rows.values()), 0)
-        )
-        self._leave_notice()
+        end_ns = max(end_ns, *(row.end_ns or 0 for row in self._processes.rows.values()), 0)
+        if self._flight is not None:
+            self._flight.before_close(end_ns)
+        self._writer.close(end_ns)
+        self._leave_notice(self._flight.finish(end_ns, is_whole=True) if self._flight else [])
 
     def _report_outcome(self) -> None:
         writer = self._writer
@@ -240,7 +288,7 @@ class Recording:
             length = format_duration(waited_ns)
             writer.report("waited", 1, f"the program waited {length} for room in shared memory")
 
-    def _leave_notice(self) -> None:
+    def _leave_notice(self, news: list[str]) -> None:
         """Losses that a user should hear of even without asking for a report."""
         loud = (
             "dropped_zones",
@@ -268,4 +316,4 @@ class Recording:
         ]
         if self._channel["viewer_stop"]:
             lines.append("the recording was stopped from the viewer")
-        self._channel.write_notice("\n".join(lines))
+        self._channel.write_notice("\n".join(news + lines))

@@ -1,11 +1,12 @@
 """Turns what the two samplers give into rows, once both have caught up."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
 from tickscope.collector.intake import Intake
+from tickscope.collector.processes import Member
 from tickscope.collector.sampled_stacks import SampledStacks
 from tickscope.collector.weaving import WINDOW_NS, Weaver
 from tickscope.formats.sink import Sink
@@ -48,6 +49,13 @@ class SampleRows:
         if self._native is not None:
             self._native.forget(process_id)
         return self._python.forget(process_id)
+
+    def keep_only(self, members: Mapping[int, Member]) -> None:
+        self._python.keep_only(members)
+        self._python_threads &= {key << 32 | tid for key in members for tid in members[key].tracks}
+
+    def forget_stacks(self) -> None:
+        self._stacks.forget()
 
     def unwind_some(self) -> None:
         if self._native is not None:

@@ -46,6 +46,9 @@ class SampledStacks:
             self._woven[key] = (stack_id, runs)
         return self._woven[key][0]
 
+    def forget(self) -> None:
+        self._ids, self._woven = {0: 0}, {}
+
     def _extend(self, stack_id: int, frames: Iterable[StackFrame]) -> int:
         for frame in frames:
             stack_id = self._table.extend(stack_id, [frame])

@@ -90,6 +90,22 @@ class Sampling:
     def finish(self) -> None:
         self._guarded(self._finish)
 
+    def saved_ns(self) -> int:
+        """The samples before this time have gone to the writer."""
+        return self._rows.written_ns - self._origin_ns if self._rows else 2**63
+
+    def members(self) -> dict[int, Member]:
+        """Those that may still get samples."""
+        if self._is_finished:
+            return {}
+        return self._members | {key: member for key, (_, member) in self._ended.items()}
+
+    def forget(self, *, stacks: bool) -> None:
+        if self._rows is not None:
+            self._rows.keep_only(self.members())
+            if stacks:
+                self._rows.forget_stacks()
+
     def _guarded(self, work: Callable[[], None]) -> None:
         """It parses foreign memory and files. A fault in that must not cost the other events."""
         try:

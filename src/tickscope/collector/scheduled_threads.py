@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from tickscope.collector.processes import Member, Processes
 from tickscope.model.tables import Track
 from tickscope.sampler import cpus
+from tickscope.store.sweep import Sweep
 from tickscope.store.writer import TraceWriter
 
 if TYPE_CHECKING:
@@ -93,6 +94,13 @@ class ScheduledThreads:
     def forget(self, pid: int) -> None:
         for tid in self.members.pop(pid)[1].tracks:
             self._made.pop(pid << 32 | tid, None)
+
+    def sweep(self, sweep: Sweep) -> None:
+        """Another program's thread gets a new track if it runs again."""
+        sweep.drop_tracks(list(filter(sweep.is_idle, self._externals.values())))
+        tracks = sweep.rows["tracks"]
+        self._externals = {key: each for key, each in self._externals.items() if each in tracks}
+        self._made = {key: each for key, each in self._made.items() if each in tracks}
 
     def _names_of(self, pid: int, tid: int) -> list[bytes]:
         """The program's and the thread's."""

@@ -1,11 +1,10 @@
 """Gives one id to each distinct site, however many processes define it."""
 
-import contextlib
-import marshal
 import os
-from collections.abc import Hashable, Iterator
+from collections.abc import Container, Hashable, Iterator
 from typing import Any
 
+from tickscope.collector.site_journal import SiteJournal, is_stack
 from tickscope.collector.sources import Sources
 from tickscope.collector.stack_table import StackTable
 from tickscope.model.channel import SITE_KINDS
@@ -45,48 +44,43 @@ class Sites:
     def __init__(
         self, writer: TraceWriter, journal: str, sources: Sources, stacks: StackTable
     ) -> None:
-        self._writer, self._journal, self._sources = writer, journal, sources
+        self._writer, self._journal, self._sources = writer, SiteJournal(journal), sources
         self._stacks = stacks
         self._stack_ids: dict[int, int] = {}  # by the recorder's site
         self._is_own_code: dict[str, bool] = {}  # by file
         self._ids: dict[Hashable, int] = {}
-        self._unsaved: list[tuple[int, list[Any]]] = []
         self.rows: dict[int, Site] = writer.definitions.rows["sites"]
 
-    def add(self, site: int, fields: list[Any]) -> tuple[int, bool]:
+    def add(self, site: int, process_id: int, fields: list[Any]) -> tuple[int, bool]:
         """The store's id for a recorder's site or stack, and whether it is automatic."""
         answer = self._identify(site, fields)
-        self._unsaved.append((site, fields))
+        self._journal.add((site, process_id, fields))
         return answer
 
     def save(self) -> None:
-        unsaved, self._unsaved = self._unsaved, []
-        if unsaved:
-            flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NOFOLLOW
-            with (
-                contextlib.suppress(OSError),
-                open(os.open(self._journal, flags, 0o600), "ab") as file,
-            ):
-                marshal.dump(unsaved, file)
+        self._journal.save()
+
+    def forget(self, needed: Container[int]) -> list[int]:
+        """Of all but these processes, now or later. Returns the recorders' sites."""
+        sites = self._journal.compact(needed)
+        for site in sites:
+            self._stack_ids.pop(site, None)
+        return sites
+
+    def stack_ids(self) -> set[int]:
+        """Those that a recorder may name at any time."""
+        return set(self._stack_ids.values())
 
     def replay(self) -> Iterator[tuple[int, int, bool]]:
-        with contextlib.suppress(OSError), open(self._journal, "r+b") as file:
-            while os.fstat(file.fileno()).st_uid == os.geteuid():
-                whole = file.tell()
-                try:
-                    entries = marshal.load(file)
-                except (EOFError, ValueError):
-                    file.truncate(whole)
-                    break
-                for site, fields in entries:
-                    yield site, *self._identify(site, fields)
+        for site, _, fields in self._journal.entries():
+            yield site, *self._identify(site, fields)
         # Without the journal, new ids must still not collide with those in the trace.
         highest = max((key for key in self.rows if key <= 2 * MOST_SITES), default=0)
         while len(self._ids) < highest:
             self._ids[len(self._ids)] = 0
 
     def _identify(self, site: int, fields: list[Any]) -> tuple[int, bool]:
-        if SITE_KINDS[fields[0] & 0xFF] != "stack":
+        if not is_stack(fields):
             return self._intern(*fields)
         _, function, parent, file, line = fields
         stack_id = self._stack_ids.get(parent, 0)

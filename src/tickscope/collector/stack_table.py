@@ -29,6 +29,11 @@ class StackTable:
         self._writer.define("stack_frames", stack_id, frame)
         return stack_id
 
+    def forget(self) -> None:
+        """Call when the writer has forgotten frames."""
+        rows = self._writer.definitions.rows["stack_frames"]
+        self._ids = {frame: key for frame, key in self._ids.items() if key in rows}
+
     def extend(self, parent_id: int, frames: Iterable[StackFrame]) -> int:
         """The frames are outermost first, and their own parents are ignored."""
         for frame in frames:

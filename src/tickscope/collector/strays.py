@@ -8,6 +8,7 @@ from tickscope.collector import system
 from tickscope.model import helpers
 
 _INTERVAL = 0.04
+_MOST_KEPT = 100
 _TIME_SHARE = 0.005  # of CPU time
 # These run none of the program's code.
 _HELPERS = (
@@ -37,6 +38,12 @@ class Strays:
             if command and not any(helper in word for word in command for helper in _HELPERS):
                 self._sightings[pid] = (self._sightings.get(pid, (0, []))[0] + 1, command)
         self._due = start + max(_INTERVAL, (time.thread_time() - began) / _TIME_SHARE)
+
+    def forget(self, recorded: Container[int]) -> None:
+        """Call before `recorded` loses some. A report names only the first few anyway."""
+        strays = [(pid, each) for pid, each in self._sightings.items() if pid not in recorded]
+        older, recent = strays[:-_MOST_KEPT], strays[-_MOST_KEPT:]
+        self._sightings = dict([each for each in older if each[1][0] > 1][:_MOST_KEPT] + recent)
 
     def describe(self, recorded: Container[int]) -> Iterator[str]:
         for pid, (times_seen, command) in self._sightings.items():

@@ -90,6 +90,10 @@ class Tasks:
         task: Occupant = self._writer.definitions.rows["occupants"].get(lane_id, Occupant())
         return task if task.start_ns <= time_ns else Occupant()
 
+    def forget_threads(self) -> None:
+        for thread_id in self._lane_counts.keys() - self._tracks.keys():
+            del self._lane_counts[thread_id]
+
     def forget(self, settled_ns: int) -> None:
         self._lately_ended = [
             tasks

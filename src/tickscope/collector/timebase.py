@@ -13,6 +13,7 @@ UNIT_SCALE = 1 << 32
 _FIRST_SPAN_NS = 5_000_000
 _LONGEST_SPAN_NS = 1_000_000_000
 _LARGEST_SLEW = 0.001
+_RECENT_KNOTS = 4096
 
 
 def read_cost_ns() -> float:
@@ -46,6 +47,10 @@ class Line:
     def _add_knot(self, knot: Knot) -> None:
         self._knot = knot
         self.knots.extend(knot)
+
+    def forget(self) -> None:
+        """No event comes an hour late."""
+        del self.knots[: -3 * _RECENT_KNOTS]
 
     def adjust(self, now_ns: int) -> None:
         if self._knot[1] - _LONGEST_SPAN_NS <= now_ns < self._due_ns:

@@ -2,7 +2,7 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Container, Hashable
 from typing import Any
 
 import numpy as np
@@ -32,7 +32,7 @@ def _column(values: tuple[Any, ...], kind: str) -> Array | Texts:
 class Sink:
     def __init__(self, writer: TraceWriter, first_site_id: int = 1, *, saves: bool = True) -> None:
         self.writer, self.end_ns, self._saves = writer, 0, saves
-        self._site_ids: dict[Hashable, int] = {}
+        self._site_ids: dict[tuple[Site, Hashable], int] = {}
         self.unused_site_ids = itertools.count(first_site_id)
         self._rows: dict[str, list[tuple[Any, ...]]] = defaultdict(list)
 
@@ -42,6 +42,11 @@ class Sink:
             site_id = self._site_ids[site, identity] = next(self.unused_site_ids)
             self.writer.define("sites", site_id, site)
         return site_id
+
+    def shared_site_ids(self, gone: Container[Hashable]) -> set[int]:
+        """Those that `site` may give again. Those of these identities it will not."""
+        self._site_ids = {key: each for key, each in self._site_ids.items() if key[1] not in gone}
+        return set(self._site_ids.values())
 
     def row(self, table: str, *values: Any) -> None:
         """The values are in the order of the stored columns. Last numbers left out are zeros."""

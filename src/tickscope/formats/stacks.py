@@ -16,6 +16,11 @@ class Stacks:
         self._writer, self._unused_ids = writer, itertools.count(first_shared_id)
         self._shared: dict[StackFrame, int] = {}
 
+    def forget(self) -> None:
+        """Call when the writer has forgotten frames."""
+        rows = self._writer.definitions.rows["stack_frames"]
+        self._shared = {frame: key for frame, key in self._shared.items() if key in rows}
+
     def define_place(self, stack_id: int, site: Site) -> None:
         self.define(stack_id, [StackFrame(0, site.function or site.name, site.file, site.line)])
 

@@ -25,6 +25,8 @@ HEADER_FIELDS = (
     "process_count", "options_length", "notice_length", "full", "next_process", "next_stream",
     "next_site", "dropped_zones", "dropped_events", "bad_values", "cut_texts", "waited_ns",
     "watched_until_ns", "viewer_stop", "connected_pids", "collector_pid", "next_flow",
+    "keep_ns", "snapshot_count", "last_snapshot", "snapshot_asked_ns", "snapshot_answered_ns",
+    "snapshot_answer",
 )  # fmt: skip
 
 SITE_KINDS = (
@@ -40,6 +42,7 @@ STARTING, RECORDING, STOPPED, FINISHED = range(4)
 # Stop requests. After the program's exit, its descendants get a moment to end too.
 STOP_NOW, STOP_AFTER_EXIT = 1, 2
 
+_REASON_AT, _REASON_BYTES = 768, 256
 _NOTICE_AT, _NOTICE_BYTES = 1024, 3072
 _OPTIONS_AT, OPTIONS_BYTES = 4096, 38 * 1024
 SETTINGS_AT, SETTING_SLOTS = 42 * 1024, 256  # see `parameters.py`
@@ -90,6 +93,15 @@ class Channel:
     def write_notice(self, text: str) -> None:
         encoded = text.encode(errors="backslashreplace")[:_NOTICE_BYTES]
         self["notice_length"] = os.pwrite(self.descriptor, encoded, _NOTICE_AT)
+
+    def read_reason(self) -> str:
+        """Why a snapshot was asked for from outside."""
+        data = os.pread(self.descriptor, _REASON_BYTES, _REASON_AT)
+        return data.rstrip(b"\0").decode(errors="ignore")
+
+    def write_reason(self, text: str) -> None:
+        encoded = text.encode(errors="backslashreplace")[:_REASON_BYTES]
+        os.pwrite(self.descriptor, encoded.ljust(_REASON_BYTES, b"\0"), _REASON_AT)
 
 
 # The system's names for the thread that waits for `attach`.

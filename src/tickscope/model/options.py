@@ -6,12 +6,15 @@ import os
 
 from tickscope.model.channel import CLOCKS, OPTIONS_BYTES, encode_options
 from tickscope.model.errors import OptionError
+from tickscope.model.flight import make_flight
 from tickscope.model.units import format_size, parse_duration, parse_size
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable
     from typing import Literal, TypedDict
+
+    from tickscope.model.flight import Flight
 
     Names = str | Iterable[str]
     Memory = bool | Literal["exact"]
@@ -41,6 +44,10 @@ if TYPE_CHECKING:
         max_size: int | str | None
         buffer_size: int | str | None
         wait: bool
+        keep: int | str | None
+        budget: Names
+        trigger_level: str | None
+        max_snapshots: int | None
         view: bool
         view_port: int
         no_browser: bool
@@ -86,6 +93,7 @@ if TYPE_CHECKING:
         view_port: int
         no_browser: bool
         tracy: Serving | None
+        flight: Flight | None
         clock: str
         owner_pid: int
         outsiders: list[int]  # pids of processes that are only sampled
@@ -196,6 +204,16 @@ def _serving(
     }
 
 
+def flight_options(
+    keep: int | str | None, budget: Names, trigger_level: str | None, max_snapshots: int | None
+) -> Flight | None:
+    if not isinstance(budget, str) and not hasattr(budget, "__iter__"):
+        raise OptionError(f"a budget must be text such as '20ms' or 'physics=5ms', not {budget!r}")
+    if isinstance(budget, dict):
+        budget = [f"{name}={length}" for name, length in budget.items()]
+    return make_flight(keep, _names(budget, "a budget"), trigger_level, max_snapshots)
+
+
 def make_options(
     output: str | os.PathLike[str] | None,
     *,
@@ -221,6 +239,10 @@ def make_options(
     max_size: int | str | None = None,
     buffer_size: int | str | None = None,
     wait: bool = False,
+    keep: int | str | None = None,
+    budget: Names = (),
+    trigger_level: str | None = None,
+    max_snapshots: int | None = None,
     view: bool = False,
     view_port: int = 0,
     no_browser: bool = False,
@@ -253,6 +275,9 @@ def make_options(
     if whole_machine and "scheduler" in disabled:
         raise OptionError("recording the whole machine needs the scheduler, which is disabled")
     tracy = (tracy_port, tracy_address, tracy_announce, tracy_no_exit)
+    flight = flight_options(keep, budget, trigger_level, max_snapshots)
+    if flight and (tracy_port is not None or any(tracy)):
+        raise OptionError("a stock Tracy viewer needs the whole past; leave out --keep or its port")
     includes, excludes = _patterns(include, "include"), _patterns(exclude, "exclude")
     # Each of these means nothing without automatic zones, so each turns them on.
     auto = any((auto, c_calls, includes, excludes, max_depth, min_duration is not None))
@@ -285,7 +310,8 @@ def make_options(
         "view": bool(view or view_port),
         "view_port": int(view_port),
         "no_browser": bool(no_browser),
-        "tracy": None if "tracy" in disabled else _serving(*tracy),
+        "tracy": None if "tracy" in disabled or flight else _serving(*tracy),
+        "flight": flight,
         "clock": clock,
         "owner_pid": os.getpid(),
         "outsiders": [],

@@ -61,6 +61,11 @@ PROBLEMS = {
     "max_size": "recording stopped early because the trace reached --max-size",
     "disk_full": "recording stopped early because the disk was nearly full",
     "write_failed": "recording stopped early because the trace could not be written",
+    # The flight recorder
+    "unnamed_triggers": "triggers came in a storm, and share a snapshot that does not name them",
+    "lost_snapshots": "snapshots could not be saved",
+    "removed_snapshots": "older snapshots were removed to stay within --max-snapshots",
+    "short_history": "less was kept than --keep asks for, to fit --max-size or the disk",
     # Tracy's clients
     "untimed_samples": "the kernel gave samples or context switches no usable time",
     "early_events": "a client's events came before the trace's start, and were left out",

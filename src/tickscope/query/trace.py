@@ -27,6 +27,7 @@ from tickscope.query.statistics import Selection, frame_statistics, zone_statist
 from tickscope.query.table import Progress, Table
 from tickscope.query.tasks import task_statistics
 from tickscope.query.timeline import Timeline
+from tickscope.query.triggers import triggers
 from tickscope.store import framing
 from tickscope.store.reader import TraceReader
 
@@ -277,6 +278,7 @@ class Trace:
             **{key: dict(notes).get(key) for key in _MACHINE_NOTES},
             "topology": cpus.topology(self._lookups),
             "app_info": [note.value for note in notes if note.key == "app_info"],
+            "triggers": triggers(notes),
             "counts": counts,
             "processes": list(self.table("processes")),
             "segments": [
@@ -301,6 +303,8 @@ class Trace:
             "missing_segments": max(reader.segments, default=-1) + 1 - len(reader.segments),
             "damaged_chunks": len(reader.damaged),
         }
+        if any(note.key == "keep_ns" for note in reader.definitions["notes"].values()):
+            del found["missing_segments"]  # a flight recorder removes them on purpose
         if reader.stop_reason and all(problem.kind != reader.stop_reason for problem in stored):
             found[reader.stop_reason] = 1
         stored += [(kind, int(count), PROBLEMS[kind]) for kind, count in found.items() if count]

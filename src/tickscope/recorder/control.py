@@ -43,6 +43,23 @@ def app_info(text: object) -> None:
         _native.write_fact("app_info", _native.quietly(describe, text, 1))
 
 
+def snapshot(reason: object = "") -> None:
+    """Have the flight recorder save the recent past. It does not wait for that.
+
+    It does nothing unless the recording has `keep`.
+    """
+    if _native.is_live() and not sys.is_finalizing():
+        _native.quietly(_snapshot, reason)
+
+
+def _snapshot(reason: object) -> None:
+    from tickscope.recorder import session
+    from tickscope.recorder.values import describe
+
+    if (current := session.current) is not None and current.options["flight"]:
+        _native.write_fact("snapshot", str(describe(reason, 1))[:1000])
+
+
 def start(output: Path | None = None, **options: Unpack[Keywords]) -> str | None:
     """Start recording this process and its children, and return the trace's path.
 
@@ -223,7 +240,7 @@ def _after_fork() -> None:
     if session.current is None:
         return
     if session.current.wants("children"):
-        session.current.announce()
+        session.current.announce(is_fork=True)
         flows.arrive_from_fork()
         for callback in session.on_fork:
             callback()

@@ -80,7 +80,7 @@ class Session:
                 raise OSError("the recording has ended")
             self.options = channel.read_options()
             self._collector_pid = channel["collector_pid"]
-        self.path = path
+        self.path, self._pid = path, os.getpid()
         self.targets = Targets(self.options["zones"])
         self._tracer = Tracer()
         self.resolver = Resolver(self.options, self._tracer)
@@ -132,7 +132,7 @@ class Session:
         elif self.options["zones"]:
             self._tracer.trace_named_calls(self.targets.any_out_of_reach())
 
-    def announce(self) -> None:
+    def announce(self, *, is_fork: bool = False) -> None:
         """Begin recording as a new process, which is also what the child of a fork is."""
         _native.resume()
         if self.options["sample_hz"]:
@@ -142,6 +142,9 @@ class Session:
         _native.write_fact(
             "process", os.getpid(), os.getppid(), _pid_namespace(), command, len(sys.argv), version
         )
+        if is_fork and self.options["flight"]:  # `getppid` forgets a parent that has ended
+            _native.write_fact("forked", self._pid)
+        self._pid = os.getpid()
         if self.wants("gil"):
             gil.watch(self._collector_pid if self.options["has_harmless_filter"] else None)
         _native.report_newer_header()

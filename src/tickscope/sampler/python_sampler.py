@@ -2,6 +2,7 @@
 
 import errno
 import struct
+from collections.abc import Container
 from typing import NamedTuple
 
 import numpy as np
@@ -56,6 +57,10 @@ class PythonSampler:
     def forget(self, process_id: int) -> str | None:
         """Returns why some of its samples are missing, if they are."""
         return _OBSTACLES.get(self._sampler.remove(process_id))
+
+    def keep_only(self, process_ids: Container[int]) -> None:
+        """All that the others gave must have been taken."""
+        self._layouts = {key: each for key, each in self._layouts.items() if key in process_ids}
 
     def take(self) -> tuple[Array, Array, int]:
         """New samples and waits for the GIL, timed by CLOCK_MONOTONIC, and how many were torn."""

@@ -37,6 +37,7 @@ class Definitions:
         self.rows: Tables = known or {table: {} for table in DEFINITIONS}
         self._in_segment: dict[str, set[int]] = {table: set() for table in DEFINITIONS}
         self._due: Tables = {table: {} for table in DEFINITIONS}
+        self._used: dict[str, set[int]] | None = None
 
     def put(self, table: str, row_id: int, row: Definition) -> None:
         self.rows[table][row_id] = row
@@ -66,9 +67,16 @@ class Definitions:
 
     def begin_segment(self) -> None:
         for table, rows in self.rows.items():
+            if self._used is not None:
+                self._used[table] |= self._in_segment[table]
             self._in_segment[table] = set()
             if table not in (*_ON_USE, "tracks"):
                 self.require(table, [key for key, row in rows.items() if _is_restated(table, row)])
+
+    def take_used(self) -> dict[str, set[int]]:
+        """The ids that were written since the last call."""
+        used, self._used = self._used or {}, {table: set() for table in DEFINITIONS}
+        return {table: ids.union(used.get(table, ())) for table, ids in self._in_segment.items()}
 
     def any_due(self) -> bool:
         return any(self._due.values())

@@ -28,6 +28,12 @@ class StoppedError(Exception):
         self.reason, self.detail = reason, detail
 
 
+def spare_bytes(usage: tuple[int, int, int]) -> int:
+    """What traces may take of a disk, given its `shutil.disk_usage`. Some disks do not say."""
+    total, _, free = usage
+    return free - min(_DISK_RESERVE, total // 20) if total else 2**62
+
+
 class Log:
     def __init__(self, file: FileIO, path: str, max_bytes: int) -> None:
         self._file, self._max_bytes = file, max_bytes
@@ -46,6 +52,14 @@ class Log:
     def continue_file(self, size: int, salt: int, segment: int) -> None:
         self.size, self.salt, self.segment = size, salt, segment
         self._file.truncate(size)
+
+    def move_to(self, file: FileIO, shift: int) -> None:
+        """Go on in a copy of the file's end, where everything lies `shift` bytes further on."""
+        self._file.close()
+        self._file, self.size = file, self.size + shift
+        self.frames = [frame._replace(offset=frame.offset + shift) for frame in self.frames]
+        if self._last_index is not None:
+            self._last_index += shift
 
     def segment_bytes(self) -> int:
         return self.size - self.frames[0].offset if self.frames else 0
@@ -100,7 +114,7 @@ class Log:
             usage = shutil.disk_usage(self._folder)
         except OSError:  # the folder was moved, and the open file is still good
             return
-        if usage.total and usage.free - needed < min(_DISK_RESERVE, usage.total // 20):
+        if spare_bytes(usage) < needed:
             raise StoppedError("disk_full")
 
     def _write(self, data: bytes) -> None:

@@ -174,15 +174,15 @@ class TraceReader:
         found = map(self.source_in, frames)
         return next((source for source in found if source and source.path == path), None)
 
+    def open_state(self, frame: Frame) -> _kernels.Nesting:
+        """The zones that are open where a segment starts."""
+        return self._decode(frame, zone_chunks.unpack_state) or _kernels.Nesting(b"", 0)
+
     def final_state(self) -> _kernels.Nesting:
         """The open zones after the last chunk. After damage, only those of later chunks."""
         for frame in self.frames(framing.OPEN_ZONES)[-1:]:
             if frame.offset > self._nesting_offset:
-                state = self._decode(frame, zone_chunks.unpack_state)
-                self._nesting, self._nesting_offset = (
-                    state or _kernels.Nesting(b"", 0),
-                    frame.offset,
-                )
+                self._nesting, self._nesting_offset = self.open_state(frame), frame.offset
         chunks = self.frames(framing.ZONES)
         for frame in chunks[bisect(chunks, self._nesting_offset, key=attrgetter("offset")) :]:
             after = self._decode(frame, partial(self._state_after, frame))

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Iterator
 from io import FileIO
-from typing import Self
+from typing import Protocol, Self
 
 import numpy as np
 
@@ -29,6 +29,14 @@ _ID_GAP = 1 << 16
 _EVENTS_IN_CACHE = 4096
 
 
+class Watcher(Protocol):
+    """Sees what is written. It may report problems."""
+
+    def on_zones(self, rows: Array) -> None: ...
+    def on_rows(self, table: str, columns: Columns) -> None: ...
+    def on_definition(self, row_id: int, row: Definition) -> None: ...
+
+
 class TraceWriter:
     """Every `flush` leaves the file a consistent picture of all tracks up to that moment."""
 
@@ -51,10 +59,13 @@ class TraceWriter:
         self._events: list[Array] = []
         self._rows = np.empty(_EVENTS_IN_CACHE, zone_layout.ROW)
         self._slices = np.empty(_EVENTS_IN_CACHE, zone_layout.SLICE)
+        self._leaf_weight, self._may_roll = leaf_weight, True
         self._outlines = {table: OutlineWriter(table, leaf_weight) for table in OUTLINED}
         self._batches: dict[str, list[Columns]] = {}
         self._problem_ids: dict[str, dict[str, int]] = {}
         self.pending = 0
+        self.watcher: Watcher | None = None
+        self.most_notes: dict[str, int] = {}  # by key; beyond that, the oldest makes way
 
     @classmethod
     def create(cls, path: str, **limits: int) -> Self:
@@ -78,6 +89,15 @@ class TraceWriter:
         writer._log.continue_file(reader.intact_bytes, reader.salt, next_segment)
         return writer
 
+    @classmethod
+    def before_segment(cls, file: FileIO, reader: TraceReader, number: int) -> Self:
+        """Writes a file header and one segment, which that segment of the reader's can follow."""
+        writer = cls(file, str(file.name))
+        writer.definitions, writer._may_roll = Definitions(reader.definitions), False
+        writer._log.continue_file(0, reader.salt, number - 1)
+        writer._log.begin_file()
+        return writer
+
     def __enter__(self) -> Self:
         return self
 
@@ -91,6 +111,8 @@ class TraceWriter:
 
     def define(self, table: str, row_id: int, row: Definition) -> None:
         self.definitions.put(table, row_id, row)
+        if self.watcher is not None:
+            self.watcher.on_definition(row_id, row)
 
     def define_late(self, table: str, row_id: int, row: Definition) -> None:
         """For one whose rows may be written already."""
@@ -98,7 +120,13 @@ class TraceWriter:
         self.definitions.require(table, [row_id])
 
     def note(self, key: str, value: str | float | None) -> None:
-        self.define("notes", len(self.definitions.rows["notes"]) + 1, Note(key, value))
+        notes = self.definitions.rows["notes"]
+        row_id = len(notes) + 1
+        if key in self.most_notes:
+            alike = [each for each, note in notes.items() if note.key == key]
+            if len(alike) >= self.most_notes[key]:
+                del notes[row_id := alike[0]]
+        self.define("notes", row_id, Note(key, value))
 
     def report(
         self, kind: str, count: int = 1, detail: str = "", *, is_total: bool = False
@@ -149,6 +177,19 @@ class TraceWriter:
         if self.definitions.any_due():
             self._prepare_frame()
 
+    def begin_stretch(self) -> int:
+        """Begins a segment that no summary or outline reaches back across. Returns its offset."""
+        self._prepare_frame(may_roll=False)
+        self._sum_up()
+        self._log.end_segment()
+        self._roll_up, offset = RollUp(), self.size
+        self._outlines = {table: OutlineWriter(table, self._leaf_weight) for table in OUTLINED}
+        self._prepare_frame()
+        return offset
+
+    def move_to(self, file: FileIO, shift: int) -> None:
+        self._log.move_to(file, shift)
+
     def close(self, end_ns: int) -> None:
         """Zones that are still open are ended at `end_ns`, and marked."""
         self.flush()
@@ -157,9 +198,7 @@ class TraceWriter:
         self.flush()
         self._prepare_frame(may_roll=False)
         with contextlib.suppress(StoppedError):  # readers can do without summaries
-            self._write_summaries(is_last=True)
-            for table in OUTLINED:
-                self._write_outlines(table, is_last=True)
+            self._sum_up()
         self._finish(end_ns, has_open_zones=False)
 
     def abort(self, reason: str, detail: str = "") -> None:
@@ -172,6 +211,11 @@ class TraceWriter:
             )
             self._finish(0, has_open_zones=True)
         self._log.close()
+
+    def _sum_up(self) -> None:
+        self._write_summaries(is_last=True)
+        for table in OUTLINED:
+            self._write_outlines(table, is_last=True)
 
     def _finish(self, end_ns: int, *, has_open_zones: bool) -> None:
         self._log.append(framing.END, {}, int(has_open_zones), (0, end_ns), closing=True)
@@ -217,6 +261,8 @@ class TraceWriter:
             ends = np.maximum(keys, columns.get("submit_ns", keys))
         bounds = (int(keys.min()), int(ends.max()))
         self._log.append(stored.tag, pack_columns(columns), len(keys), bounds)
+        if self.watcher is not None:
+            self.watcher.on_rows(table, columns)
         for name, kind in OUTLINED.items():
             if kind.table == table:
                 self._outlines[name].begin_chunk(*bounds)
@@ -234,6 +280,8 @@ class TraceWriter:
             self._tally.add(self._rows[:rows])
             outlines.add(self._slices[:slices])
             count += rows
+            if self.watcher is not None:
+                self.watcher.on_zones(self._rows[:rows])
         self._log.append(framing.ZONES, chunk.parts, count, (chunk.first_ns, chunk.last_ns))
         self._zones_in_segment += count
         self._write_outlines("zones")
@@ -246,7 +294,7 @@ class TraceWriter:
         self, references: list[tuple[str, Array]] | None = None, *, may_roll: bool = True
     ) -> None:
         """Make sure that a segment is under way, and that it defines what the next frame uses."""
-        if may_roll and self._segment_is_full():
+        if may_roll and self._may_roll and self._segment_is_full():
             self._write_summaries(is_last=False)
             self._log.end_segment()
         open_zones = None

@@ -6,7 +6,7 @@ import socket
 import time
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from tickscope.collector import arena
 from tickscope.collector.tracy.client import Client
@@ -19,10 +19,13 @@ from tickscope.formats.tracy_wire.addresses import Address
 from tickscope.formats.tracy_wire.destination import Destination
 from tickscope.formats.tracy_wire.link import HandshakeError, Link
 from tickscope.formats.tracy_wire.protocols import decode
-from tickscope.model.channel import RECORDING, Channel
+from tickscope.model.channel import FINISHED, RECORDING, Channel
 from tickscope.model.options import SMALLEST_BUFFER
 from tickscope.store.log import StoppedError
 from tickscope.store.writer import TraceWriter
+
+if TYPE_CHECKING:
+    from tickscope.collector.flight.recorder import FlightRecorder
 
 _STEP_SECONDS = 0.02
 _PAUSE_SECONDS = 0.005  # waking for each frame would cost more
@@ -31,6 +34,7 @@ _ROLL_CALL_SECONDS = 0.3  # for the other clients that are running, since the ol
 _LINGER_SECONDS = 3.0  # for one to come back
 _REFUSED_SECONDS = 0.5
 _SILENT_SECONDS = 5
+_IN_TRANSIT_NS = 300_000_000  # of an event, while we keep up with its client
 
 
 class Totals(NamedTuple):
@@ -58,7 +62,9 @@ class Capture:
         self._refusals: dict[Address, HandshakeError] = {}
         self._ends_at = 0.0
         self.stop_requests = 0  # a second one does not wait for answers
-        self.event_count = 0
+        self.event_count = self._caught_up_ns = 0
+        self._flight: FlightRecorder | None = None
+        self._notice = ""
         for address in addresses:
             self._dialer.call(address)
 
@@ -104,6 +110,7 @@ class Capture:
         writer: TraceWriter,
         on_link: Callable[[Link], None],
         on_step: Callable[[], None],
+        fly: Callable[[Channel], "FlightRecorder"] | None = None,
     ) -> Totals:
         """Closes the trace."""
         clocks, destination = Clocks.starting_with(links), Destination(writer)
@@ -112,8 +119,11 @@ class Capture:
         # No program writes to it. It is how a viewer follows and stops this capture.
         with arena.create(SMALLEST_BUFFER) as channel:
             channel["origin_ns"], channel["state"] = clocks.origin_ns, RECORDING
+            self._flight = fly(channel) if fly else None
             try:
                 self._follow(links, clients, channel, on_link, on_step)
+                if self._flight is not None:
+                    self._flight.before_close(destination.sink.end_ns)
                 destination.sink.close()
             except StoppedError as error:
                 writer.abort(error.reason, error.detail)
@@ -122,6 +132,11 @@ class Capture:
                 self._dialer.close()
                 clients.hang_up()
                 os.unlink(channel.path)
+            if self._flight is not None:
+                end_ns = destination.sink.end_ns if is_whole else clocks.now_ns()
+                for line in self._flight.finish(end_ns, is_whole=is_whole):
+                    self._tell(line)
+            channel["state"] = FINISHED
         return Totals(
             clients.frame_count, destination.next_zone_id, destination.sink.end_ns, is_whole
         )
@@ -140,6 +155,7 @@ class Capture:
                 clients.admit(link, lambda _: outlet)
                 on_link(link)
             if not clients.read():
+                self._caught_up_ns = time.monotonic_ns()
                 time.sleep(_PAUSE_SECONDS)
             clients.steer(channel)
             if self.stop_requests:
@@ -178,6 +194,20 @@ class Capture:
         clients.destination.writer.flush()
         channel["heartbeat_ns"] = now_ns = time.monotonic_ns()
         channel["event_count"] = self.event_count = clients.event_count
+        if self._flight is not None:
+            origin_ns = channel["origin_ns"]
+            saved_ns = max(self._caught_up_ns - origin_ns - _IN_TRANSIT_NS, 0)
+            sweep = self._flight.sweep
+            if self._flight.step(now_ns - origin_ns, saved_ns) and sweep.begin(
+                clients.process_ids()
+            ):
+                clients.forget(sweep)
+                if sweep.has_grown("stack_frames"):
+                    sweep.thin("stack_frames", clients.loose_stacks().__contains__)
+                    clients.destination.stacks.forget()
+            if (notice := channel.read_notice()) != self._notice:
+                self._notice = notice
+                self._tell(notice)
         if channel["viewer_stop"] and not self.stop_requests:
             self.stop()
         return _WATCHED_SAVE_SECONDS if now_ns < channel["watched_until_ns"] else _SAVE_SECONDS

@@ -13,7 +13,8 @@ from tickscope.formats.tracy_wire.peer import Peer
 from tickscope.formats.tracy_wire.protocols import RELEASES, decode
 from tickscope.model.channel import Channel
 from tickscope.model.parameters import read_settings
-from tickscope.model.tables import Process
+from tickscope.model.tables import FIRST_NATIVE_ID, Process
+from tickscope.store.sweep import Sweep
 from tickscope.store.writer import CHUNK_EVENTS
 
 _TURN_SECONDS = 0.004
@@ -27,7 +28,8 @@ class Clients:
         self._programs: dict[Hashable, Program] = {}
         self._doubts: dict[int, str] = {}
         self._holder: Client | None = None  # zones are numbered as they are read, across all
-        self._closed_count = 0
+        self._closed_count = self._forgotten_frames = 0
+        self._first_ids: dict[int, tuple[int, int]] = {}  # of an open client's sites and stacks
         self.open: dict[int, Client] = {}  # by descriptor
 
     @property
@@ -37,7 +39,8 @@ class Clients:
 
     @property
     def frame_count(self) -> int:
-        return sum(program.frame_counts.total() for program in self._programs.values())
+        counts = (program.frame_counts.total() for program in self._programs.values())
+        return self._forgotten_frames + sum(counts)
 
     def admit(
         self, link: Link, outlet_for: Callable[[Program], Outlet], python: Program | None = None
@@ -54,6 +57,7 @@ class Clients:
             self._writer.define(
                 "processes", program.process_id, process._replace(end_ns=None, cause=None)
             )
+        self._first_ids[link.fileno()] = self._next_ids()
         peer, version = Peer(link, self.destination, program), link.protocol.version
         described = describe(self._processes[program.process_id])
         peer.note("client", f"{described} at {link.address}, Tracy {RELEASES[version]}")
@@ -98,7 +102,7 @@ class Clients:
     def close_done(self, *, forced: bool = False) -> list[Client]:
         done = [client for client in self.open.values() if client.is_done() or forced]
         for client in done:
-            del self.open[client.link.fileno()]
+            del self.open[client.link.fileno()], self._first_ids[client.link.fileno()]
             client.link.close()
         for client in done:
             self.pass_on()
@@ -110,6 +114,31 @@ class Clients:
             self._report(client, open_zones)
             self.destination.sink.hand_over()
         return done
+
+    def process_ids(self) -> set[int]:
+        return {client.peer.process_id for client in self.open.values()}
+
+    def forget(self, sweep: Sweep) -> None:
+        """What clients have defined that left before the oldest of the present ones came."""
+        self._clocks.forget()
+        for identity, program in list(self._programs.items()):
+            if program.process_id in sweep.gone:
+                self._forgotten_frames += self._programs.pop(identity).frame_counts.total()
+        self._doubts = {key: each for key, each in self._doubts.items() if key not in sweep.gone}
+        shared = self.destination.sink.shared_site_ids(sweep.gone)
+        if sweep.has_grown("sites"):
+            own = range(FIRST_NATIVE_ID * self.destination.is_guest, self._oldest_ids()[0])
+            sweep.thin("sites", lambda key: key in own and key not in shared)
+
+    def loose_stacks(self) -> range:
+        """The ids of the frames that no present client will name, except as callers."""
+        return range(FIRST_NATIVE_ID * self.destination.is_guest, self._oldest_ids()[1])
+
+    def _oldest_ids(self) -> tuple[int, int]:
+        return min(self._first_ids.values(), default=None) or self._next_ids()
+
+    def _next_ids(self) -> tuple[int, int]:
+        return next(self.destination.sink.unused_site_ids), next(self.destination.stack_ids)
 
     def hang_up(self) -> None:
         """Without writing anything more."""

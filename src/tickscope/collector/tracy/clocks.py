@@ -84,6 +84,10 @@ class Clocks:
         for line in self._own_lines:
             line.adjust(self.now_ns())
 
+    def forget(self) -> None:
+        for line in self._own_lines:
+            line.forget()
+
     def place(self, link: Link) -> Placement:
         clock, (ticks, ns, scale), doubt = self._readings.pop(link, None) or _read(link)
         knot = (ticks, ns - self.origin_ns, scale)

@@ -18,6 +18,7 @@ from tickscope.formats.tracy_wire.destination import Destination, Program
 from tickscope.formats.tracy_wire.link import HandshakeError, Link
 from tickscope.formats.tracy_wire.threads import Threads
 from tickscope.model.channel import Channel, pid_bit
+from tickscope.store.sweep import Sweep
 from tickscope.store.writer import TraceWriter
 
 if TYPE_CHECKING:
@@ -41,7 +42,7 @@ class Company:
         self.destination = destination
         self.threads: dict[int, Threads] = {}  # of the first client of each pid
         intake.guests.track_ids = destination.track_ids
-        self._clients, self._dialer = Clients(destination, self._clocks), Dialer()
+        self.clients, self._dialer = Clients(destination, self._clocks), Dialer()
         self._calls: dict[Address, int] = {}  # with the pid
         self._met: dict[int, str | None] = {}  # by pid, with why it is not recorded so far
         self._expected: dict[int, int] = {}  # when its client showed, by a Python process's id
@@ -76,10 +77,10 @@ class Company:
                 self._admit(outcome, pid)
             elif isinstance(outcome, HandshakeError):
                 self._met[pid] = str(outcome)
-        has_more = self._clients.read() if may_read else True
-        self._clients.steer(self._channel)
-        self._clients.pass_on()
-        for client in self._clients.close_done():
+        has_more = self.clients.read() if may_read else True
+        self.clients.steer(self._channel)
+        self.clients.pass_on()
+        for client in self.clients.close_done():
             if self._hosted.get(client.peer.process_id) is client:
                 del self._hosted[client.peer.process_id]
                 self._intake.drain.hold(client.peer.process_id, 0)
@@ -99,9 +100,7 @@ class Company:
                     refresh_python_tracks=self._intake.drain.discover,
                 )
         guests = self._intake.guests
-        client = self._clients.admit(
-            link, lambda each: GuestOutlet(guests, each.process_id), python
-        )
+        client = self.clients.admit(link, lambda each: GuestOutlet(guests, each.process_id), python)
         if process_id not in self._hosted:
             self.threads[pid] = client.peer.threads
         if process_id:
@@ -135,25 +134,38 @@ class Company:
             client.peer.threads.ping()
             hold(process_id, max(client.settled_ns - self._clocks.origin_ns, least_ns))
 
+    def forget(self, sweep: Sweep) -> None:
+        self.clients.forget(sweep)
+        for pid in [
+            pid for pid, each in self.threads.items() if each.program.process_id in sweep.gone
+        ]:
+            del self.threads[pid]
+        ended = [pid for pid in self._met if system.parent_of(pid) is None]
+        for pid in set(ended) - set(self._calls.values()):
+            self._report_missed(pid, self._met.pop(pid))
+
+    def _report_missed(self, pid: int, reason: str | None) -> None:
+        detail = f"the Tracy client of pid {pid} was not recorded: {reason}"
+        self._writer.report("missed_client", reason is not None, detail)
+
     def any_alone(self) -> bool:
-        return len(self._clients.open) > len(self._hosted)
+        return len(self.clients.open) > len(self._hosted)
 
     def wind_down(self) -> bool:
         self._gives_up_at = self._gives_up_at or time.monotonic() + _LAST_CALL_SECONDS
-        for client in self._clients.open.values():
+        for client in self.clients.open.values():
             client.stop()
         if (
-            self._clients.open
+            self.clients.open
             or self._expected
             or (self._calls and time.monotonic() < self._gives_up_at)
         ):
             return True
         for pid, reason in self._met.items():
-            detail = f"the Tracy client of pid {pid} was not recorded: {reason}"
-            self._writer.report("missed_client", reason is not None, detail)
+            self._report_missed(pid, reason)
         self.hang_up()
         return False
 
     def hang_up(self) -> None:
         self._dialer.close()
-        self._clients.hang_up()
+        self.clients.hang_up()

@@ -23,19 +23,19 @@ class Natives:
     ) -> None:
         self._intake, self._channel, self._options, self._writer = intake, channel, options, writer
         self._finder = None if "tracy" in options["disabled"] else Finder()
-        self._company: Company | None = None
+        self.company: Company | None = None
         self.takes_switches = True  # unless the collector records them itself
 
     def _met(self) -> Company:
         from tickscope.collector.tracy.company import Company
 
-        if self._company is None:
-            self._company = Company(self._intake, self._channel, self._options, self._writer)
-            self._company.destination.takes_switches = self.takes_switches
-        return self._company
+        if self.company is None:
+            self.company = Company(self._intake, self._channel, self._options, self._writer)
+            self.company.destination.takes_switches = self.takes_switches
+        return self.company
 
     def threads_of(self, pid: int) -> Threads | None:
-        return self._company.threads.get(pid) if self._company else None
+        return self.company.threads.get(pid) if self.company else None
 
     def step(self, root_pid: int | None, *, may_read: bool) -> bool:
         """Call before each read of the arena. True if there may be more to take in."""
@@ -48,17 +48,17 @@ class Natives:
             for pid, host, port in self._finder.listening([first_pid, *recorded]):
                 if pid == first_pid or "children" not in self._options["disabled"]:
                     self._met().call(pid, host, port)
-        return self._company is not None and self._company.step(may_read=may_read)
+        return self.company is not None and self.company.step(may_read=may_read)
 
     def any_alone(self) -> bool:
         """Whether a process is still connected that has no Python to speak for it."""
-        return self._company is not None and self._company.any_alone()
+        return self.company is not None and self.company.any_alone()
 
     def wind_down(self) -> bool:
         """True until all have given what they had."""
         self._finder = None
-        return self._company is not None and self._company.wind_down()
+        return self.company is not None and self.company.wind_down()
 
     def hang_up(self) -> None:
-        if self._company is not None:
-            self._company.hang_up()
+        if self.company is not None:
+            self.company.hang_up()

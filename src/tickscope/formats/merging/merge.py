@@ -134,7 +134,7 @@ def _copy_words(traces: Sequence[Explorer], writer: TraceWriter, is_shifted: boo
             writer.note(key, said.pop())
     for trace in traces:
         for note in trace.reader.definitions["notes"].values():
-            if note.key in ("app_info", "loaded_image", "parameter"):
+            if note.key in ("app_info", "loaded_image", "parameter", "trigger"):
                 writer.note(*note)
         for problem in trace.table("problems"):
             if problem["kind"] in PROBLEMS and problem["kind"] not in _OF_THE_FILE:

@@ -22,8 +22,10 @@ _SLACK_BYTES = 64 << 10
 
 
 def _resident(pid: int) -> int:
+    """Without the libraries, and without the arena, whose size is fixed."""
     with contextlib.suppress(OSError):
-        return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+        _, resident, shared, *_ = map(int, Path(f"/proc/{pid}/statm").read_text().split())
+        return (resident - shared) * os.sysconf("SC_PAGE_SIZE")
     return 0
 
 
@@ -87,7 +89,7 @@ def run(folder: Path, rounds: int, seconds: int = 600) -> Iterator[Result]:
     with tickscope.open(output) as trace:
         info = trace.info()
     dropped = sum(row["count"] for row in info["problems"] if row["kind"].startswith("dropped"))
-    rate = info["counts"]["zones"] / info["duration_ns"] * 1e9
+    rate = info["counts"]["zones"] / info["processes"][0]["end_ns"] * 1e9
     yield Result(
         f"zones a second at the end of {took:.0f} s",
         f"{rate:,.0f}, and {dropped:,} dropped",

@@ -121,8 +121,11 @@ class FlightRecorder:
                 self._start(snapshot)
             if snapshot.job is not None:
                 self._conclude(snapshot, self._wait_for(snapshot.job))
-        if is_whole and (end_ns > self._keep_ns or self._ring.first_ns):
-            self._crop_output(end_ns)
+        # The recording outlasts its program a little, and more if the collector was behind.
+        ends = (row.end_ns or end_ns for row in self._writer.definitions.rows["processes"].values())
+        start_ns = min(max(ends, default=end_ns), end_ns) - self._keep_ns
+        if is_whole and (start_ns > 0 or self._ring.first_ns):
+            self._crop_output(start_ns, end_ns)
         os.close(self._ring.descriptor)
         if self._shelf.count and not self._news:
             last = snapshot_path(self._path, self._shelf.last_number)
@@ -218,11 +221,11 @@ class FlightRecorder:
             time.sleep(0.005)
         return outcome
 
-    def _crop_output(self, end_ns: int) -> None:
+    def _crop_output(self, start_ns: int, end_ns: int) -> None:
         """If that fails, the ring is a good trace too."""
         try:
             if self._ring.is_in_place():
-                self._wait_for(self._excerpt(end_ns - self._keep_ns, end_ns, None, self._path))
+                self._wait_for(self._excerpt(start_ns, end_ns, None, self._path))
         except OSError:
             pass
         remove(self._draft)

@@ -4,6 +4,7 @@ import http.server
 import json
 import math
 import re
+import signal
 import sys
 import threading
 from collections import Counter
@@ -177,13 +178,15 @@ def test_only_what_a_query_needs_is_built(chunked, monkeypatch):
 
 
 def test_a_large_result_streams_and_can_be_read_again(chunked):
-    with chunked.sql("select zone_id, i from zones, range(10_000_000_000) t(i)") as endless:
+    with chunked.sql(
+        "select zone_id, repeat(name, 30) as i from zones, range(10_000_000_000)"
+    ) as endless:
         first, second = iter(endless), iter(endless)
         assert next(first).keys() == next(second).keys() == {"zone_id", "i"}
     with pytest.raises(ts.TickscopeError, match="closed while it was being read"):
-        list(first)
-    large = chunked.sql("select i from range(3_000_000) t(i)")
-    assert len(large) == sum(len(batch["i"]) for batch in large.batches()) == 3_000_000
+        sum(1 for _ in second)
+    large = chunked.sql("select i, repeat('x', 200) from range(120_000) t(i)")
+    assert len(large) == sum(len(batch["i"]) for batch in large.batches()) == 120_000
 
 
 def test_text_that_arrow_would_refuse(tmp_path):
@@ -282,6 +285,7 @@ def test_the_command(own, cli):
         ([""], "give one query, not 0"),
         (["select '\udcff'"], "not UTF-8"),
         (["select ?"], "parameter"),
+        (["select st_area(1)"], "no files, network or extensions"),
         (["select median(i) from range(9_000_000) t(i)", "--memory=20MB"], "--memory"),
     ],
 )
@@ -289,6 +293,23 @@ def test_bad_queries_get_one_line(own, cli, arguments, words):
     status, printed, said = cli("sql", own.path, *arguments)
     assert (status, printed, said.count("\n")) == (2, "", 1)
     assert words in said
+
+
+def test_ctrl_c_ends_a_query_before_and_after_its_first_rows(own):
+    def interrupted(act):
+        before = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0.5)  # of CPU time, so the query has begun by then
+        try:
+            with pytest.raises(KeyboardInterrupt):
+                act()
+        finally:
+            signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+            signal.signal(signal.SIGVTALRM, before)
+
+    endless = "from range(1_000_000_000_000_000) t(i)"
+    result = own.sql(f"{endless} where i < 6_000_000 or hash(i) = 1")
+    interrupted(result.to_arrow)
+    interrupted(lambda: own.sql(f"select sum(hash(i)) {endless}"))
 
 
 def test_a_missing_library_is_named(own, monkeypatch):

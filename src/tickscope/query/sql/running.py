@@ -2,9 +2,11 @@
 
 import contextlib
 import os
+import re
 import tempfile
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from importlib import import_module
 from typing import Any
@@ -28,6 +30,7 @@ _NO_EXTENSIONS: dict[str, Any] = {
     "allow_community_extensions": False,
     "allow_persistent_secrets": False,
 }
+_INTERRUPTED = ("Query interrupted", "INTERRUPT Error")  # how DuckDB passes on Ctrl-C
 _ONLY_THE_TRACE = "SQL can only read the trace"
 
 
@@ -69,7 +72,7 @@ class Run:
             relation = connection.sql(query.text, params=query.parameters or used or None)
             self._reader = relation.to_arrow_reader(_BATCH_ROWS)
             resources.callback(self._reader.close)
-            resources.callback(connection.interrupt)
+            self._interrupt = resources.callback(connection.interrupt)
             self.schema: pa.Schema = self._reader.schema
 
     def __iter__(self) -> Iterator[pa.RecordBatch]:
@@ -78,8 +81,13 @@ class Run:
     def __next__(self) -> pa.RecordBatch:
         if not self.close.alive:
             raise QueryError("the result was closed while it was being read")
-        with self._explained():
-            return self._reader.read_next_batch()
+        # In a thread, since Arrow would not notice Ctrl-C until a batch is full.
+        with self._explained(), ThreadPoolExecutor(1) as pool:
+            try:
+                return pool.submit(self._reader.read_next_batch).result()
+            except KeyboardInterrupt:
+                self._interrupt()
+                raise
 
     def _connect(self, resources: contextlib.ExitStack) -> Any:
         query, folder = self._query, ""
@@ -111,6 +119,8 @@ class Run:
             self.close()
             if self._failures:
                 raise self._failures[0] from None
+            if str(error).startswith(_INTERRUPTED):
+                raise KeyboardInterrupt from None
             if isinstance(error, (duckdb.Error, pa.ArrowException, OSError, MemoryError)):
                 raise QueryError(self._reason(error)) from None
             raise
@@ -124,6 +134,6 @@ class Run:
                 "first, use approx_quantile for median, or "
                 + (remedy if self._query.may_spill else "use `tickscope sql`, which can spill")
             )
-        if text.startswith("Permission Error") or "INSTALL " in text.partition("\n\nLINE ")[0]:
+        if text.startswith("Permission Error") or re.search(r"^INSTALL \w+;", text, re.MULTILINE):
             return f"{_ONLY_THE_TRACE}: it has no files, network or extensions"
         return text

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from tickscope.cli.clock_reports import clock_lines
 from tickscope.cli.output import progress_bar, say, say_problems
 from tickscope.formats import opening, speedscope
 from tickscope.formats.chrome import writer as chrome_writer
@@ -17,6 +18,7 @@ from tickscope.formats.tracy_file import writer as tracy_writer
 from tickscope.formats.tracy_file.container import Compression, Packer, UnreadableError, is_tracy
 from tickscope.formats.tracy_file.passing.context import Changes
 from tickscope.formats.tracy_file.passing.passage import Passage
+from tickscope.query.clocks import merged_clocks
 from tickscope.query.explorer import Explorer
 from tickscope.store.compression import zstd
 from tickscope.store.log import StoppedError
@@ -34,9 +36,11 @@ class Conversion:
     crop: Crop
     changes: Changes
     compression: Compression = field(default_factory=Compression)
+    barrier: str | None = None
 
     def __post_init__(self) -> None:
         self._problems: list[Any] = []
+        self._clocks: list[Any] = []
         self._left_out: Mapping[str, int] = {}
         self.loaded_ns = time.monotonic_ns()
         self.version, self.payload_bytes = self.changes.newest, 0  # of a .tracy output
@@ -60,8 +64,11 @@ class Conversion:
             elif source != draft:
                 shutil.copyfile(source, draft)
             self._problems = list(trace.table("problems"))
+            self._clocks = merged_clocks(trace.reader) if len(inputs) > 1 else []
 
     def report(self) -> None:
+        for line in clock_lines(self._clocks):
+            say(line)
         say_problems(self._problems)
         if self._left_out:
             listed = ", ".join(f"{what} ({count:,})" for what, count in self._left_out.items())
@@ -110,6 +117,7 @@ class Conversion:
                     progress_bar,
                     more_sources=changes.more_sources,
                     resolver=resolver,
+                    barrier=self.barrier,
                 )
             except StoppedError as error:
                 raise OSError(0, error.detail or "the disk is nearly full") from None

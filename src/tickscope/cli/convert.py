@@ -8,6 +8,7 @@ file for each table.
 from __future__ import annotations
 
 import argparse
+import os
 import re
 from typing import TYPE_CHECKING
 
@@ -33,9 +34,14 @@ def add_tracy_version(parser: argparse.ArgumentParser) -> None:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("inputs", nargs="+", metavar="IN")
+    parser.add_argument("inputs", nargs="+", metavar="IN", help="traces, or folders of them")
     parser.add_argument("output", metavar="OUT")
     parser.add_argument("-f", "--force", action="store_true", help="overwrite the output")
+    parser.add_argument(
+        "--barrier",
+        metavar="ZONE",
+        help="align hosts by where they wait for each other (default: found)",
+    )
     add_tracy_version(parser)
     parser.add_argument(
         "--table", choices=COLUMNS, metavar="NAME", help="for Parquet (default: zones)"
@@ -64,6 +70,18 @@ def _crop(arguments: argparse.Namespace) -> Crop:
     return crop._replace(frames=(int(found[1]), int(found[2] or found[1])))
 
 
+def _inputs(named: list[str], output: str) -> list[str]:
+    """An earlier output in a folder is no input."""
+    from tickscope.fleet.files import traces_in
+
+    inputs = []
+    for path in named:
+        inside = traces_in(path) if os.path.isdir(path) else []
+        others = [each for each in inside if os.path.realpath(each) != os.path.realpath(output)]
+        inputs += others or inside or [path]
+    return inputs
+
+
 def main(arguments: argparse.Namespace) -> int:
     from tickscope.cli.conversion import Conversion
     from tickscope.formats.tracy_file.passing.context import Changes
@@ -78,9 +96,10 @@ def main(arguments: argparse.Namespace) -> int:
         raise OptionError("--table is for Parquet; `tickscope table` prints one as CSV or JSON")
     if not (extension := next(filter(output.lower().endswith, _EXTENSIONS), "")):
         raise OptionError(f"the output's name must end in one of {', '.join(_EXTENSIONS)}")
-    check_output(arguments.inputs, output, force=arguments.force)
+    inputs = _inputs(arguments.inputs, output)
+    check_output(inputs, output, force=arguments.force)
     changes = Changes(versions.WRITTEN[arguments.tracy_version])
-    conversion = Conversion(arguments.inputs, extension, crop, changes)
+    conversion = Conversion(inputs, extension, crop, changes, barrier=arguments.barrier)
     with whole_or_nothing(output) as draft:
         conversion.write(draft)
     conversion.report()

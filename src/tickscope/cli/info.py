@@ -4,6 +4,7 @@ import argparse
 import sys
 
 import tickscope
+from tickscope.cli.clock_reports import clock_lines
 from tickscope.cli.output import print_json, progress_bar
 from tickscope.model.units import format_duration
 
@@ -36,6 +37,7 @@ def main(arguments: argparse.Namespace) -> int:
         counts = {"packages": {core[0] for core in cores}, "cores": cores, "threads": cpus}
         facts.append(("topology", ", ".join(f"{key}: {len(each)}" for key, each in counts.items())))
     facts += [("trigger", trigger["text"]) for trigger in info["triggers"]]
+    facts += [("merged", line) for line in clock_lines(info["clocks"])]
     facts += [("app info", text) for text in info["app_info"]]
     facts += [
         (table.replace("_", " "), f"{count:,}") for table, count in info["counts"].items() if count

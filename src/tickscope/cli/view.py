@@ -9,7 +9,7 @@ import os
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "files", nargs="*", metavar="FILE", help="without any, it offers to connect"
+        "files", nargs="*", metavar="FILE", help="or folders; without any, it offers to connect"
     )
     parser.add_argument("--port", type=int, default=0, metavar="N", help="default: any free one")
     parser.add_argument("--no-browser", action="store_true", help="only print the URL")
@@ -17,10 +17,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     from tickscope.cli.connector import Connector
+    from tickscope.fleet.files import traces_in
     from tickscope.formats.opening import explore
     from tickscope.viewer.server import Viewer
 
-    viewer = Viewer(arguments.files, explore, Connector(os.getcwd()), arguments.port)
+    paths = [each for path in arguments.files for each in traces_in(path)]
+    viewer = Viewer(paths, explore, Connector(os.getcwd()), arguments.port)
     print(viewer.url, flush=True)
     if not arguments.no_browser:
         viewer.open_browser()

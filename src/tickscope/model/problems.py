@@ -81,7 +81,7 @@ PROBLEMS = {
     "overlapping_zones": "zones overlapped others without nesting, and have tracks beside theirs",
     "unmatched_flows": "flows had only one end, and were left out",
     "cropped_zones": "zones reached past the crop, and were cut to it",
-    "unaligned": "the merged traces share no clock, so each starts at zero",
+    "unaligned": "merged traces share no clock, flow or barrier, so they start together",
     "wall_clock": "merged traces are placed by their hosts' time of day, whose error is unknown",
     "clock_drift": "no one offset for each merged trace fits all the evidence",
     "not_imported": "the file holds data of a kind that is not kept",

@@ -3,13 +3,12 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from tickscope.model.errors import OptionError
-from tickscope.query.clocks import Clock, claimed_starts, do_overlap
+from tickscope.query.clocks import Clock, claimed_starts, mostly_overlap
 from tickscope.query.comparing.profiles import Timed
 from tickscope.query.lookups import Lookups
 from tickscope.store import framing, zone_layout
@@ -125,20 +124,8 @@ def ran_in_turn(clocks: Sequence[Clock]) -> bool:
     """Whether they surely are not one job."""
     claimed = claimed_starts(clocks)
     return (
-        claimed is not None
-        and claimed[0] == "monotonic"
-        and not _mostly_overlap(clocks, claimed[1])
+        claimed is not None and claimed[0] == "monotonic" and not mostly_overlap(clocks, claimed[1])
     )
-
-
-def _mostly_overlap(clocks: Sequence[Clock], starts: Sequence[int]) -> bool:
-    """Half of the neighbours in time do, which allows for a trace that is not of the job."""
-    order = np.argsort(starts).tolist()
-    meetings = [
-        do_overlap([clocks[one], clocks[other]], [starts[one], starts[other]])
-        for one, other in pairwise(order)
-    ]
-    return 2 * sum(meetings) >= len(meetings)
 
 
 def find_barriers(
@@ -151,7 +138,7 @@ def find_barriers(
 ) -> list[Barrier]:
     """A name is evidence only in traces that ran together, or that the user says did."""
     claimed, found = claimed_starts(clocks), list[Barrier]()
-    trusts_names = is_one_job or claimed is None or _mostly_overlap(clocks, claimed[1])
+    trusts_names = is_one_job or claimed is None or mostly_overlap(clocks, claimed[1])
     for name, stride in strides.items():
         members = [place for place, own in enumerate(calls) if name in own]
         if len(members) < 2:

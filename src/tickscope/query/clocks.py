@@ -1,12 +1,26 @@
 """What a trace says about when it began, and what that tells about several traces."""
 
+import contextlib
+import json
 from collections.abc import Sequence
 from datetime import datetime
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from tickscope.store.reader import TraceReader
 
+CLOCK_NOTE = "merged_clock"
 _SAME_BOOT_NS = 5 * 10**9
+_REPORTED: dict[str, Any] = {
+    "trace": str,
+    "host": str | None,
+    "start_ns": int,
+    "error_ns": int | None,
+    "correction_ns": int | None,
+    "drift_ppm": float,
+    "basis": str,
+    "evidence": list,
+}
 
 
 class Clock(NamedTuple):
@@ -57,7 +71,21 @@ def claimed_starts(clocks: Sequence[Clock]) -> tuple[str, list[int]] | None:
     return None
 
 
-def do_overlap(clocks: Sequence[Clock], starts: Sequence[int]) -> bool:
-    """Whether there is a moment at which all of them ran."""
-    ends = (start + clock.duration_ns for start, clock in zip(starts, clocks, strict=True))
-    return max(starts) <= min(ends)
+def mostly_overlap(clocks: Sequence[Clock], starts: Sequence[int]) -> bool:
+    """Whether half of them began while the one before was still running."""
+    lives = sorted(
+        (start, start + clock.duration_ns) for start, clock in zip(starts, clocks, strict=True)
+    )
+    return 2 * sum(start <= end for (_, end), (start, _) in pairwise(lives)) >= len(lives) - 1
+
+
+def merged_clocks(reader: TraceReader) -> list[dict[str, Any]]:
+    """How the traces that this one was merged from were placed."""
+    rows = []
+    for key, value in reader.definitions["notes"].values():
+        with contextlib.suppress(TypeError, ValueError, KeyError, RecursionError):
+            if key == CLOCK_NOTE:
+                found = json.loads(value)
+                if all(isinstance(found[name], kind) for name, kind in _REPORTED.items()):
+                    rows.append(found | {"evidence": list(map(str, found["evidence"]))})
+    return rows

@@ -15,6 +15,7 @@ from tickscope.model.problems import PROBLEMS
 from tickscope.model.tables import COLUMNS, STORED
 from tickscope.model.units import parse_duration, parse_size
 from tickscope.query import cpus, liveness, rows
+from tickscope.query.clocks import merged_clocks
 from tickscope.query.contention import wait_statistics
 from tickscope.query.explaining.explanation import Explanation
 from tickscope.query.explaining.periods import Question
@@ -279,6 +280,7 @@ class Trace:
             "topology": cpus.topology(self._lookups),
             "app_info": [note.value for note in notes if note.key == "app_info"],
             "triggers": triggers(notes),
+            "clocks": merged_clocks(reader),
             "counts": counts,
             "processes": list(self.table("processes")),
             "segments": [

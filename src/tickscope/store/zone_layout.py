@@ -8,6 +8,7 @@ def _layout(**fields: str) -> np.dtype[np.void]:
 
 
 END, ABANDON, SUSPEND, RESUME = range(4)
+LEND = 7
 BEGIN = 8  # plus the site id
 
 FLAG_OPEN, FLAG_RECURSIVE, FLAG_SUSPENDED, FLAG_RESUMED = 1, 2, 4, 8

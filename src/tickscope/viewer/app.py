@@ -64,7 +64,7 @@ def make_app(
             raise RequestError(f"no such route; the routes are {', '.join(sorted(handlers))}", 404)
         if request.method not in handlers[name]:
             raise RequestError(f"{name} takes {' or '.join(handlers[name])}", 405)
-        asked = Parameters(request.query_params)
+        asked, numbered[number].company = Parameters(request.query_params), traces
         result = handlers[name][request.method](numbered[number], asked)
         result = await result if inspect.isawaitable(result) else result
         asked.check_all_used()

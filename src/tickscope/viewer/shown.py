@@ -12,6 +12,7 @@ class Shown:
     def __init__(self, path: str, open_trace: Callable[[str], Explorer] = Explorer) -> None:
         self.path, self._open_trace = os.path.abspath(path), open_trace
         self.is_closing = False
+        self.company = [self]  # all that the server shows
         self.capture: Capture | None = None
         self._adopt(open_trace(path))
 

@@ -1,6 +1,7 @@
 """Puts traces on one clock, decides what of each is kept, and has it copied."""
 
 import contextlib
+import json
 import os
 from collections import Counter
 from collections.abc import Sequence
@@ -8,6 +9,7 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from tickscope.formats.merging import sources
+from tickscope.formats.merging.alignment import Alignment
 from tickscope.formats.merging.part import Part
 from tickscope.formats.merging.renaming import Resolver
 from tickscope.formats.merging.rows import RowCopier
@@ -16,6 +18,7 @@ from tickscope.formats.sink import Sink
 from tickscope.model.errors import OptionError, TraceError
 from tickscope.model.problems import PROBLEMS
 from tickscope.model.units import format_duration
+from tickscope.query.clocks import CLOCK_NOTE, merged_clocks
 from tickscope.query.explorer import Explorer
 from tickscope.query.frames import FrameFinder
 from tickscope.query.statistics import Selection, matches
@@ -25,7 +28,6 @@ from tickscope.store.framing import DamageError
 from tickscope.store.sources import Source
 from tickscope.store.writer import TraceWriter
 
-_SAME_BOOT_SECONDS = 5
 _SHARED_NOTES = (
     "host",
     "system",
@@ -37,7 +39,7 @@ _SHARED_NOTES = (
     "host_info",
     "exit",
 )
-_ORIGINS = ("monotonic_origin_ns", "origin_ns")
+_ORIGINS = ("monotonic_origin_ns", "unix_origin_ns", "origin_ns")
 _OF_THE_FILE = ("still_recording", "missing_segments")
 
 
@@ -54,32 +56,6 @@ class Crop(NamedTuple):
 
 def _notes(trace: Explorer) -> dict[str, Any]:
     return dict(trace.reader.definitions["notes"].values())
-
-
-def _monotonic_origins(notes: list[dict[str, Any]]) -> list[int] | None:
-    """That clock starts again with the machine, which the time of day gives away."""
-    try:
-        origins = [int(each["monotonic_origin_ns"]) for each in notes]
-        boots = [
-            datetime.fromisoformat(each["started"]).timestamp() - origin / 1e9
-            for each, origin in zip(notes, origins, strict=True)
-        ]
-    except (KeyError, TypeError, ValueError, OverflowError):
-        return None
-    is_one_machine = len({each.get("host") for each in notes}) == 1
-    return origins if is_one_machine and max(boots) - min(boots) < _SAME_BOOT_SECONDS else None
-
-
-def _offsets(traces: Sequence[Explorer]) -> list[int] | None:
-    """When each begins, if they share a clock."""
-    notes = list(map(_notes, traces))
-    origins = _monotonic_origins(notes)
-    if origins is None and all(type(each.get("origin_ns")) is int for each in notes):
-        # Chrome's format does not say which clock it is, so they must at least overlap.
-        given = [each["origin_ns"] for each in notes]
-        ends = [origin + trace.reader.end_ns for origin, trace in zip(given, traces, strict=True)]
-        origins = given if max(given) <= min(ends) else None
-    return origins and [origin - min(origins) for origin in origins]
 
 
 def _range_of_frames(trace: Explorer, first: int, last: int) -> tuple[int, int]:
@@ -127,19 +103,29 @@ def _chosen(trace: Explorer, crop: Crop) -> tuple[set[int], frozenset[int]]:
     return process_ids, track_ids
 
 
-def _copy_words(traces: Sequence[Explorer], writer: TraceWriter, is_shifted: bool) -> None:
+def _copy_words(
+    traces: Sequence[Explorer], writer: TraceWriter, alignment: Alignment, start_ns: int
+) -> None:
     notes = list(map(_notes, traces))
-    for key in _SHARED_NOTES + (() if is_shifted else _ORIGINS):
+    for key in _SHARED_NOTES + (() if start_ns else _ORIGINS):
         if len(said := {each.get(key) for each in notes}) == 1 and None not in said:
             writer.note(key, said.pop())
-    for trace in traces:
+    for row in alignment.rows if len(traces) > 1 else merged_clocks(traces[0].reader):
+        writer.note(CLOCK_NOTE, json.dumps(row | {"start_ns": row["start_ns"] - start_ns}))
+    for kind, count in Counter(alignment.problems).items():
+        writer.report(kind, 1 if kind == "unaligned" else count)
+    for place, trace in enumerate(traces):
         for note in trace.reader.definitions["notes"].values():
             if note.key in ("app_info", "loaded_image", "parameter", "trigger"):
                 writer.note(*note)
         for problem in trace.table("problems"):
             if problem["kind"] in PROBLEMS and problem["kind"] not in _OF_THE_FILE:
                 prefix = f"{os.path.basename(trace.path)}: " * (len(traces) > 1)
-                writer.report(problem["kind"], problem["count"], prefix + problem["detail"])
+                is_joined = problem["kind"] == "unmatched_flows"
+                count = problem["count"] - (
+                    alignment.crossings.counted_in(place) if is_joined else 0
+                )
+                writer.report(problem["kind"], max(count, 0), prefix + problem["detail"])
 
 
 def _copy_sources(traces: Sequence[Explorer], writer: TraceWriter) -> set[str]:
@@ -175,18 +161,17 @@ def merge(
     *,
     more_sources: bool = False,
     resolver: Resolver | None = None,
+    barrier: str | None = None,
 ) -> None:
     """The result starts where the crop does. `more_sources` adds those that this machine has."""
-    offsets = _offsets(traces) if len(traces) > 1 else [0]
-    if offsets is None:
-        offsets = [0] * len(traces)
-        writer.report("unaligned")
+    alignment = Alignment(traces, barrier)
+    placements, crossings = alignment.placements, alignment.crossings
     start_ns, end_ns = crop.start_ns, crop.end_ns
     if crop.frames is not None:
-        first_ns, last_ns = _range_of_frames(traces[0], *crop.frames)
-        start_ns, end_ns = max(start_ns, first_ns + offsets[0]), min(end_ns, last_ns + offsets[0])
+        first_ns, last_ns = map(placements[0].of, _range_of_frames(traces[0], *crop.frames))
+        start_ns, end_ns = max(start_ns, first_ns), min(end_ns, last_ns)
     length_ns = max(
-        trace.reader.end_ns + offset for trace, offset in zip(traces, offsets, strict=True)
+        placed.of(trace.reader.end_ns) for trace, placed in zip(traces, placements, strict=True)
     )
     if start_ns > (end_ns := min(end_ns, length_ns)):
         raise OptionError(
@@ -199,15 +184,26 @@ def merge(
         raise OptionError("no process or track matches; `tickscope table FILE tracks` lists them")
 
     sink, serials, next_section = Sink(writer), Counter[str](), 1
-    for trace, offset, (process_ids, track_ids) in zip(traces, offsets, chosen, strict=True):
-        own_start_ns, own_end_ns = (
-            max(start_ns - offset, 0),
-            min(end_ns - offset, trace.reader.end_ns),
-        )
+    parts: dict[int, Part] = {}
+    hosts = [_notes(trace).get("host") for trace in traces]
+    for place, (trace, placed) in enumerate(zip(traces, placements, strict=True)):
+        process_ids, track_ids = chosen[place]
+        own_start_ns = max(placed.own(start_ns), 0)
+        is_whole = end_ns >= placed.of(trace.reader.end_ns)
+        own_end_ns = trace.reader.end_ns if is_whole else placed.own(end_ns)
         if own_start_ns > own_end_ns:
             continue
         kept = Selection(start_ns=own_start_ns, end_ns=own_end_ns, track_ids=track_ids)
-        part = Part(trace, sink, kept, process_ids, offset - start_ns, resolver)
+        part = parts[place] = Part(
+            trace,
+            sink,
+            kept,
+            process_ids,
+            placed.offset_ns - start_ns,
+            resolver,
+            drift=placed.drift,
+            host=hosts[place] if len(set(hosts) - {None}) > 1 else None,
+        )
         zones = ZoneCopier(part)
         try:
             zones.copy(progress)
@@ -215,12 +211,13 @@ def merge(
             raise TraceError(
                 f"{trace.path} has lost zones in its middle, and cannot be copied across them"
             ) from None
-        RowCopier(part, zones, serials).copy(crop.without)
+        RowCopier(part, zones, serials, crossings.keys_arriving_in(place)).copy(crop.without)
         part.copy_sections(next_section)
         next_section += len(trace.reader.definitions["sections"])
         if zones.cut:
             writer.report("cropped_zones", zones.cut)
-    _copy_words(traces, writer, is_shifted=start_ns > 0)
+    sink.batch("flows", crossings.flows(parts))
+    _copy_words(traces, writer, alignment, start_ns)
     paths = set() if "sources" in crop.without else _copy_sources(traces, writer)
     if more_sources:
         _find_sources(traces, writer, paths)

@@ -24,7 +24,10 @@ class Renumbering:
 
 
 class Part:
-    """`kept` has the range and tracks in the trace's own terms. `shift_ns` is added to times."""
+    """`kept` has the range and tracks in the trace's own terms.
+
+    Times are stretched by `drift` and moved by `shift_ns`. `host` joins each process's name.
+    """
 
     def __init__(
         self,
@@ -34,7 +37,11 @@ class Part:
         process_ids: set[int],
         shift_ns: int,
         resolver: Resolver | None = None,
+        *,
+        drift: float = 0.0,
+        host: str | None = None,
     ) -> None:
+        self.drift = drift
         self.trace, self.reader, self.sink, self.kept, self._shift_ns = (
             trace,
             trace.reader,
@@ -49,6 +56,7 @@ class Part:
         define = sink.writer.define
         for old, new in processes.items():
             row = self._from["processes"][old]
+            row = row._replace(name=f"{row.name} on {host}") if host else row
             end_ns = self.time(kept.end_ns if row.end_ns is None else row.end_ns)
             define("processes", new, row._replace(start_ns=self.time(row.start_ns), end_ns=end_ns))
         for old, new in tracks.items():
@@ -95,11 +103,14 @@ class Part:
         return self._renumberings[REFERENCES[column]](old_ids)
 
     def time(self, time_ns: int) -> int:
-        return min(max(time_ns, self.kept.start_ns), self.kept.end_ns) + self._shift_ns
+        return int(self.times(np.array([time_ns]))[0])
 
     def times(self, times: Array) -> Array:
-        moved: Array = np.clip(times, self.kept.start_ns, self.kept.end_ns) + self._shift_ns
-        return moved
+        moved: Array = np.clip(times, self.kept.start_ns, self.kept.end_ns)
+        if not self.drift:
+            return moved + self._shift_ns
+        moved += np.round(moved * self.drift).astype(np.int64) + self._shift_ns
+        return np.maximum(moved, 0, out=moved)
 
     def copy_sections(self, first_id: int) -> None:
         for key, row in enumerate(self._from["sections"].values(), first_id):

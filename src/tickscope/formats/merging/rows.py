@@ -28,10 +28,15 @@ _ADDITIONS = ("attributes", "frees", "gpu_times")
 
 
 class RowCopier:
-    """`next_serials` goes from one part to the next."""
+    """`next_serials` goes from one part to the next.
 
-    def __init__(self, part: Part, zones: ZoneCopier, next_serials: Counter[str]) -> None:
-        self._part, self._zones = part, zones
+    `joined` are keys of flows that arrive here from another part.
+    """
+
+    def __init__(
+        self, part: Part, zones: ZoneCopier, next_serials: Counter[str], joined: Array
+    ) -> None:
+        self._part, self._zones, self._joined = part, zones, joined
         self._first_serials, self._next_serials = next_serials.copy(), next_serials
         self._serials_kept = dict.fromkeys(_SERIALS, (2**63 - 1, -1))
 
@@ -96,6 +101,8 @@ class RowCopier:
         is_kept = np.ones(len(key), bool)
         for name in filter(columns.__contains__, _OWNERS):
             is_kept &= (self._part.new_ids(name, columns[name]) > 0) | (columns[name] == 0)
+        if table == "flow_ends":
+            is_kept &= ~np.isin(columns["key"], self._joined)
         if table == "allocations":
             freed = self._part.trace.lookups.late("frees").columns(
                 columns["allocation_id"], "free_ns"

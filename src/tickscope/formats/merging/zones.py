@@ -6,7 +6,7 @@ from tickscope.formats.merging.part import Part
 from tickscope.query.table import Progress
 from tickscope.store import _kernels, framing, zone_chunks
 from tickscope.store.columns import Array, pick
-from tickscope.store.zone_layout import BEGIN, EVENT, RESUME
+from tickscope.store.zone_layout import BEGIN, EVENT, LEND, RESUME
 
 
 class ZoneCopier:
@@ -90,6 +90,9 @@ class ZoneCopier:
             part.new_ids("track_id", events["track_id"]),
             part.times(events["time_ns"]),
         )
+        if part.drift < 0:  # or a zone could lend more than it had
+            lent = events["zone_id"][is_lent := events["code"] == LEND]
+            events["zone_id"][is_lent] = np.maximum(lent * (1 + part.drift) - 1, 0)
         part.sink.zone_events(events)
         return pairs
 

@@ -60,7 +60,7 @@ class Profile(NamedTuple):
         return int(group["count"]), int(group["total_ns"])
 
 
-def _by_site(lookups: Lookups, summary: Summary) -> Timed:
+def by_site(lookups: Lookups, summary: Summary) -> Timed:
     sites = lookups.sites
     rows = (sites.rows[place] for place in sites.places(summary.groups["site_id"]).tolist())
     return Timed([Place(s.name, s.file, s.function, s.line, s.kind) for s in rows], summary)
@@ -114,8 +114,8 @@ def profile_of(lookups: Lookups, path: str, selection: Selection) -> Profile:
     return Profile(
         path,
         clock_of(lookups.reader),
-        _by_site(lookups, zone_summary(lookups, on_tracks)),
-        _by_site(lookups, _gpu_summary(lookups, on_tracks)),
+        by_site(lookups, zone_summary(lookups, on_tracks)),
+        by_site(lookups, _gpu_summary(lookups, on_tracks)),
         _frames(lookups, selection),
         _functions(lookups, selection),
         [],

@@ -160,3 +160,7 @@ export function csv(rows) {
       : `"${value.replace(/^[=+\-@\t\r]/, "'$&").replaceAll('"', '""')}"`;
   return rows.map((row) => `${row.map(cell).join()}\n`).join("");
 }
+
+/** @param {number} share */
+export const signedPercent = (share) =>
+  share >= 100 ? "over +9,999%" : `${share > 0 ? "+" : ""}${percent(share)}`;

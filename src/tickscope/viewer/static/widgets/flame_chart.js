@@ -6,7 +6,9 @@ import { amount } from "./sample_scope.js";
 import { fitted, Surface, widthOf } from "./surface.js";
 import { hideTooltip, showTooltip } from "./tooltip.js";
 
+/** @import {Fact} from "../core/dom.js" */
 /** @import {Site, Sites} from "../core/types.js" */
+/** @typedef {{paint: {fill: string, ink: string}, amount: string, facts: Fact[]}} Look */
 /** @typedef {Record<"parent" | "site_id" | "total_ns" | "self_ns" | "count", number[]>} Graph */
 /**
  * @typedef {{site: Site, parent: Box | null, children: Box[], path: string, depth: number,
@@ -70,13 +72,16 @@ export class FlameChart {
   #unit;
   #firstDepth;
   #surface;
+  #look;
 
   /**
    * @param {string} label
    * @param {boolean} hasRoot
    * @param {(site: Site | null) => void} pick
+   * @param {(site: Site) => Look} [look] for boxes that show something other than their width
    */
-  constructor(label, hasRoot, pick) {
+  constructor(label, hasRoot, pick, look) {
+    this.#look = look;
     this.#firstDepth = hasRoot ? 0 : 1;
     this.#surface = new Surface(label, (context) => this.#draw(context), "flames");
     this.element = this.#surface.box;
@@ -155,7 +160,7 @@ export class FlameChart {
     showTooltip(
       {
         title: box.site.name,
-        facts: [
+        facts: this.#look?.(box.site).facts ?? [
           [title, `${this.#amount(box.total)} (${share})`],
           box.parent && ["Self", this.#amount(box.self)],
           !this.#unit && box.parent && ["Calls", count(box.count)],
@@ -171,7 +176,11 @@ export class FlameChart {
   #draw(context) {
     const { search, siteId } = this.#marks;
     for (const { box, left, right, top } of this.#visible()) {
-      const [paint, width] = [paintOfSite(box.site), Math.max(right - left - 1, 0.5)];
+      const look = this.#look?.(box.site);
+      const [paint, width] = [
+        look?.paint ?? paintOfSite(box.site),
+        Math.max(right - left - 1, 0.5),
+      ];
       context.globalAlpha = box.site.name.toLowerCase().includes(search) ? 1 : 0.25;
       context.fillStyle = paint.fill;
       context.fillRect(left, top, width, theme.lane + 1);
@@ -180,7 +189,7 @@ export class FlameChart {
         context.strokeRect(left + 0.5, top + 0.5, width - 1, theme.lane);
       }
       if (width < 22) continue;
-      const both = `${isolated(box.site.name)}  ${this.#amount(box.total)}`;
+      const both = `${isolated(box.site.name)}  ${look?.amount ?? this.#amount(box.total)}`;
       context.fillStyle = paint.ink;
       const text =
         widthOf(context, both) < width - 8 ? both : fitted(context, box.site.name, width - 8);

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from benchmarks import (
     answers_at_scale,
+    compare,
     compiled,
     defaults,
     explain,
@@ -53,6 +54,7 @@ _PARTS: dict[str, Callable[..., Iterator[Result]]] = {
     "tracy": tracy_tools.run,
     "viewer": viewer.run,
     "waits": waits.run,
+    "compare": compare.run,
     "explain": explain.run,
     "answers": answers_at_scale.run,
     "flight": flight.run,

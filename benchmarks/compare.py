@@ -47,15 +47,11 @@ def run(folder: Path, rounds: int) -> Iterator[Result]:
             }
             counts[side] += is_flagged[side]
             counts[f"{side} failed"] += bool(found["failures"])
-    for side, what in {
-        "one": "one zone 15% slower, ranked first",
-        "all": "all zones 15% slower",
-    }.items():
-        measured = f"{counts[side]} of {_PLANTED_TRIALS}; the gate of 10% failed {counts[f'{side} failed']}"
-        yield Result(f"`compare` flags {what}", measured, "9 of 10", counts[side] >= 9)
-    measured = (
-        f"{counts['same']} of {_UNCHANGED_TRIALS}; the gate of 10% failed {counts['same failed']}"
-    )
-    yield Result(
-        "`compare` flags an unchanged program", measured, "at most 1 of 20", counts["same"] <= 1
-    )
+    for side, what, trials, is_met in (
+        ("one", "one zone 15% slower, and ranks it first", _PLANTED_TRIALS, counts["one"] >= 9),
+        ("all", "all zones 15% slower", _PLANTED_TRIALS, counts["all"] >= 9),
+        ("same", "an unchanged program", _UNCHANGED_TRIALS, counts["same"] <= 1),
+    ):
+        measured = f"{counts[side]} of {trials}; a gate of 10% failed {counts[f'{side} failed']}"
+        target = "at most 1 of 20" if side == "same" else "9 of 10"
+        yield Result(f"`compare` flags {what}", measured, target, is_met)

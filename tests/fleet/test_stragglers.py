@@ -90,6 +90,36 @@ def test_a_barrier_with_no_zone_of_its_own(tmp_path, wait):
     assert (name, cause) == ("rank4.tick", "load")
 
 
+def test_one_stall_does_not_hide_the_rank_that_is_always_late(tmp_path):
+    write_ranks(
+        tmp_path, 3, lambda rank, step: late(1)(rank, step) + 60 * MS * ((rank, step) == (2, 9))
+    )
+    assert [name for name, _, _ in named(ts.open_many(tmp_path).stats())] == [
+        "rank1.tick",
+        "rank2.tick",
+    ]
+
+
+def test_calls_that_take_turns_on_threads_as_in_pytorchs_traces(tmp_path):
+    for rank in range(3):
+        load, events = (30 if rank == 1 else 5), [("c10d::barrier", 1, 100 * rank, 1 + rank)]
+        for step in range(10, 30):
+            events += [("load", 1, 40 * step, load), ("c10d::allreduce_", 1, 40 * step + load, 1)]
+            events.append(
+                ("gloo:all_reduce", 2 + (step + rank) % 2, 40 * step + load + 1, 38 - load)
+            )
+        rows = [
+            {"ph": "X", "pid": 9, **dict(zip(("name", "tid", "ts", "dur"), each, strict=True))}
+            for each in events
+        ]
+        (tmp_path / f"{rank}.json").write_text(json.dumps(rows))
+    stats = ts.open_many(tmp_path).stats()
+    assert (stats["barriers"], named(stats)) == (
+        ["gloo:all_reduce"],
+        [("1.json", "barrier", "load")],
+    )
+
+
 def test_a_fast_rank_is_no_straggler(tmp_path):
     write_ranks(tmp_path, 6, lambda rank, step: 6 * MS * (rank != 2))
     assert named(ts.open_many(tmp_path).stats()) == []

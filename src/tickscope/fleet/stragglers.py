@@ -14,7 +14,7 @@ from tickscope.store.columns import Array
 
 _FEWEST_WITHOUT_BARRIER = 3
 _DEVIATIONS = 7  # median ones, from the median trace
-_LEAST_LATE, _LATER = 0.05, 3  # a share of a round; times as late as the usual trace
+_LEAST_LATE, _LATER = 0.05, 3  # a share of a round; times as late as a punctual trace
 _LEAST_SLOWER = 0.25
 
 
@@ -45,10 +45,14 @@ class Stragglers:
 
     @cached_property
     def _is_work(self) -> Array:
-        waits = {barrier.name for barrier in self._barriers}
-        return np.array(
+        waits, values = {barrier.name for barrier in self._barriers}, self._zones.values
+        is_work = np.array(
             [p.name not in waits and p.kind != "import" for p in self._zones.places], bool
         )
+        # One call around the whole job only shows when each recording began.
+        lengths = np.array([[profile.clock.duration_ns] for profile in self._profiles])
+        is_whole = ((values["calls"] == 1) & (values["total"] > 0.8 * lengths)).all(axis=0)
+        return is_work & ~is_whole if waits else is_work
 
     def find(self) -> list[Row]:
         """Worst first. At a barrier all take equally long, and the straggler is who waits least."""
@@ -57,8 +61,8 @@ class Stragglers:
         found = [row for barrier in self._barriers for row in self._missing_at(barrier)]
         late = [row for barrier in self._barriers for row in self._late_at(barrier)]
         found += sorted(late, key=lambda row: -row["excess_ns"] * row["rounds"])
-        if not self._barriers and len(self._profiles) >= _FEWEST_WITHOUT_BARRIER:
-            found = self._slow()
+        if not any(barrier.is_regular for barrier in self._barriers):
+            found += self._slow()
         firsts: dict[str, Row] = {}
         return [row for row in found if firsts.setdefault(row["trace"], row) is row]
 
@@ -91,10 +95,13 @@ class Stragglers:
         rounds = waits.shape[1]
         usual_waits = np.quantile(waits, 0.5, axis=0, method="higher")
         late = np.maximum(usual_waits - waits, 0).mean(axis=1)
-        spans = np.diff(barrier.ends) if barrier.ends.shape[1] > 1 else barrier.ends
-        round_ns = float(spans.mean()) / barrier.stride
+        round_ns = self._profiles[barrier.members[0]].clock.duration_ns / rounds
+        if barrier.is_regular:
+            round_ns = float(np.diff(barrier.ends).mean()) / barrier.stride
         lasts, rows = np.bincount(waits.argmin(axis=0), minlength=len(waits)), []
-        for row in _outliers(late, max(_LEAST_LATE * round_ns, (_LATER - 1) * float(_usual(late)))):
+        bar = max(_LEAST_LATE * round_ns, _LATER * float(np.quantile(late, 0.25, method="lower")))
+        # One that is never last holds nobody up, unless it is close behind the worst.
+        for row in np.flatnonzero((late > bar) & ((lasts > 0) | (2 * late > late.max()))).tolist():
             place, last_in = barrier.members[row], int(lasts[row])
             units = np.full(len(self._profiles), barrier.ends.shape[1] * barrier.stride)
             cause, words = self._cause(place, barrier.members, units, late[row], "a round")

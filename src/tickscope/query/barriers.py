@@ -14,7 +14,8 @@ from tickscope.query.lookups import Lookups
 from tickscope.store import framing, zone_layout
 from tickscope.store.columns import Array
 
-_NAMED = re.compile(r"barrier|all_?reduce|all_?gather|reduce_?scatter|all_?to_?all", re.IGNORECASE)
+# PyTorch's c10d operators only launch what its gloo and NCCL zones then do.
+_NAMED = re.compile(r"(?i)^(?!c10d::).*(barrier|all_?(reduce|gather|to_?all)|reduce_?scatter)")
 _MOST_ROUNDS, _MOST_NAMED, _MOST_UNNAMED, _FEWEST_ROUNDS = 2048, 4, 4, 8
 _WINDOW = 16  # rounds, over which clocks do not drift apart
 _TIGHTER = 4  # how much better the ends must agree than the starts
@@ -36,6 +37,11 @@ class Barrier(NamedTuple):
     def waits(self) -> Array:
         waits: Array = self.ends - self.starts
         return waits
+
+    @property
+    def is_regular(self) -> bool:
+        """With a few rounds, any calls can be made to meet."""
+        return bool(self.ends.shape[1] >= _FEWEST_ROUNDS)
 
 
 def candidates(zones: Sequence[Timed], given: str | None) -> Strides:
@@ -63,7 +69,7 @@ def candidates(zones: Sequence[Timed], given: str | None) -> Strides:
 
 
 def read_calls(lookups: Lookups, strides: Strides) -> Calls:
-    """Of the track that made most of them."""
+    """Of the process that made most of them. Its threads may take turns, as those of gloo do."""
     sites, names = lookups.sites, list(strides)
     codes = np.array([names.index(s.name) if s.name in strides else -1 for s in sites.rows])
     seen, kept = Counter[int](), defaultdict[int, list[Array]](list)
@@ -72,7 +78,8 @@ def read_calls(lookups: Lookups, strides: Strides) -> Calls:
         found = codes[sites.places(rows["site_id"])]
         is_whole = rows["flags"] & (zone_layout.FLAG_OPEN | zone_layout.FLAG_RECURSIVE) == 0
         used = np.flatnonzero((found >= 0) & is_whole)
-        keys = found[used] << 32 | rows["track_id"][used]
+        used = used[np.argsort(rows["start_ns"][used] + rows["dur_ns"][used], kind="stable")]
+        keys = found[used] << 32 | lookups.of_tracks(rows["track_id"][used])["process_id"]
         for key in np.unique(keys).tolist():
             own, stride = used[keys == key], strides[names[key >> 32]]
             due = own[-seen[key] % stride :: stride]
@@ -102,7 +109,7 @@ def _end_together(barrier: Barrier, offsets: Sequence[int]) -> bool:
 
 def _keep_step(barrier: Barrier) -> bool:
     """The same with no common clock. The rounds must vary, or two paced loops would pass."""
-    if barrier.ends.shape[1] < _FEWEST_ROUNDS:
+    if not barrier.is_regular:
         return False
     rounds = np.median(np.diff(barrier.ends), axis=0)
     variation = float(np.median(np.abs(rounds - np.median(rounds))))
@@ -149,6 +156,7 @@ def find_barriers(
         is_likely = is_given or (trusts_names and bool(_NAMED.search(name))) or _keep_step(barrier)
         if (is_likely or (claimed and _end_together(barrier, claimed[1]))) and _do_meet(barrier):
             found.append(barrier)
+    found = [barrier for barrier in found if barrier.is_regular] or found
     # Of a barrier and the zone around it, the inner one is the wait.
     inmost: list[Barrier] = []
     for barrier in sorted(found, key=lambda each: int(each.waits.sum()) * each.stride):

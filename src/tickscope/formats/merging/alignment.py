@@ -144,7 +144,7 @@ class Alignment:
         sent, got = int((starts == place).sum()), int((arrivals == place).sum())
         evidence = [f"flows ({sent:,} out, {got:,} in)"] * bool(sent or got)
         return evidence + [
-            f"barrier {each.name} ({each.ends.shape[1]:,} rounds)"
+            f"barrier {each.name} ({each.ends.shape[1]:,} round{'s' * (each.ends.shape[1] > 1)})"
             for each in self._barriers
             if place in each.members
         ]

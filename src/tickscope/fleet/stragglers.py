@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from tickscope.model.units import format_duration
-from tickscope.query.barriers import Barrier
+from tickscope.query.barriers import Barrier, sounds_like_one
 from tickscope.query.comparing.figures import Figures, figures_of
 from tickscope.query.comparing.profiles import Profile
 from tickscope.query.statistics import Row
@@ -46,6 +46,7 @@ class Stragglers:
     @cached_property
     def _is_work(self) -> Array:
         waits, values = {barrier.name for barrier in self._barriers}, self._zones.values
+        waits |= {p.name for p in self._zones.places if waits and sounds_like_one(p.name)}
         is_work = np.array(
             [p.name not in waits and p.kind != "import" for p in self._zones.places], bool
         )

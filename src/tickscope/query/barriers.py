@@ -44,6 +44,10 @@ class Barrier(NamedTuple):
         return bool(self.ends.shape[1] >= _FEWEST_ROUNDS)
 
 
+def sounds_like_one(name: str) -> bool:
+    return bool(_NAMED.search(name))
+
+
 def candidates(zones: Sequence[Timed], given: str | None) -> Strides:
     """Those with a barrier's name, and those whose time differs most among the traces."""
     counts, totals = defaultdict[str, list[int]](list), defaultdict[str, list[int]](list)
@@ -62,7 +66,7 @@ def candidates(zones: Sequence[Timed], given: str | None) -> Strides:
         raise OptionError(f"the barrier must be a zone in two traces or more, and {given!r} is not")
     shared = [name for name, found in counts.items() if len(found) >= max(2, len(zones) / 2)]
     shared.sort(key=lambda name: (min(totals[name]) - max(totals[name]), name))
-    named = [name for name in shared if _NAMED.search(name)]
+    named = [name for name in shared if sounds_like_one(name)]
     others = [name for name in shared if name not in named and min(counts[name]) >= _FEWEST_ROUNDS]
     chosen = named[:_MOST_NAMED] + others[:_MOST_UNNAMED] if given is None else [given]
     return {name: -(-max(counts[name]) // _MOST_ROUNDS) for name in chosen}
@@ -145,7 +149,7 @@ def find_barriers(
 ) -> list[Barrier]:
     """A name is evidence only in traces that ran together, or that the user says did."""
     claimed, found = claimed_starts(clocks), list[Barrier]()
-    trusts_names = is_one_job or claimed is None or mostly_overlap(clocks, claimed[1])
+    trusts_names = is_one_job or (claimed is not None and mostly_overlap(clocks, claimed[1]))
     for name, stride in strides.items():
         members = [place for place, own in enumerate(calls) if name in own]
         if len(members) < 2:
@@ -153,7 +157,8 @@ def find_barriers(
         rounds = min(calls[member][name].shape[1] for member in members)
         starts, ends = np.stack([calls[member][name][:, :rounds] for member in members], axis=1)
         barrier = Barrier(name, members, stride, starts, ends)
-        is_likely = is_given or (trusts_names and bool(_NAMED.search(name))) or _keep_step(barrier)
+        is_named = sounds_like_one(name) and (trusts_names or (not claimed and barrier.is_regular))
+        is_likely = is_given or is_named or _keep_step(barrier)
         if (is_likely or (claimed and _end_together(barrier, claimed[1]))) and _do_meet(barrier):
             found.append(barrier)
     found = [barrier for barrier in found if barrier.is_regular] or found

@@ -56,7 +56,7 @@ def _move_origin(trace: Explorer, start_ns: int, writer: TraceWriter) -> None:
             with contextlib.suppress(ValueError, OverflowError):
                 moved = datetime.fromisoformat(note.value) + timedelta(seconds=start_ns / 1e9)
                 notes[key] = note._replace(value=moved.isoformat(timespec="milliseconds"))
-        elif note.key == "monotonic_origin_ns" and start_ns:
+        elif note.key in ("monotonic_origin_ns", "unix_origin_ns") and start_ns:
             writer.note(note.key, note.value + start_ns)
         elif note.key == "memory_interval":
             writer.note(*note)

@@ -100,3 +100,22 @@ def test_a_missing_sdk_is_named(work):
     hide = "import sys; sys.modules['opentelemetry.sdk'] = None"
     command = [sys.executable, "-c", f"{hide}; import tickscope.integrations.opentelemetry"]
     assert work.call(command).stderr.rstrip().endswith("pip install opentelemetry-sdk")
+
+
+def test_a_parent_in_another_recording_is_joined_by_a_merge(work):
+    work.python(
+        SETUP
+        + """
+headers = {}
+with ts.record("client.tick"), tracer.start_as_current_span("ask"):
+    propagate.inject(headers)
+with ts.record("server.tick"), tracer.start_as_current_span("answer", propagate.extract(headers)):
+    pass
+"""
+    )
+    assert work.cli("convert", "client.tick", "server.tick", "both.tick").returncode == 0
+    both = work.read("both.tick")
+    (flow,) = both.rows("flows")
+    assert (flow["kind"], both.problems) == ("span", {})
+    ends = flow["from_track_id"], flow["to_track_id"]
+    assert ends == (both.zone("ask")["track_id"], both.zone("answer")["track_id"])

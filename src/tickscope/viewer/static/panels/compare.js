@@ -61,7 +61,7 @@ const COLUMNS = [
   },
   {
     title: "Verdict",
-    width: 6,
+    width: 7,
     cell: (row) => element("span", `verdict-${row.verdict}`, row.verdict),
   },
   {
@@ -73,7 +73,7 @@ const COLUMNS = [
   },
   {
     title: "Interval",
-    width: 13,
+    width: 15,
     className: "number",
     cell: interval,
     hint: "95%, for all rows at once",

@@ -6,7 +6,7 @@ import re
 import tempfile
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 from importlib import import_module
 from typing import Any
@@ -84,7 +84,10 @@ class Run:
         # In a thread, since Arrow would not notice Ctrl-C until a batch is full.
         with self._explained(), ThreadPoolExecutor(1) as pool:
             try:
-                return pool.submit(self._reader.read_next_batch).result()
+                reading = pool.submit(self._reader.read_next_batch)
+                while not wait([reading], 0.1).done:
+                    pass  # a signal that another thread caught does not end a wait
+                return reading.result()
             except KeyboardInterrupt:
                 self._interrupt()
                 raise

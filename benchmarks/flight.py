@@ -76,14 +76,13 @@ def run(folder: Path, rounds: int, seconds: int = 600) -> Iterator[Result]:
             peaks[what][fifth] = max(peaks[what][fifth], size)
         cpu_share = _cpu_seconds(collector) / (time.monotonic() - began)
         time.sleep(0.1)
-    status = process.wait()
-    took = time.monotonic() - began
 
     for what, sizes in peaks.items():
         # The first fifth fills the ring and the shelf of snapshots.
         is_flat = max(sizes[3:]) <= _FLAT * max(sizes[1:3]) + _SLACK_BYTES
         measured = ", ".join(map(format_size, sizes))
         yield Result(f"flight recorder, peak in each fifth: {what}", measured, "flat", is_flat)
+    status, took = process.wait(), time.monotonic() - began
     with tickscope.open(max(kept.glob("*-snapshot-*"))) as trace:
         causes = trace.explain(limit=1)["frames"][0]["causes"]
     with tickscope.open(output) as trace:

@@ -56,6 +56,8 @@ def main(arguments: argparse.Namespace) -> int:
         report_fleet_explanation(report, found, noun)
     else:
         report.headline(info)
+        for trigger in info["triggers"]:
+            report.line(f"Trigger: {trigger['text']}", "dim")
         report_explanation(report, found, noun, is_one=arguments.frame is not None)
     report.problems(found["problems"])
     return 0

@@ -68,6 +68,7 @@ class Recording:
             path, max_bytes = options["output"], options["max_size"]
             self._flight = recorder.FlightRecorder(writer, channel, path, flight, max_bytes)
             self.intake.on_snapshot = self._flight.on_call
+            self._flight.end_waits = self.intake.end_waits
 
     def run(self) -> bool:
         """Returns whether it ended before its owner asked."""

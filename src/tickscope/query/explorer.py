@@ -54,6 +54,10 @@ class Explorer(Trace):
             return status.st_mtime_ns != self._opened.st_mtime_ns
         return self.reader.is_overwritten() or not self.reader.is_same_file(status)
 
+    def is_trimmed(self) -> bool:
+        """Whether a flight recorder has put a shorter copy in its place."""
+        return self._opened is None and liveness.is_trimmed(self.reader, self._absolute_path)
+
     def refresh(self) -> None:
         # In this order, so that what a collector wrote just before it left is not missed.
         was_live = self._is_live

@@ -6,6 +6,7 @@ import stat
 import time
 from pathlib import Path
 
+from tickscope.store.framing import FILE_HEADER
 from tickscope.store.reader import TraceReader
 
 _FINISHING_SECONDS = 3.0
@@ -41,6 +42,15 @@ def is_being_written(reader: TraceReader) -> bool:
 def find_arena(reader: TraceReader) -> str | None:
     """The system says where it is, since a trace could name any file."""
     return next((path for path in _held_by_collector(reader) if path.endswith(".arena")), None)
+
+
+def is_trimmed(reader: TraceReader, path: str) -> bool:
+    """Whether the path leads to another file of the same recording."""
+    with contextlib.suppress(OSError):
+        if not reader.is_finished and not reader.is_same_file(status := os.stat(path)):
+            with open(path if stat.S_ISREG(status.st_mode) else "", "rb") as file:
+                return file.read(FILE_HEADER.size)[-4:] == reader.salt.to_bytes(4, "little")
+    return False
 
 
 def open_settled(path: str) -> TraceReader:

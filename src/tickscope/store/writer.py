@@ -153,6 +153,11 @@ class TraceWriter:
             # An image takes the memory of hundreds of rows.
             self.pending += rows + (len(columns["dxt1"].data) >> 7 if table == "images" else 0)
 
+    def take_rows(self) -> dict[str, Columns]:
+        """Those that wait for a flush, which then will not write them."""
+        batches, self._batches = self._batches, {}
+        return {table: concatenate(pieces) for table, pieces in batches.items()}
+
     def add_source(self, source: sources.Source) -> None:
         self._prepare_frame()
         key = sources.key_of(source.path)
@@ -160,10 +165,9 @@ class TraceWriter:
 
     def flush(self) -> None:
         """Raises StoppedError when there is no more room. Only `abort` may follow that."""
-        batches, events = self._batches, self._events
-        self._batches, self._events, self.pending = {}, [], 0
-        for table, pieces in batches.items():
-            for columns in self._split(table, concatenate(pieces)):
+        events, self._events, self.pending = self._events, [], 0
+        for table, rows in self.take_rows().items():
+            for columns in self._split(table, rows):
                 self._write_rows(table, columns)
         if events:
             # As bytes, since NumPy copies structured arrays field by field.

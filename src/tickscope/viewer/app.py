@@ -52,20 +52,31 @@ def make_app(
         traces.append(Shown(path))
         return answer({"trace": len(traces) - 1})
 
+    def trace_of(request: Request) -> Shown:
+        numbered = {str(number): shown for number, shown in enumerate(traces)}
+        if (number := request.path_params["trace"]) not in numbered:
+            raise RequestError(f"the traces are numbered from 0 to {len(traces) - 1}", 404)
+        return numbered[number]
+
+    async def show_snapshot(request: Request) -> Response:
+        live = trace_of(request)
+        if live.capture is None or (path := live.capture.last_snapshot(live.path)) is None:
+            raise RequestError("this recording has saved no snapshot", 409)
+        if path not in (paths := [shown.path for shown in traces]):
+            traces.append(Shown(path))
+        return answer({"trace": [*paths, path].index(path)})
+
     async def announced(request: Request) -> Response:
         return answer({"clients": connector.announced()})
 
     async def query(request: Request) -> Response:
-        numbered = {str(number): shown for number, shown in enumerate(traces)}
-        number, name = request.path_params["trace"], request.path_params["name"]
-        if number not in numbered:
-            raise RequestError(f"the traces are numbered from 0 to {len(traces) - 1}", 404)
+        shown, name = trace_of(request), request.path_params["name"]
         if name not in handlers:
             raise RequestError(f"no such route; the routes are {', '.join(sorted(handlers))}", 404)
         if request.method not in handlers[name]:
             raise RequestError(f"{name} takes {' or '.join(handlers[name])}", 405)
-        asked, numbered[number].company = Parameters(request.query_params), traces
-        result = handlers[name][request.method](numbered[number], asked)
+        asked, shown.company = Parameters(request.query_params), traces
+        result = handlers[name][request.method](shown, asked)
         result = await result if inspect.isawaitable(result) else result
         asked.check_all_used()
         return answer(result)
@@ -75,6 +86,7 @@ def make_app(
         Route("/api/quit", leave, methods=["POST"]),
         Route("/api/connect", connect, methods=["POST"]),
         Route("/api/announced", announced, methods=["POST"]),
+        Route("/api/{trace}/show_snapshot", show_snapshot, methods=["POST"]),
         Route("/api/{trace}/{name}", query, methods=_METHODS),
         Route("/{name:path}", file),
     ]

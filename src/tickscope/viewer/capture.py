@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from typing import Any, Self
 
 from tickscope.model.channel import CLOCKS, MAGIC, Channel
+from tickscope.model.flight import ask_for_snapshot, snapshot_answer, snapshot_path
 from tickscope.model.parameters import key_of, read_settings, write_setting
 from tickscope.query import liveness
 from tickscope.store.reader import TraceReader
@@ -18,7 +19,7 @@ _UNSAVED_NS = 300_000_000  # what happened since may not be in the file yet
 
 class Capture:
     def __init__(self, channel: Channel) -> None:
-        self._channel = channel
+        self._channel, self._asked_ns = channel, 0
         self._counts: deque[tuple[int, int]] = deque()  # with the collector's time of each
 
     @classmethod
@@ -42,6 +43,16 @@ class Capture:
     def stop(self) -> None:
         self._channel["viewer_stop"] = 1
 
+    def ask_for_snapshot(self) -> bool:
+        """False unless it is a flight recording."""
+        if is_flight := bool(self._channel["keep_ns"]):
+            self._asked_ns = ask_for_snapshot(self._channel, "asked for in the viewer")
+        return is_flight
+
+    def last_snapshot(self, output: str) -> str | None:
+        number = self._channel["last_snapshot"]
+        return snapshot_path(output, number) if number > 0 else None
+
     def settings(self, names: Iterable[str]) -> dict[str, int]:
         """The values of those parameters that have been set."""
         found = read_settings(self._channel)
@@ -55,7 +66,7 @@ class Capture:
             return 0
         return self._channel["heartbeat_ns"] - self._channel["origin_ns"] - _UNSAVED_NS
 
-    def status(self) -> dict[str, Any]:
+    def status(self, output: str) -> dict[str, Any]:
         channel, counts = self._channel, self._counts
         counts.append((channel["heartbeat_ns"], channel["event_count"]))
         while len(counts) > 2 and counts[-1][0] - counts[1][0] >= _RATE_NS:
@@ -66,4 +77,7 @@ class Capture:
             "events_per_second": max(events - before, 0) * 1e9 / max(now_ns - then_ns, 1),
             "dropped": channel["dropped_zones"] + channel["dropped_events"],
             "buffer_share": channel.share_in_use(),
+            "keep_ns": channel["keep_ns"],
+            "is_saving": snapshot_answer(channel, self._asked_ns) is None,
+            "snapshot": os.path.basename(self.last_snapshot(output) or ""),
         }

@@ -1,8 +1,10 @@
 """One trace that the server shows, with its annotations and, while it is live, its capture."""
 
+import contextlib
 import os
 from collections.abc import Callable
 
+from tickscope.model.errors import TickscopeError
 from tickscope.query.explorer import Explorer
 from tickscope.viewer.annotations import Annotations
 from tickscope.viewer.capture import Capture
@@ -28,6 +30,8 @@ class Shown:
 
     def refresh(self, *, is_following: bool = False) -> None:
         self.explorer.refresh()
+        if not self.explorer.is_live and self.explorer.is_trimmed():
+            self._take_trimmed()
         if not self.explorer.is_live:
             self._drop_capture()
             return
@@ -42,6 +46,13 @@ class Shown:
         self._drop_capture()
         self.explorer.close()
         self._adopt(explorer)
+
+    def _take_trimmed(self) -> None:
+        """Times and ids stay as they were, so the page need not know."""
+        with contextlib.suppress(TickscopeError, OSError):
+            explorer = self._open_trace(self.path)
+            self.explorer.close()
+            self.explorer = explorer
 
     def _drop_capture(self) -> None:
         if self.capture is not None:

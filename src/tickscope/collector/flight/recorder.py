@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import os
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tickscope.collector.flight.excerpts import write_excerpt
+from tickscope.collector.flight.excerpts import Recent
 from tickscope.collector.flight.jobs import Job, Outcome, explain
 from tickscope.collector.flight.ring import Ring, draft_path, remove
 from tickscope.collector.flight.shelf import Shelf
@@ -56,6 +57,7 @@ class FlightRecorder:
         self._ring = Ring(writer, self._path, self._keep_ns, max_bytes)
         self._shelf = Shelf(self._path, flight["most_snapshots"])
         self.sweep = Sweep(writer.definitions)
+        self.end_waits: Callable[[], None] = lambda: None
         self._untold: list[Trigger] = []
         writer.watcher = self.triggers = Triggers(writer, flight, self._untold.append)
         writer.most_notes = _MOST_NOTES
@@ -166,6 +168,9 @@ class FlightRecorder:
         if not batch.counts["request"]:
             self._rested_at = max(self._rested_at, now) + self._pause
         start_ns = self._start_for(batch.start_ns, end_ns)
+        if batch.named[0].end_ns < start_ns:
+            detail = "a trigger waited so long for an earlier snapshot that its own time was gone"
+            self._writer.report("short_history", 1, detail)
         self._snapshot = _Snapshot(batch, start_ns, end_ns, self._asked_ns, now)
         return self._snapshot
 
@@ -188,7 +193,10 @@ class FlightRecorder:
         def work() -> int:
             remove(draft)
             try:
-                write_excerpt(self._ring, start_ns, end_ns, batch, draft)
+                trace = Recent(self._ring, start_ns, end_ns)
+                self.end_waits()
+                trace.add_unwritten(self._writer)
+                trace.save(draft, batch.named if batch else ())
                 os.chmod(draft, os.fstat(self._ring.descriptor).st_mode & 0o777)
                 os.replace(draft, path)
             finally:

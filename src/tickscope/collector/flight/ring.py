@@ -20,7 +20,7 @@ from tickscope.store.reader import TraceReader
 from tickscope.store.writer import TraceWriter
 
 _LONGEST_STRETCH_NS, _STRETCHES = 10**10, 4
-_LEAST_LIMIT, _COPY_BYTES = 1 << 20, 1 << 20
+_LEAST_LIMIT, _COPY_BYTES, _QUICK_BYTES = 1 << 20, 1 << 20, 4 << 20
 _MOST_FAILURES = 3
 
 
@@ -77,9 +77,13 @@ class Ring:
     def first_ns(self) -> int:
         return self._cuts[0].time_ns
 
-    def reader(self) -> TraceReader:
-        """In a job too, when the path may already lead to a later file."""
-        return TraceReader(f"/dev/fd/{self.descriptor}")
+    @property
+    def own_path(self) -> str:
+        """For a job, since `path` may come to lead to a later file."""
+        return f"/dev/fd/{self.descriptor}"
+
+    def problems(self) -> dict[int, Problem]:
+        return dict(self._writer.definitions.rows["problems"])
 
     def cut_before(self, time_ns: int) -> Cut:
         return next((cut for cut in reversed(self._cuts) if cut.time_ns <= time_ns), self._cuts[0])
@@ -102,8 +106,7 @@ class Ring:
         last, size = self._cuts[-1], self._writer.size
         is_due = now_ns >= last.time_ns + self._stretch_ns or size - last.offset > self._limit // 16
         if is_due:
-            problems = dict(self._writer.definitions.rows["problems"])
-            self._cuts.append(Cut(self._writer.begin_stretch(), now_ns, problems))
+            self._cuts.append(Cut(self._writer.begin_stretch(), now_ns, self.problems()))
             # Room for the file, its copy and a snapshot.
             room = max((self.free_bytes() + size) // 2, _LEAST_LIMIT)
             self._limit = min(self._max_bytes or room, room)
@@ -145,11 +148,12 @@ class Ring:
         self._trim = _Trim(job, draft, cut)
 
     def _copy(self, cut: Cut, draft: FileIO) -> int:
-        known = self._writer.definitions.rows
-        head_bytes = trimming.write_head(self.reader(), cut.offset, cut.time_ns, known, draft)
+        reader, known = TraceReader(self.own_path), self._writer.definitions.rows
+        head_bytes = trimming.write_head(reader, cut.offset, cut.time_ns, known, draft)
         _append(self.descriptor, cut.offset, draft)
         # Some file systems write a file out when it replaces another, and the drain would wait.
-        os.fsync(draft.fileno())
+        if draft.tell() > _QUICK_BYTES:
+            os.fsync(draft.fileno())
         return head_bytes
 
     def _take_up(self, trim: _Trim) -> None:

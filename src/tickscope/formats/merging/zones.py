@@ -8,6 +8,8 @@ from tickscope.store import _kernels, framing, zone_chunks
 from tickscope.store.columns import Array, pick
 from tickscope.store.zone_layout import BEGIN, EVENT, LEND, RESUME
 
+_MOST_CODES = 1 << 21
+
 
 class ZoneCopier:
     def __init__(self, part: Part) -> None:
@@ -15,6 +17,7 @@ class ZoneCopier:
         self._next_id = self._writer.nesting.next_zone_id()
         self._unended: dict[int, int] = {}  # new ids by old ones
         self._runs = [np.empty((0, 3), np.int64)]  # of consecutive ids: old, new and how many
+        self._codes: Array = np.arange(BEGIN, dtype=np.uint32)  # new ones by old ones
         self.cut = 0
 
     def copy(self, progress: Progress) -> None:
@@ -31,12 +34,47 @@ class ZoneCopier:
             self._unended.update(self._write(begins, stacks["id"]).tolist())
             self.cut += int((stacks["start_ns"] < kept.start_ns).sum())
         for chunk in progress(list(filter(kept.overlaps, chunks))):
-            self._copy_chunk(*part.reader.zone_events(chunk))
+            events, nesting = part.reader.zone_events(chunk)
+            if not (kept.contains(chunk.low, chunk.high) and self._copy_whole(events, nesting)):
+                self._copy_chunk(events, nesting)
         self._writer.flush()
         open_zones = zone_chunks.open_zones_of(self._writer.nesting)
         part.sink.zone_events(zone_chunks.abandoning_events(open_zones, part.time(kept.end_ns)))
         self._writer.flush()
         self.cut += len(open_zones) * (kept.end_ns < part.reader.end_ns)
+
+    def _copy_whole(self, events: Array, nesting: _kernels.Nesting) -> bool:
+        """Several times as fast, since its ids stay in a row. False if it needs more care."""
+        part, codes, tracks = self._part, events["code"].copy(), events["track_id"].copy()
+        if not len(events) or (highest := int(codes.max())) >= _MOST_CODES:
+            return False
+        firsts = np.append(0, np.flatnonzero(tracks[1:] != tracks[:-1]) + 1)
+        new_tracks, first_id = part.new_ids("track_id", tracks[firsts]), nesting.next_zone_id()
+        shift, resumes = self._next_id - first_id, np.flatnonzero(codes == RESUME)
+        resumed = [
+            key + shift if key >= first_id else self._unended.get(key)
+            for key in events["zone_id"][resumes].tolist()
+        ]
+        if not new_tracks.all() or None in resumed:
+            return False
+        before = set(zone_chunks.open_zones_of(nesting)["zone_id"].tolist())
+        zone_chunks.apply_events(nesting, events)
+        after = set(zone_chunks.open_zones_of(nesting)["zone_id"].tolist())
+        self._unended.update((key, key + shift) for key in after - before)
+        for key in before - after:
+            self._unended.pop(key, None)
+        if count := nesting.next_zone_id() - first_id:
+            self._runs.append(np.array([[first_id, self._next_id, count]]))
+            self._next_id += count
+        if highest >= len(self._codes):
+            new_sites = part.new_ids("site_id", np.arange(2 * highest))
+            self._codes = np.append(np.arange(BEGIN), BEGIN + new_sites).astype(np.uint32)
+        events["code"] = self._codes.take(codes)
+        events["track_id"] = new_tracks.repeat(np.diff(firsts, append=len(events)))
+        events["zone_id"][resumes] = resumed
+        events["time_ns"] += part.time(part.kept.start_ns) - part.kept.start_ns
+        part.sink.zone_events(events)
+        return True
 
     def _copy_chunk(self, events: Array, nesting: _kernels.Nesting) -> None:
         zone_ids = np.where(

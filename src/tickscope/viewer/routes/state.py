@@ -28,8 +28,8 @@ async def state(shown: Shown, asked: Parameters) -> dict[str, Any]:
         "end_ns": reader.end_ns,
         "size_bytes": shown.explorer.size_bytes,
         "live": shown.explorer.is_live,
-        "capture": shown.capture.status() if shown.capture else None,
-        "replaced": shown.explorer.is_replaced(),
+        "capture": shown.capture.status(shown.path) if shown.capture else None,
+        "replaced": shown.explorer.is_replaced() and not shown.explorer.is_trimmed(),
     }
 
 
@@ -49,6 +49,14 @@ def stop(shown: Shown, asked: Parameters) -> dict[str, Any]:
     if shown.capture is None:
         raise RequestError("this trace is not being recorded on this machine", 409)
     shown.capture.stop()
+    return {}
+
+
+@route("snapshot", "POST")
+def snapshot(shown: Shown, asked: Parameters) -> dict[str, Any]:
+    asked.check_all_used()
+    if shown.capture is None or not shown.capture.ask_for_snapshot():
+        raise RequestError("this trace is not being recorded with --keep on this machine", 409)
     return {}
 
 

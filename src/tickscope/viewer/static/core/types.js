@@ -97,7 +97,8 @@
  * @property {number} size_bytes
  * @property {boolean} live
  * @property {boolean} replaced
- * @property {{events_per_second: number, dropped: number, buffer_share: number} | null} capture
+ * @property {{events_per_second: number, dropped: number, buffer_share: number,
+ *   keep_ns: number, is_saving: boolean, snapshot: string} | null} capture
  *
  * @typedef {Record<"count" | "total_ns" | "self_ns" | "run_ns" | "nonrecursive_ns" | "mean_ns"
  *   | "std_ns" | "min_ns" | "max_ns" | "p50_ns" | "p90_ns" | "p99_ns" | "open", number>} Figures

@@ -49,6 +49,24 @@ function traceGroup(traces) {
   );
 }
 
+function flightGroup() {
+  const ask = () => request("snapshot", {}, "POST").catch(report);
+  const show = () =>
+    request("show_snapshot", {}, "POST").then(({ trace }) => openAfresh(trace), report);
+  const [saver, opener] = [button("Snapshot", ask), button("Open last", show)];
+  const group = element("div", "group", saver, opener);
+  watch(["status"], () => {
+    const { capture } = state.status;
+    [group.hidden, opener.hidden] = [!capture?.keep_ns, !capture?.snapshot];
+    if (!capture) return;
+    setText(saver, capture.is_saving ? "Saving…" : "Snapshot");
+    saver.title = `Save the last ${duration(capture.keep_ns)} as a trace of its own`;
+    opener.title = capture.snapshot;
+  });
+  addCommands({ title: "Save a snapshot of the flight recording", run: ask });
+  return group;
+}
+
 function liveGroup() {
   const toggle = () =>
     update({ following: state.following || !state.status.live ? "" : followMode() });
@@ -178,6 +196,7 @@ export function createToolbar(traces) {
   const groups = [
     traceGroup(traces),
     liveGroup(),
+    flightGroup(),
     frameGroup(),
     element("span", "spacer"),
     rowGroup(),

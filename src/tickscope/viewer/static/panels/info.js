@@ -18,7 +18,7 @@ import { Table } from "../widgets/table.js";
  * @typedef {Process & {process_id: number}} Listed
  * @typedef {Record<"path" | "started" | "host" | "system" | "clock" | "exit", string | null> & {
  *   size_bytes: number, duration_ns: number, cpus: number | null, app_info: string[],
- *   counts: Record<string, number>, processes: Listed[], problems: Problem[]}} Info
+ *   triggers: {kind: string, text: string}[], counts: Record<string, number>, processes: Listed[], problems: Problem[]}} Info
  */
 
 const MOST_PROCESSES = 1000;
@@ -54,6 +54,7 @@ function describe(info) {
     ],
   ];
   return facts([
+    ...info.triggers.map(({ text }) => /** @type {Fact} */ (["Trigger", text])),
     ...info.app_info.map((text) => /** @type {Fact} */ (["Application", String(text)])),
     ...list,
   ]);

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import time
 from typing import TYPE_CHECKING
@@ -167,6 +168,7 @@ class Recording:
         )
         if not sweep.begin(busy | (company.clients.process_ids() if company else set())):
             return
+        gc.collect(1)  # by itself, the collector lets much garbage gather first
         intake.forget(sweep, with_clients)
         self._threads.sweep(sweep)
         if company is not None:

@@ -10,6 +10,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+_LIBC = ctypes.CDLL(None)
 IS_LINUX = sys.platform == "linux"
 
 _PIDFD_OPEN = 434  # on every architecture
@@ -158,7 +159,7 @@ def sockets_of(pid: int) -> set[int]:
 def _open_process(pid: int) -> int | None:
     """Interpreters that were built for old kernels, such as conda's, lack `os.pidfd_open`."""
     arguments = map(ctypes.c_long, (_PIDFD_OPEN, pid, 0))
-    descriptor: int = ctypes.CDLL(None).syscall(*arguments) if IS_LINUX else -1
+    descriptor: int = _LIBC.syscall(*arguments) if IS_LINUX else -1
     return descriptor if descriptor >= 0 else None
 
 

@@ -16,6 +16,7 @@ from typing import NamedTuple
 SOFTWARE, DUMMY = 1, 9
 USER_ONLY, INHERIT = 1 << 5 | 1 << 6, 1 << 1
 
+_LIBC = ctypes.CDLL(None, use_errno=True)
 _PERF_EVENT_OPEN = {"x86_64": 298, "aarch64": 241}
 _CLOSE_ON_EXEC, _SET_OUTPUT, _ENABLE = 8, 0x2405, 0x2400
 _ATTRIBUTES = struct.Struct("=IIQQQ8xQ32xQIi")
@@ -42,7 +43,7 @@ def open_event(event: Event, tid: int, cpu: int) -> int:
         raise OSError(errno.ENOTSUP, "perf events need Linux on x86-64 or ARM64")
     event = event._replace(flags=event.flags | _DISABLED | _USE_CLOCK)
     attributes = _ATTRIBUTES.pack(event.source, _ATTRIBUTES.size, *event[1:], time.CLOCK_MONOTONIC)
-    descriptor: int = ctypes.CDLL(None, use_errno=True).syscall(
+    descriptor: int = _LIBC.syscall(
         ctypes.c_long(_PERF_EVENT_OPEN[system.machine]),
         ctypes.create_string_buffer(attributes),
         *map(ctypes.c_long, (tid, cpu, -1, _CLOSE_ON_EXEC)),

@@ -19,6 +19,10 @@ static PyObject *drain_new(PyTypeObject *type, PyObject *arguments, PyObject *Py
         return PyErr_Format(PyExc_ValueError, "not an arena");
     Arena *arena = mmap(NULL, blocks * BLOCK_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
     if (arena == MAP_FAILED) return PyErr_SetFromErrno(PyExc_OSError);
+#ifdef MADV_DONTFORK
+    /* A fork's mapping would keep the arena locked after this collector has died. */
+    madvise(arena, blocks * BLOCK_BYTES, MADV_DONTFORK);
+#endif
     Drain *self = (Drain *)type->tp_alloc(type, 0);
     if (!self) {
         munmap(arena, blocks * BLOCK_BYTES);

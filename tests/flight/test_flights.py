@@ -138,7 +138,10 @@ ts.snapshot("nobody listens")
     assert (wait["track"], wait["holder"], wait["open"]) == ("handler", "MainThread", True)
     assert any("handle" in row["stack"] for row in hang.rows("samples"))
     found = [each for snapshot in later for each in triggers(snapshot)]
-    assert (sorted(kind for kind, _ in found), dict(found)["message"]) == (["message", "zone"], "app: caught")
+    assert (sorted(kind for kind, _ in found), dict(found)["message"]) == (
+        ["message", "zone"],
+        "app: caught",
+    )
     assert "out-snapshot-000" in process.stderr
 
 

@@ -72,9 +72,9 @@ def test_an_excerpt_of_the_ring_is_a_crop_of_everything(tmp_path, seed):
         writer.close(now_ns)
     with ts.open(path) as trace:
         assert {row["kind"] for row in trace.info(verify=True)["problems"]} == {"missing_segments"}
-        assert trace.stats()["zones"] and sum(
-            row["count"] for row in trace.stats()["zones"]
-        ) == zones_of(path).total()
+        assert (
+            0 < sum(row["count"] for row in trace.stats()["zones"]) == zones_of(path).total()
+        )
     os.close(ring.descriptor)
 
 
@@ -89,7 +89,9 @@ def test_a_size_limit_shortens_the_past_rather_than_stop(tmp_path):
             sizes.append(path.stat().st_size)
             settle(ring, step, 0)
         assert 50_000 < max(sizes) <= 100_000
-        assert [row.kind for row in writer.definitions.rows["problems"].values()] == ["short_history"]
+        assert [row.kind for row in writer.definitions.rows["problems"].values()] == [
+            "short_history"
+        ]
     os.close(ring.descriptor)
 
 

@@ -29,12 +29,14 @@ def test_the_page_follows_the_ring_and_opens_a_snapshot(work, visit):
         assert page.get_by_text("● Live").is_visible()
         assert page.get_by_role("alert").count() == 0
         wait_until(lambda: "step" in screen.texts())
-        if shot := os.environ.get("SHOT"): page.screenshot(path=shot)
+        if shot := os.environ.get("SHOT"):
+            page.screenshot(path=shot)
         with page.expect_navigation(url=re.compile("trace=1")):
             page.get_by_role("button", name="Open last").click()
         page.get_by_role("tab", name="Info").click()
         page.get_by_text("asked for in the viewer").wait_for()
-        if shot: page.screenshot(path=shot + "2.png")
+        if shot:
+            page.screenshot(path=shot + "2.png")
         (work.folder / "end").touch()
         assert run.wait(30) == 0
     finally:

@@ -177,11 +177,11 @@ class Intake:
         sites = self._sites.forget(self.lineage.needed(self.processes.members))
         self.drain.unbind_sites(np.array(sorted(sites), np.uint32))
 
-    def end_waits(self) -> None:
+    def end_waits(self, now_ns: int) -> None:
         """Only in a fork, which wants rows for the waits and holds that are under way."""
         for process_id in self.processes.members:
-            self._locks.end_process(process_id, self.drain.now_ns(), is_killed=False)
-            self.gil_waits.end_process(process_id, self.drain.now_ns())
+            self._locks.end_process(process_id, now_ns, is_killed=False)
+            self.gil_waits.end_process(process_id, now_ns)
 
     def named_stacks(self) -> set[int]:
         return self._sites.stack_ids()

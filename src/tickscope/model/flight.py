@@ -22,7 +22,6 @@ if TYPE_CHECKING:
 
 
 DEFAULT_SNAPSHOTS = 20
-SAVED = "saved "  # how the notice of a snapshot begins
 _LEAST_KEEP_NS, _MOST_KEEP_NS = 100_000_000, 30 * 86400 * 10**9
 _LEVELS = ("trace", "debug", "info", "warning", "error", "fatal")
 

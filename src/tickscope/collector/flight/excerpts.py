@@ -72,7 +72,9 @@ class Recent(Explorer):
         for table in pending.keys() & {"waits", "holds"}:
             self._own.give(table, pending[table])
             for name in pending[table].keys() & REFERENCES.keys():
-                writer.definitions.require(REFERENCES[name], np.unique(pending[table][name]).tolist())
+                writer.definitions.require(
+                    REFERENCES[name], np.unique(pending[table][name]).tolist()
+                )
         while parts := writer.definitions.take_due(("sites", "tracks", "stack_frames")):
             read_definitions(parts, known, Counter())
 

@@ -11,7 +11,7 @@ from typing import NamedTuple, NoReturn
 from tickscope.store.log import StoppedError
 
 _NICENESS = 5  # the program and the collector come first
-_LONGEST_ANSWER = 500
+_LONGEST_ANSWER, _MOST_DESCRIPTORS = 500, 1 << 20
 
 
 class Outcome(NamedTuple):
@@ -30,7 +30,7 @@ def _work(work: Callable[[], int], descriptors: Sequence[int], answer: int) -> N
         gc.freeze()  # or old garbage would close descriptors whose numbers are in use again
         # The arena's lock and the clients' sockets must go when the collector does.
         low = 3
-        for high in (*sorted([*descriptors, answer]), max(os.sysconf("SC_OPEN_MAX"), 1024)):
+        for high in (*sorted([*descriptors, answer]), _MOST_DESCRIPTORS):
             os.closerange(low, high)
             low = high + 1
         with contextlib.suppress(OSError):

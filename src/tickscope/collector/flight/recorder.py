@@ -16,7 +16,7 @@ from tickscope.collector.flight.ring import Ring, draft_path, remove
 from tickscope.collector.flight.shelf import Shelf
 from tickscope.collector.flight.triggers import Batch, Trigger, Triggers
 from tickscope.model.channel import Channel
-from tickscope.model.flight import SAVED, snapshot_path
+from tickscope.model.flight import snapshot_path
 from tickscope.model.tables import FIRST_NATIVE_ID, Site
 from tickscope.store.columns import Texts
 from tickscope.store.log import StoppedError
@@ -57,12 +57,12 @@ class FlightRecorder:
         self._ring = Ring(writer, self._path, self._keep_ns, max_bytes)
         self._shelf = Shelf(self._path, flight["most_snapshots"])
         self.sweep = Sweep(writer.definitions)
-        self.end_waits: Callable[[], None] = lambda: None
+        self.end_waits: Callable[[int], None] = lambda now_ns: None
         self._untold: list[Trigger] = []
         writer.watcher = self.triggers = Triggers(writer, flight, self._untold.append)
         writer.most_notes = _MOST_NOTES
         writer.note("keep_ns", self._keep_ns)
-        self._draft, self._awaited_ns = "", 0
+        self._draft, self._awaited_ns, self._now_ns = "", 0, 0
         self._snapshot: _Snapshot | None = None
         self._asked_ns = channel["snapshot_answered_ns"]
         self._pause = max(self._keep_ns / 2e9, _LEAST_PAUSE_SECONDS)
@@ -72,6 +72,7 @@ class FlightRecorder:
 
     def step(self, now_ns: int, saved_ns: int) -> bool:
         """Call after a flush. All events before `saved_ns` are in the file. See `Ring.step`."""
+        self._now_ns = now_ns
         if (now := time.monotonic()) >= self._look_at:
             self._look_at = now + _LOOK_SECONDS
             self._awaited_ns = max(self.triggers.look_for_stalls(saved_ns), 0)
@@ -194,7 +195,7 @@ class FlightRecorder:
             remove(draft)
             try:
                 trace = Recent(self._ring, start_ns, end_ns)
-                self.end_waits()
+                self.end_waits(max(self._now_ns, end_ns))
                 trace.add_unwritten(self._writer)
                 trace.save(draft, batch.named if batch else ())
                 os.chmod(draft, os.fstat(self._ring.descriptor).st_mode & 0o777)
@@ -212,7 +213,7 @@ class FlightRecorder:
             line = f"a snapshot could not be saved: {outcome.failure}"
             self._writer.report("lost_snapshots", 1, line)
         else:
-            line = f"{SAVED}{snapshot_path(self._path, snapshot.number)}: {headline}"
+            line = f"saved {snapshot_path(self._path, snapshot.number)}: {headline}"
             is_over = self._shelf.add(snapshot.number, frozenset(snapshot.batch.counts))
             self._writer.report("removed_snapshots", is_over)
             channel["snapshot_count"] += 1

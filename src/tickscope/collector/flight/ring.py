@@ -64,6 +64,7 @@ class Ring:
         self._limit = max_bytes or 2**63
         self._trim: _Trim | None = None
         self._draft_path = draft_path(path, "trimmed")
+        remove(self._draft_path)
 
     @staticmethod
     def _hold(path: str) -> int:
@@ -185,7 +186,8 @@ class Ring:
         remove(self._draft_path)
         self._failures += 1
         if self._failures >= _MOST_FAILURES:
-            is_full = self.free_bytes() < self._writer.size
+            is_there = os.path.isdir(os.path.dirname(self.path))
+            is_full = is_there and self.free_bytes() < self._writer.size
             raise StoppedError(
                 "disk_full" if is_full else "write_failed", f"cannot drop its past: {reason}"
             )

@@ -192,7 +192,8 @@ class Triggers:
         self._crashed.intersection_update(self._rows["processes"])
         if process_id not in self._crashed:
             self._crashed.add(process_id)
-            self.add(trigger)
+            own = (key for key, row in self._rows["tracks"].items() if row.process_id == process_id)
+            self.add(trigger._replace(track_id=trigger.track_id or next(own, 0)))
 
     def _note_frames(self, frames: Columns) -> None:
         is_main = each_distinct(frames["site_id"], lambda key: self._site(key).name == "main")

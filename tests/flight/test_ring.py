@@ -72,9 +72,7 @@ def test_an_excerpt_of_the_ring_is_a_crop_of_everything(tmp_path, seed):
         writer.close(now_ns)
     with ts.open(path) as trace:
         assert {row["kind"] for row in trace.info(verify=True)["problems"]} == {"missing_segments"}
-        assert (
-            0 < sum(row["count"] for row in trace.stats()["zones"]) == zones_of(path).total()
-        )
+        assert 0 < sum(row["count"] for row in trace.stats()["zones"]) == zones_of(path).total()
     os.close(ring.descriptor)
 
 

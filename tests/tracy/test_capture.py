@@ -1,5 +1,6 @@
 """`capture`, with real clients."""
 
+import os
 import signal
 
 import pytest
@@ -199,3 +200,20 @@ def test_exit_codes_are_those_of_tracy_capture(work):
     waiting.send_signal(signal.SIGINT)
     assert waiting.wait(30) == 130
     assert (work.folder / "there.tick").read_text() == "precious"
+
+
+def test_a_flight_recording_of_a_client_that_hangs(work, built):
+    program, process = serving(work, built, "--keep", "300ms", "--budget", "serving=100ms")
+    snapshot = work.folder / "out-snapshot-0001.tick"
+    wait_until(snapshot.exists)
+    with work.output.open() as held:
+        wait_until(lambda: not os.fstat(held.fileno()).st_nlink)
+    asked = work.cli("snapshot", work.output)
+    program.communicate("\n")
+    assert process.wait(30) == 0
+    (trigger,) = ts.open(snapshot).info()["triggers"]
+    assert trigger["text"].startswith("serving is still running after")
+    later = ts.open(asked.stdout.strip())
+    (zone,) = later.table("zones")
+    assert (zone["name"], zone["dur_ns"], zone["open"]) == ("serving", 300_000_000, True)
+    assert "ZoneScopedN" in later._reader.source(zone["file"]).text

@@ -9,9 +9,10 @@ from support import wait_until
 
 GAME = """
 import time
-while not os.path.exists("end"):
-    with ts.zone("step"): time.sleep(0.01)
-    ts.frame()
+with ts.zone("game"):
+    while not os.path.exists("end"):
+        with ts.zone("step"): time.sleep(0.01)
+        ts.frame()
 """
 
 
@@ -28,15 +29,11 @@ def test_the_page_follows_the_ring_and_opens_a_snapshot(work, visit):
         page.get_by_role("button", name="Open last").wait_for()
         assert page.get_by_text("● Live").is_visible()
         assert page.get_by_role("alert").count() == 0
-        wait_until(lambda: "step" in screen.texts())
-        if shot := os.environ.get("SHOT"):
-            page.screenshot(path=shot)
+        wait_until(lambda: "game" in screen.texts())
         with page.expect_navigation(url=re.compile("trace=1")):
             page.get_by_role("button", name="Open last").click()
         page.get_by_role("tab", name="Info").click()
         page.get_by_text("asked for in the viewer").wait_for()
-        if shot:
-            page.screenshot(path=shot + "2.png")
         (work.folder / "end").touch()
         assert run.wait(30) == 0
     finally:

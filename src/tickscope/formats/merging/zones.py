@@ -72,7 +72,7 @@ class ZoneCopier:
         events["code"] = self._codes.take(codes)
         events["track_id"] = new_tracks.repeat(np.diff(firsts, append=len(events)))
         events["zone_id"][resumes] = resumed
-        events["time_ns"] += part.time(part.kept.start_ns) - part.kept.start_ns
+        events["time_ns"] = part.times(events["time_ns"])
         part.sink.zone_events(events)
         return True
 

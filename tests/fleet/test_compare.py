@@ -95,6 +95,24 @@ def test_a_change_of_everything_is_not_put_down_to_the_machine(sides, tmp_path):
     assert len(changed(found)) == len(STAGES) + 1
 
 
+def test_runs_at_half_speed_are_set_aside(tmp_path):
+    def side(name, stages, paces):
+        for run, pace in enumerate(paces):
+            uneven = [(n, ns * pace ** (1 + 0.3 * ((run + len(n)) % 3))) for n, ns in stages]
+            write_run(tmp_path / name / f"{run}.tick", [uneven] * 10)
+        return tmp_path / name
+
+    a, paces = side("a", slowed(), (1, 1.8, 1.01, 1.5, 1.02)), (1.7, 1.01, 1.8, 1, 1.3)
+    assert ts.compare(a, side("same", slowed(), paces))["verdict"] == "same"
+    assert changed(ts.compare(a, side("one", slowed(draw=1.15), paces))) == [("draw", "slower")]
+    everything = side("all", [(name, 1.15 * ns) for name, ns in slowed()], paces)
+    assert ts.compare(a, everything)["together"]["change"] == pytest.approx(0.15, abs=0.02)
+    assert (
+        ts.compare(a, side("busy", slowed(), (1.5, 1.52, 1.8, 1.9, 1.55)))["together"]["verdict"]
+        == "same"
+    )
+
+
 def test_many_noisy_zones_raise_no_alarm(tmp_path):
     stages = [(f"zone {n}", MS) for n in range(300)]
     a, b = (write_runs(tmp_path / str(n), stages, n, frames=2, noise=0.1) for n in range(2))

@@ -13,7 +13,7 @@ from tickscope.store.columns import Array
 
 # The chance of calling anything changed when nothing is, and how that is shared out.
 RISK = 0.05
-_RISK_SHARES = {"together": 0.2, "frame": 0.15, "zone": 0.4, "gpu_zone": 0.1, "function": 0.15}
+_RISK_SHARES = {"together": 0.3, "frame": 0.1, "zone": 0.45, "gpu_zone": 0.05, "function": 0.1}
 CHANGED = ("slower", "faster", "new", "gone")
 _LARGEST_LOG = 30
 

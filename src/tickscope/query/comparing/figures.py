@@ -12,7 +12,7 @@ from tickscope.store.summaries import Summary, bucket_bounds
 
 # Shares of the calls, by rising length. Whatever disturbs a machine only ever adds time, so the
 # fastest calls are the steadiest.
-BANDS = {"fastest": (0.0, 0.1), "typical": (0.25, 0.75)}
+BANDS = {"fastest": (0.0, 0.05), "typical": (0.25, 0.75)}
 _FEWEST_FOR_AN_ERROR = 10
 
 

@@ -13,7 +13,7 @@ LEAST_CHANGE = 0.03  # the layout of memory alone shifts a program by about this
 _RESOLUTION = 0.005  # of the stored histograms
 _MOST_WITNESSES, _FEWEST_CALLS, _FEWEST_SAMPLES = 15, 5, 20
 _INCIDENTAL = ("gc", "import")
-_RISK_SHARES = {"fastest": 0.4, "typical": 0.25, "mean": 0.25, "calls": 0.1}
+_RISK_SHARES = {"fastest": 0.3, "calm": 0.4, "typical": 0.1, "mean": 0.15, "calls": 0.05}
 
 
 class Measure(NamedTuple):
@@ -105,7 +105,32 @@ class Measurer:
         logs = noise.paces(_logs(figures.values[name]), witnesses)[0][:, None]
         unknown = np.full_like(logs, np.nan)
         measure = self._plain if name == "fastest" else self._amount
-        return measure(name, logs, unknown, _RESOLUTION, np.array([risk]))
+        risks = np.array([risk / 2])
+        plain = measure(name, logs, unknown, _RESOLUTION, risks)
+        is_calm = noise.calm_runs(logs[:, 0], self._is_b) if name == "fastest" else None
+        if is_calm is None:
+            return plain
+        found = noise.pace_in_calm_runs(logs[:, 0], self._is_b, is_calm)
+        return self._or_calm(plain, logs, is_calm, found, risks)
+
+    def _or_calm(
+        self, known: Measure, logs: Array, is_calm: Array, found: Estimate, risks: Array
+    ) -> Measure:
+        logs = np.where(is_calm[:, None], logs, np.nan)
+        calm = self._measure(known.name, logs, found, risks, is_adjusted=True)
+        return known.unless(calm.assured() > known.assured(), calm)
+
+    def _in_calm_runs(self, known: Measure, figures: Figures, risks: Array) -> Measure:
+        """It needs no verdict on the pace, since it asks that the calm runs agree on that."""
+        witnesses, logs = witnesses_among(figures), _logs(figures.values[known.name])
+        if not len(witnesses):
+            return known
+        common, others = noise.paces(logs, witnesses)
+        if (is_calm := noise.calm_runs(common, self._is_b)) is None:
+            return known
+        found = noise.in_calm_runs(logs, self._is_b, others, is_calm, witnesses)
+        found = found._replace(error=np.maximum(found.error, _RESOLUTION))
+        return self._or_calm(known, logs, is_calm, found, risks)
 
     def of_calls(self, figures: Figures, risks: Array, paces: dict[str, Array]) -> list[Measure]:
         measures, values = [], figures.values
@@ -115,6 +140,7 @@ class Measurer:
             measures.append(
                 self._paced(plain, logs, paces[name], _RESOLUTION, own) if paces else plain
             )
+        measures[1] = self._in_calm_runs(measures[1], figures, risks * _RISK_SHARES["calm"])
         logs, own = _logs(values["calls"]), risks * _RISK_SHARES["calls"]
         least = 0.3 / np.exp(noise.mean_of(logs))  # what rounding to whole calls hides
         errors = np.where(np.isfinite(values["mean error"]), np.exp(-logs / 2), np.nan)

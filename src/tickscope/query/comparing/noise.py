@@ -12,6 +12,7 @@ import numpy as np
 from tickscope.store.columns import Array
 
 _MOST_DEGREES = 200
+_CALM, _CALM_NOISE, _BORROWED_DEGREES = 0.1, 0.025, 6
 FEWEST_WITNESSES, _FEWEST_RUNS_TO_ADJUST = 3, 6
 
 
@@ -99,3 +100,42 @@ def at_equal_pace(figures: Array, is_b: Array, pace: Array, least: Array | float
     variance = ((rest - slope * pace_rest) ** 2).sum(axis=0) / np.maximum(degrees, 1)
     error = np.sqrt(np.maximum(variance, least**2) * (scale + pace_shift**2 / spread))
     return Estimate(shift - slope * pace_shift, error, degrees)
+
+
+def calm_runs(pace: Array, is_b: Array) -> Array | None:
+    """Those near the best pace of their side, if each side has two.
+
+    A machine that halves its speed for whole runs drowns any change in the spread of all runs.
+    """
+    is_calm: Array = pace <= np.where(is_b, pace[is_b].min(), pace[~is_b].min()) + _CALM
+    return is_calm if min((is_calm & is_b).sum(), (is_calm & ~is_b).sum()) >= 2 else None
+
+
+def pace_in_calm_runs(pace: Array, is_b: Array, is_calm: Array) -> Estimate:
+    """So few runs say little about their noise, so the usual noise of calm runs has a say."""
+    figures = np.where(is_calm, pace, np.nan)[:, None]
+    (shift, rest), (scale, degrees) = _split(figures, is_b), _sizes(figures, is_b)
+    squares = (rest**2).sum(axis=0) + _BORROWED_DEGREES * _CALM_NOISE**2
+    degrees = degrees + _BORROWED_DEGREES
+    # A shift near the machine's own swing may be a side that was never calm.
+    is_plain = np.abs(shift) < max(np.ptp(pace[is_b]), np.ptp(pace[~is_b])) / 2
+    is_plain &= np.abs(shift) > 0.8 * _CALM  # calm runs themselves differ by nearly that
+    # So may a pace that the faster side has too, in a disturbed run.
+    is_slower = is_b if shift[0] > 0 else ~is_b
+    level = pace[is_slower & is_calm].mean()
+    is_plain &= not (np.abs(pace[~is_slower & ~is_calm] - level) < _CALM / 2).any()
+    return Estimate(shift, np.sqrt(squares / degrees * scale), degrees * is_plain)
+
+
+def in_calm_runs(
+    figures: Array, is_b: Array, pace: Array, is_calm: Array, witnesses: Array
+) -> Estimate:
+    """Against the pace, for the witnesses only, which are alike enough to pool their noise."""
+    relative = np.where(is_calm[:, None], figures - pace, np.nan)
+    (shift, rest), (scale, degrees) = _split(relative, is_b), _sizes(relative, is_b)
+    variance = (rest**2).sum(axis=0) / np.maximum(degrees, 1)
+    variance = np.maximum(variance, np.median(variance[witnesses]))
+    # What the pace itself differs by is no evidence, since not everything follows it.
+    drift = np.abs(_split(np.where(is_calm[:, None], pace, np.nan), is_b)[0])
+    is_fit = np.isin(np.arange(len(shift)), witnesses) & (2 * drift < np.abs(shift))
+    return Estimate(shift, np.sqrt(variance * scale), (degrees + _BORROWED_DEGREES) * is_fit)

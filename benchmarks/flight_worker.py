@@ -54,7 +54,7 @@ def main(seconds: float) -> None:
             for _ in range(ZONES_PER_FRAME):
                 entity()
         churn(index)
-        if index % HITCH_EVERY == HITCH_EVERY - 1:
+        if index % HITCH_EVERY == HITCH_EVERY // 2:
             load_level()
         # After a slow frame it catches up, so the rate holds.
         time.sleep(max(began + (index + 1) / FRAMES_PER_SECOND - time.monotonic(), 0))

@@ -11,7 +11,7 @@ from tickscope.store.writer import TraceWriter
 _FLOWS_GROUP = 6
 START, AUTOMATIC, ONCE, GUESS = 1, 2, 4, 8  # mirror FLOW_* in native/common/arena.h
 _COLUMNS = STORED["flows"].columns.split()
-_REMEMBERED_STARTS = 1 << 19
+_REMEMBERED_STARTS, _RECENT_STARTS = 1 << 19, 1 << 13
 _MOST_EARLY, _PATIENCE_NS = 1 << 15, 5_000_000_000
 _FOREVER = 2**63 - 1
 
@@ -19,10 +19,10 @@ _FOREVER = 2**63 - 1
 class Flows:
     """An id may be used again, so ends are paired in the order of time."""
 
-    def __init__(self, drain: _drain.Drain, writer: TraceWriter) -> None:
+    def __init__(self, drain: _drain.Drain, writer: TraceWriter, *, is_endless: bool) -> None:
         self._drain, self._writer = drain, writer
         self.backlog = Backlog(writer.definitions.rows["tracks"])
-        self._starts = _drain.FlowStarts(_REMEMBERED_STARTS)
+        self._starts = _drain.FlowStarts(_RECENT_STARTS if is_endless else _REMEMBERED_STARTS)
         # A start may have the same time as its arrival, and a process's is written late.
         self._early = np.empty(0, MARK)
         self.has_lost_starts = False

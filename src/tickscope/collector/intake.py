@@ -56,7 +56,7 @@ class Intake:
         self._tasks = Tasks(self.drain, writer, has_flows="flows" not in options["disabled"])
         self.on_lane = self._tasks.add_track
         self._locks = Locks(self.drain, writer, self._tasks.occupant_at)
-        self.flows = Flows(self.drain, writer)
+        self.flows = Flows(self.drain, writer, is_endless=bool(options["flight"]))
         self._waiting = BacklogJournal(
             options["journal"] + ".waiting",
             self._marks.backlog,

@@ -173,7 +173,7 @@ class Recording:
         self._threads.sweep(sweep)
         if company is not None:
             company.forget(sweep)
-        if has_grown := sweep.has_grown("stack_frames"):
+        if sweep.has_grown("stack_frames"):
             named, left = intake.named_stacks(), company.clients.loose_stacks() if company else ()
             sweep.thin(
                 "stack_frames",
@@ -182,7 +182,8 @@ class Recording:
             intake.stacks.forget()
             if company is not None:
                 company.clients.destination.stacks.forget()
-        self._sampling.forget(stacks=has_grown)
+        self._sampling.forget()
+        system.release_free_memory()
 
     def _exchange_status(self) -> None:
         channel = self._channel

@@ -55,7 +55,10 @@ class SampleRows:
         self._python_threads &= {key << 32 | tid for key in members for tid in members[key].tracks}
 
     def forget_stacks(self) -> None:
+        """New ones turn up for ever, so their caches would fill to their limits."""
         self._stacks.forget()
+        if self._native is not None:
+            self._native.forget_stacks()
 
     def unwind_some(self) -> None:
         if self._native is not None:

@@ -100,11 +100,10 @@ class Sampling:
             return {}
         return self._members | {key: member for key, (_, member) in self._ended.items()}
 
-    def forget(self, *, stacks: bool) -> None:
+    def forget(self) -> None:
         if self._rows is not None:
             self._rows.keep_only(self.members())
-            if stacks:
-                self._rows.forget_stacks()
+            self._rows.forget_stacks()
 
     def _guarded(self, work: Callable[[], None]) -> None:
         """It parses foreign memory and files. A fault in that must not cost the other events."""

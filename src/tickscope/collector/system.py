@@ -64,6 +64,12 @@ def is_locked(path: str) -> bool:
     return False
 
 
+def release_free_memory() -> None:
+    """Otherwise glibc's heap stays as large as its worst moment made it."""
+    if hasattr(_LIBC, "malloc_trim"):
+        _LIBC.malloc_trim(ctypes.c_size_t(0))
+
+
 def children_of(pid: int) -> Iterator[int]:
     with contextlib.suppress(OSError):
         for thread in os.listdir(f"/proc/{pid}/task"):

@@ -49,6 +49,10 @@ class NativeNames:
         for cache in (self._named, self._runs, self._distinct):
             cache.clear()
 
+    def forget_stacks(self) -> None:
+        self._runs.clear()
+        self._distinct.clear()
+
     def runs_of(self, addresses: bytes, *, may_wait: bool) -> Runs | None:
         """The addresses are innermost first. None while lines are being looked up."""
         if known := self._runs.get(addresses):

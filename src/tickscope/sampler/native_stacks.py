@@ -120,6 +120,10 @@ class NativeStacks:
                     process.space.generated.add(function)
                 process.forget_addresses()
 
+    def forget_stacks(self) -> None:
+        for process in self._processes.values():
+            process.names.forget_stacks()
+
     def pending(self) -> bool:
         return bool(self._raw or self._unnamed)
 

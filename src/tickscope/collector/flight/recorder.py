@@ -31,7 +31,7 @@ _AFTERMATH_SECONDS = 0.25  # of the program, after the first trigger
 # For samples, switches and GPU times, which come later than the zones of their time.
 _LEAST_SETTLING_SECONDS, _MOST_SETTLING_SECONDS = 0.4, 5.0
 _BURST, _LEAST_PAUSE_SECONDS = 3, 1.0
-_LOOK_SECONDS = 0.05
+_LOOK_SECONDS, _LINGER_NS = 0.05, 20 * 10**9
 # Each segment restates all notes, and these come with every process.
 _MOST_NOTES = {"kept_from_ns": 1, "client": 100, "loaded_image": 500, "app_info": 500}
 _MOST_NOTES |= dict.fromkeys(("topology", "host_info"), 1)
@@ -81,7 +81,7 @@ class FlightRecorder:
             self._advance(now, now_ns, saved_ns)
         # A snapshot ends a little after its trigger is seen, so this is more than it needs.
         needed_ns = self._start_for(self._awaited_ns, self.triggers.batch.start_ns, now_ns)
-        needed_ns = min(needed_ns, saved_ns - self._keep_ns)
+        needed_ns = min(needed_ns, min(saved_ns, self._program_end(now_ns)) - self._keep_ns)
         if self._snapshot is not None and self._snapshot.job is None:
             needed_ns = min(needed_ns, self._snapshot.start_ns)
         return self._ring.step(now_ns, needed_ns)
@@ -124,9 +124,7 @@ class FlightRecorder:
                 self._start(snapshot)
             if snapshot.job is not None:
                 self._conclude(snapshot, self._wait_for(snapshot.job))
-        # The recording outlasts its program a little, and more if the collector was behind.
-        ends = (row.end_ns or end_ns for row in self._writer.definitions.rows["processes"].values())
-        start_ns = min(max(ends, default=end_ns), end_ns) - self._keep_ns
+        start_ns = self._program_end(end_ns) - self._keep_ns
         if is_whole and (start_ns > 0 or self._ring.first_ns):
             self._crop_output(start_ns, end_ns)
         os.close(self._ring.descriptor)
@@ -134,6 +132,12 @@ class FlightRecorder:
             last = snapshot_path(self._path, self._shelf.last_number)
             return [f"snapshots: {self._shelf.count:,}; the last is {last}"]
         return self._news
+
+    def _program_end(self, now_ns: int) -> int:
+        """A recording outlasts its program a little, which must not cost the last moments."""
+        ends = (row.end_ns or now_ns for row in self._writer.definitions.rows["processes"].values())
+        end_ns: int = min(max(ends, default=now_ns), now_ns)
+        return end_ns if now_ns - end_ns < _LINGER_NS else now_ns
 
     def _start_for(self, *times: int) -> int:
         """The last time is the end. What is too long still gets typical frames before it."""

@@ -64,6 +64,7 @@ class Triggers:
         self._last_frames: dict[int, tuple[int, int]] = {}  # end and marker, by process
         self._stalled: set[int] = set()  # zones that have been a trigger while they ran
         self._crashed: set[int] = set()
+        self._deadlocks = Counter[int]()  # by their row of problems
         self._matched: set[str] = set()
         self.batch = Batch()
 
@@ -184,7 +185,10 @@ class Triggers:
             if row.signal not in _ORDERLY or cause.startswith(("crashed", "lost its connection")):
                 words = f"was {cause}" if cause.startswith("killed") else cause
                 self._crash(row_id, Trigger("crash", f"{describe(row)} {words}", *[row.end_ns] * 2))
-        elif isinstance(row, Problem) and row.kind == "deadlock" and row.total:
+        elif isinstance(row, Problem) and row.kind == "deadlock":
+            if row.total <= self._deadlocks[row_id]:  # it is told again when its process ends
+                return
+            self._deadlocks[row_id] = row.total
             self.add(Trigger("deadlock", f"deadlock {row.detail}", _NEVER, _NEVER))
 
     def _crash(self, process_id: int, trigger: Trigger) -> None:

@@ -181,7 +181,7 @@ until(lambda: os.path.exists("gone"))
 
 
 def test_what_has_ended_is_forgotten_and_another_collector_goes_on(work):
-    flags = ["--keep", "1s", "--disable", "gc,imports"]
+    flags = ["--keep", "1s", "--disable", "gc,imports,source"]
     env = {"TMPDIR": str(work.folder), "TICKSCOPE_DISABLE": "native-stacks"}
     run = work.spawn_run(WAITING + CHURN, *flags, env=env)
     assert run.stdout.readline() == "churned\n"

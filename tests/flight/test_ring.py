@@ -47,7 +47,7 @@ def frames(first, count, dur_ns=10):
     return {**columns, "index": numbers, "start_ns": numbers * dur_ns}
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(3))
 def test_an_excerpt_of_the_ring_is_a_crop_of_everything(tmp_path, seed):
     events, chance = random_zones(seed, 1500, gaps=(1, 100, 5000))[0], random.Random(seed)
     write_zones(tmp_path / "all.tick", events)

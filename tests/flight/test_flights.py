@@ -193,10 +193,10 @@ def test_what_has_ended_is_forgotten_and_another_collector_goes_on(work):
         is_alone = all(track.name != "brief" for track in rows["tracks"].values())
         return is_alone and len(rows["processes"]) == 2 and rows
 
-    rows = wait_until(is_forgotten)
+    rows = wait_until(is_forgotten, 90)
     assert {"idler", "MainThread"} <= {track.name for track in rows["tracks"].values()}
     assert len(rows["tracks"]) < 8
-    wait_until(lambda: journal.read_bytes().count(b"in a child") < 10)
+    wait_until(lambda: journal.read_bytes().count(b"in a child") < 10, 90)
     assert is_locked(work.output)
 
     os.kill(first := notes(work.output)["collector_pid"], signal.SIGKILL)

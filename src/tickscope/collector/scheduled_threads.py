@@ -14,7 +14,7 @@ from tickscope.store.writer import TraceWriter
 if TYPE_CHECKING:
     from tickscope.formats.tracy_wire.threads import Threads
 
-_MOST_NAMES = 50_000
+_MOST_NAMES, _RECENT_NAMES = 50_000, 1000
 _FOREVER = 2**63 - 1
 
 
@@ -99,6 +99,7 @@ class ScheduledThreads:
         """Another program's thread gets a new track if it runs again."""
         sweep.drop_tracks(list(filter(sweep.is_idle, self._externals.values())))
         tracks = sweep.rows["tracks"]
+        self._names = dict(list(self._names.items())[-_RECENT_NAMES:])
         self._externals = {key: each for key, each in self._externals.items() if each in tracks}
         self._made = {key: each for key, each in self._made.items() if each in tracks}
 

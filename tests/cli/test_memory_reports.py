@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 
 from heaps import HOSTILE, MS, leaky, write_heap
 from support import shared
@@ -54,7 +55,7 @@ def test_the_summary_of_a_real_run(work, capsys, monkeypatch):
         spend(1000); free(1, "cache")
     """
     monkeypatch.chdir(work.folder)
-    summarise(str(work.run(source, "--no-sample", exact=True).path))
+    summarise(str(work.run(source, "--no-sample", exact=True).path), sys.stderr)
     said = capsys.readouterr().err
     assert "Memory peaked at 60.0 kB, 11.0 us in\n" in said
     assert "Never freed: 10.0 kB in 10 allocations\n" in said

@@ -1,4 +1,5 @@
 import json
+import sys
 
 from sampled import MS, Sampled
 
@@ -51,7 +52,7 @@ def test_the_interpreter_and_libraries_do_not_hide_the_program(work, tmp_path):
 
 
 def test_the_summary_of_a_program_without_markup(tmp_path, capsys):
-    summarise(str(unmarked(tmp_path / "sampled.tick")))
+    summarise(str(unmarked(tmp_path / "sampled.tick")), sys.stderr)
     text = capsys.readouterr().err
     assert text.index("game.py:11") < text.index("game.py:21") < text.index("waiting at")
     assert "stats --samples" in text

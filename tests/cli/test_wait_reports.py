@@ -76,7 +76,7 @@ def test_it_says_why_there_is_nothing(work):
 
 
 def test_the_summary_names_only_waits_that_matter(work, capsys):
-    summarise(str(write_chain(work.output)))
+    summarise(str(write_chain(work.output)), sys.stderr)
     said = capsys.readouterr().err
     assert (
         "40.0 ms went to 1 wait for the lock database, 100% of it behind track 2 in commit (app.py:11).\n"
@@ -84,7 +84,7 @@ def test_the_summary_names_only_waits_that_matter(work, capsys):
     ) in said
     assert "stats --waits" in said
     brief = {"waits": [wait(GIL, 1, 0, 9, 2)], "holds": [stretch(1, 0, 1000, site_id=DATABASE)]}
-    summarise(str(write_waits(work.output, brief)))
+    summarise(str(write_waits(work.output, brief)), sys.stderr)
     assert "wait" not in capsys.readouterr().err.replace(str(work.folder), "")
 
 

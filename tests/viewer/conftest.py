@@ -9,11 +9,14 @@ from support import TICKSCOPE, Workspace, need, need_module
 @pytest.fixture(scope="session")
 def browser():
     need_module("playwright")
-    need(shutil.which("chromium"), "chromium")
+    path = shutil.which("chromium-headless-shell") or shutil.which(
+        "chromium"
+    )  # the first is quicker
+    need(path, "chromium")
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        yield playwright.chromium.launch(executable_path=path)
 
 
 @pytest.fixture

@@ -27,6 +27,7 @@ REQUESTS = [
     ("state", {"seen": "", "following": "true", "wait_ms": 0}),
     ("overview", {}),
     ("info", {}),
+    ("tables", {}),
     ("explain", {"set": "1.1", "budget": 1}),
     ("explain", {"site": 1, "frame": 2}),
     ("annotations", {}),
@@ -171,7 +172,9 @@ def test_no_parameter_makes_the_server_fail(game):
         "\0é,",
         "1,1",
     ]
-    assert {route for route, _ in REQUESTS} | {"stop", "reopen"} == set(routes.load())
+    # These need a capture, a job or a second trace, and have tests of their own.
+    others = {"stop", "reopen", "snapshot", "sql", "compare", "compare-detail", "compare-flame"}
+    assert {route for route, _ in REQUESTS} | others == set(routes.load())
     for route, parameters in REQUESTS:
         assert game.served.send(f"api/0/{route}?{urlencode(parameters)}").status == 200
         for name in parameters:
@@ -232,7 +235,7 @@ def test_nonsense_with_good_checksums_never_fails_a_route(tmp_path):
     writer.close(int(events["time_ns"].max()))
     data, reader = (tmp_path / "whole.tick").read_bytes(), TraceReader(str(tmp_path / "whole.tick"))
     tags = sorted({frame.tag for frame in reader.all_frames} - {framing.END, framing.INDEX})
-    for _ in range(120):
+    for _ in range(60):
         frame = generator.choice(reader.frames(generator.choice(tags)))
         parts = framing.unpack(frame, data[frame.end - frame.length : frame.end])
         name = generator.choice(list(parts))

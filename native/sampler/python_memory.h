@@ -14,7 +14,7 @@ typedef struct {
     int64_t thread_next, thread_id, thread_frame, cframe_frame;
     int64_t frame_previous, frame_code, frame_instruction, frame_owner, frame_is_entry, frame_copy;
     int64_t code_file, code_name, code_lines, code_first_line, code_bytecode, code_copies;
-    int64_t object_type, object_size, ascii_data, bytes_data;
+    int64_t object_type, object_size, ascii_data, bytes_data, text_state, text_kind_bit, wide_data;
 } Layout;
 
 #define PAGE_BYTES 4096

@@ -78,9 +78,17 @@ static uint32_t copy_object(Walker *walker, const Interpreter *from, uint64_t ad
     char *copy = walker->new_codes.items + walker->new_codes.count;
     size = read_remote(from->pid, address, copy, size);
     walker->new_codes.count += size;
-    /* A text's head has its own hash, which stands in for characters that are wider. */
-    size_t end = (size_t)(is_text ? layout->ascii_data : layout->bytes_data) + length;
-    for (size_t place = (size_t)layout->object_size; place < end && place < size; place++)
+    /* Only the content counts: the head has a hash that differs from one process to the next. */
+    size_t start = (size_t)layout->bytes_data, width = 1;
+    if (is_text && (size_t)layout->text_state + 4 <= size) {
+        uint32_t state;
+        memcpy(&state, copy + layout->text_state, 4);
+        state >>= layout->text_kind_bit;
+        start = (size_t)(state >> 4 & 1 ? layout->ascii_data : layout->wide_data);
+        width = state & 7;
+    }
+    *hash = mix_bits(*hash + length);
+    for (size_t place = start; place < start + length * width && place < size; place++)
         *hash = mix_bits(*hash + (uint8_t)copy[place] + 1);
     return (uint32_t)size;
 }

@@ -1,14 +1,18 @@
 """Samples of real programs: their shares, lines, states and threads."""
 
 import dis
+import sys
+import time
 from collections import Counter
 from pathlib import Path
 from statistics import mean
 
 import pytest
-from support import TICKSCOPE, need, need_module, unprivileged
+from support import TICKSCOPE, need, need_module, unprivileged, wait_until
 
 from tickscope.sampler import python_code
+from tickscope.sampler.python_layout import find_layout
+from tickscope.sampler.python_sampler import PythonSampler
 
 ON = {"TICKSCOPE_DISABLE": ""}
 
@@ -226,3 +230,19 @@ def test_lines_are_those_that_python_gives():
         for start, end, line in code.co_lines():
             assert line is None or set(lines[start // 2 : end // 2]) == {line}
     assert len(codes) > 30
+
+
+def test_the_same_code_in_another_process_takes_no_more_memory(work):
+    source = "def wait_\u00e9(): print(flush=True); input()\ndef wait_\u0416(): wait_\u00e9()\nwait_\u0416()"
+    sampler, nodes = PythonSampler(1000), set()
+    for seed in (1, 2):
+        process = work.spawn([sys.executable, "-Sc", source], env={"PYTHONHASHSEED": str(seed)})
+        process.stdout.readline()
+        wait_until(lambda pid=process.pid: Path(f"/proc/{pid}/stat").read_text().split()[2] == "S")
+        while not len(samples := sampler.take()[0]):
+            sampler.watch(seed, process.pid, find_layout(process.pid))
+            time.sleep(0.02)
+            sampler.forget(seed)
+        nodes.add(int(samples["node"][-1]))
+    (node,) = nodes
+    assert sampler.node(node).frame.function == "wait_\u00e9"

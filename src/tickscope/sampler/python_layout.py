@@ -40,14 +40,14 @@ class Layout(NamedTuple):
     object_size: int
     ascii_data: int
     bytes_data: int
-
     text_state: int
     text_kind_bit: int
     wide_data: int
+
     version: str
 
     def packed(self) -> bytes:
-        numbers = self[: self._fields.index("text_state")]
+        numbers = self[: self._fields.index("version")]
         return struct.pack(f"={len(numbers)}q", *numbers)
 
 

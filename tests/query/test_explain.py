@@ -239,6 +239,23 @@ def test_samples_the_scheduler_the_gil_and_the_gpu(tmp_path):
     }
 
 
+def test_a_sample_that_reaches_into_the_next_frame_does_not_make_its_function_usual(tmp_path):
+    writer = new_writer(tmp_path / "made.tick")
+    sink, now = Sink(writer, first_site_id=100), 0
+    for key, (parent, name) in enumerate([(0, "main"), (1, "step"), (1, "save"), (3, "encode")], 1):
+        writer.define("stack_frames", key, StackFrame(parent, name, "game.py", key))
+    for n in range(9):
+        length = (34 if n == 3 else 4) * MS
+        sink.row("samples", 1, now + MS, 4 * MS, 0, 2)
+        for start, weight, stack_id in [(5, 29, 4), (34, 1, 3)] if n == 3 else ():
+            sink.row("samples", 1, now + start * MS - 1, weight * MS, 0, stack_id)
+        sink.row("frames", sink.site(Site("frame", "main")), 1, n, now, length, 0, 1)
+        now += length
+    sink.close()
+    (finding,) = tickscope.open(tmp_path / "made.tick").explain()["findings"]
+    assert (finding["kind"], finding["name"]) == ("unmarked", "save")
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_any_zones_in_any_chunks_give_the_same_sound_answer(tmp_path, seed):
     events, _ = random_zones(seed, 3000, gaps=(0, 1, 1000, 50_000, 50_000, 2 * MS), deepest=6)

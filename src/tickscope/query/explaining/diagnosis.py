@@ -18,7 +18,7 @@ from tickscope.store.columns import Array
 
 _LEAST_SHARE, _LEAST_UNKNOWN_SHARE = 0.1, 0.25  # of the excess
 # A CPU's speed varies with its clock, its caches and its sibling, and a host can take it away.
-_NATURAL_RATIO, _NATURAL_RATIO_OF_ALL = 2, 3
+_NATURAL_RATIO, _NATURAL_RATIO_OF_ALL = 2.5, 3
 _WELL_SAMPLED_NS = 5_000_000
 
 

@@ -19,7 +19,7 @@ UNKNOWN, RUNNING, BLOCKED, AWAITING, PREEMPTED, QUEUED, LOCK, GIL = STATES = ran
 _FROM_SCHEDULER = np.zeros(len(thread_states.STATES), np.int64)
 _FROM_SCHEDULER[[thread_states.RUNNING, thread_states.BLOCKED]] = RUNNING, BLOCKED
 _FROM_SCHEDULER[[thread_states.PREEMPTED, thread_states.READY]] = PREEMPTED
-_BACK_TO_BACK_NS = 200_000
+_BACK_TO_BACK_NS, _SPILL_NS = 200_000, 3_000_000
 
 _Layer = tuple[Array, Array, Array]  # tracks, starts and ends
 
@@ -130,7 +130,9 @@ def strand_of(excerpt: Excerpt, track_id: int, start_ns: int, end_ns: int) -> St
     wait_rows, starved = np.full(len(middles), -1), np.zeros(len(middles))
     cells, rows = rows_at("samples", cell_hosts)
     states[cells] = np.where(samples["waiting"][rows] != 0, BLOCKED, RUNNING)
-    stack_ids[cells] = samples["stack_id"][rows]
+    # The last sample of the period before reaches a little into this one.
+    is_stale = (samples["time_ns"] < start_ns) & (layers["samples"][2] < start_ns + _SPILL_NS)
+    stack_ids[cells] = np.where(is_stale, 0, samples["stack_id"])[rows]
     cells, rows = rows_at("sums", cell_hosts)
     able = sums["run_ns"][rows] + sums["ready_ns"][rows]
     starved[cells] = np.clip(sums["ready_ns"][rows] / np.maximum(able, 1), 0, 1)

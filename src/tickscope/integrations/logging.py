@@ -57,7 +57,7 @@ class Handler(logging.Handler):
 
 def _filter(logger: logging.Logger, record: logging.LogRecord) -> Any:
     verdict = super(logging.Logger, logger).filter(record)
-    if verdict:
+    if verdict and logger.name != "torch.__trace":  # whose records are data, with no text
         passed = verdict if isinstance(verdict, logging.LogRecord) else record
         _native.quietly(_write, passed, _plain_text)
     return verdict

@@ -4,15 +4,45 @@ Each can say what it has found so far. Nothing runs in the background, so a quer
 about any more costs nothing. On a growing trace it goes on with the new chunks.
 """
 
+import math
 import time
 from abc import ABC, abstractmethod
 from collections import deque
+from collections.abc import Iterator, Sequence
 
 from tickscope.query.lookups import Lookups
 from tickscope.query.statistics import Selection
 from tickscope.store import framing
 from tickscope.store.columns import Array
 from tickscope.store.framing import Frame
+from tickscope.store.reader import TraceReader
+
+_LEAST_REST_SECONDS = 2
+
+
+class Steps:
+    """A query that is a generator of the share done. If a trace grows, it starts again."""
+
+    def __init__(self, readers: Sequence[TraceReader], steps: Iterator[float]) -> None:
+        self._readers, self._sizes, self._steps = readers, [each.size for each in readers], steps
+        self._began, self._ended = time.monotonic(), math.inf
+
+    def is_stale(self) -> bool:
+        """It rests for longer than it has worked."""
+        rest_seconds = max(_LEAST_REST_SECONDS, 2 * (self._ended - self._began))
+        is_rested = time.monotonic() - self._ended > rest_seconds
+        return is_rested and self._sizes != [each.size for each in self._readers]
+
+    def size_bytes(self) -> int:
+        return 0
+
+    def advance(self, seconds: float) -> float:
+        deadline = time.monotonic() + seconds
+        for done in self._steps:
+            if time.monotonic() > deadline:
+                return done
+        self._ended = min(self._ended, time.monotonic())
+        return 1.0
 
 
 class Scan(ABC):

@@ -1,6 +1,5 @@
 """A comparison as the viewer draws it: histograms, and a flame graph of the differences."""
 
-import time
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -12,39 +11,23 @@ from tickscope.query.comparing.profiles import Place, Profile, Timed, profile_of
 from tickscope.query.explorer import Explorer
 from tickscope.query.sample_views import SampleView
 from tickscope.query.samples import SampleTotals
+from tickscope.query.scans import Steps
 from tickscope.query.statistics import Row, Selection
 from tickscope.query.zone_totals import histogram_of
 from tickscope.store import _kernels
 from tickscope.store.summaries import Summary
 
-_STEP_SECONDS, _REST_SECONDS = 0.01, 2
+_STEP_SECONDS = 0.01
 _MOST_BOXES = 10_000
 
 
-class _Stepwise:
-    """Over several traces. If one grows, it starts again after a rest."""
-
+class _OverTraces(Steps):
     def __init__(self, traces: Sequence[Explorer], steps: Iterator[float]) -> None:
-        self.traces, self._steps, self._ended = traces, steps, np.inf
-        self._sizes = [trace.reader.size for trace in traces]
-
-    def is_stale(self) -> bool:
-        is_rested = time.monotonic() > self._ended + _REST_SECONDS
-        return is_rested and self._sizes != [trace.reader.size for trace in self.traces]
-
-    def size_bytes(self) -> int:
-        return 0
-
-    def advance(self, seconds: float) -> float:
-        deadline = time.monotonic() + seconds
-        for done in self._steps:
-            if time.monotonic() > deadline:
-                return done
-        self._ended = min(self._ended, time.monotonic())
-        return 1.0
+        super().__init__([trace.reader for trace in traces], steps)
+        self.traces = traces
 
 
-class Comparing(_Stepwise):
+class Comparing(_OverTraces):
     """`comparison` is there once it is done."""
 
     comparison: Comparison
@@ -71,7 +54,7 @@ def histograms(comparison: Comparison, kind: str, number: int) -> Row:
     return {side: histogram_of(Summary.of(tally)) for side, tally in tallies.items()}
 
 
-class FlameDifference(_Stepwise):
+class FlameDifference(_OverTraces):
     """Each call path's time in the mean run of each side. `kind` is `zone` or `function`."""
 
     def __init__(self, comparing: Comparing, kind: str) -> None:

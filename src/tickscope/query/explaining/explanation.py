@@ -1,6 +1,5 @@
 """The whole answer: the slow frames, their causes, and the findings that those group into."""
 
-import time
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import asdict
@@ -19,6 +18,7 @@ from tickscope.query.explaining.sampled import Samples
 from tickscope.query.explaining.suspects import Suspects
 from tickscope.query.explaining.tallies import Tally
 from tickscope.query.lookups import Lookups
+from tickscope.query.scans import Steps
 from tickscope.query.statistics import Row
 from tickscope.query.timeline import Timeline
 
@@ -27,9 +27,7 @@ _TYPICAL_SLICES, _SLOW_SLICES, _FEWEST_TYPICAL, _FEWEST_SLOW = 4_000_000, 16_000
 _GROUPED_SHARE = 0.25  # of a frame's excess, for it to count under a cause other than its first
 
 
-class Explanation:
-    """A stepwise query."""
-
+class Explanation(Steps):
     def __init__(
         self, lookups: Lookups, timeline: Callable[[], Timeline], question: Question
     ) -> None:
@@ -40,25 +38,7 @@ class Explanation:
         self._periods = PeriodSets(lookups, question)
         self._usual: dict[PeriodSet, tuple[Tally, int]] = {}  # and the likeliest track
         self._frames: list[Row] = []
-        self._steps = self._work()
-        self._size, self._began, self._ended = lookups.reader.size, time.monotonic(), np.inf
-
-    def is_stale(self) -> bool:
-        """On a growing trace it starts again, but rests for longer than it works."""
-        rested = time.monotonic() - self._ended
-        is_rested = rested > max(1, 2 * (self._ended - self._began))
-        return is_rested and self._lookups.reader.size != self._size
-
-    def size_bytes(self) -> int:
-        return 0
-
-    def advance(self, seconds: float) -> float:
-        deadline = time.monotonic() + seconds
-        for done in self._steps:
-            if time.monotonic() > deadline:
-                return done
-        self._ended = min(self._ended, time.monotonic())
-        return 1.0
+        super().__init__([lookups.reader], self._work())
 
     def _work(self) -> Iterator[float]:
         first_part = 0.1 if self._question.zone is None else 0.7

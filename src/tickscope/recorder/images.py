@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-from _operator import index
 
 from tickscope.recorder import _native
 from tickscope.recorder.values import describe_exception
@@ -43,7 +42,9 @@ def frame_image(
 
 
 def _checked(name: str, value: int, least: int, most: int) -> int:
-    if (is_integer := hasattr(value, "__index__")) and least <= (number := index(value)) <= most:
+    if (is_integer := hasattr(value, "__index__")) and least <= (
+        number := value.__index__()
+    ) <= most:
         return number
     refusal = ValueError if is_integer else TypeError
     raise refusal(f"{name} must be an int from {least} to {most}, not {value!r}")

@@ -239,6 +239,24 @@ def test_samples_the_scheduler_the_gil_and_the_gpu(tmp_path):
     }
 
 
+def test_a_task_that_is_preempted_on_the_loop_is_not_blamed(tmp_path):
+    writer = new_writer(tmp_path / "made.tick")
+    sink, now = Sink(writer, first_site_id=100), 0
+    for lane_id in (8, 9):
+        writer.define("tracks", lane_id, Track(1, "lane", "lane"))
+    for n in range(9):
+        length = (23 if n == 3 else 3) * MS
+        for lane_id, start, end in (8, 0, MS), (9, MS, length - MS), (8, length - MS, length):
+            sink.row("turns", lane_id, 1, now + start, end - start)
+        if n == 3:
+            sink.row("off_cpu", 1, now + MS, 20 * MS, thread_states.PREEMPTED)
+        sink.row("frames", sink.site(Site("frame", "main")), 1, n, now, length, 0, 8)
+        now += length
+    sink.close()
+    found = tickscope.open(tmp_path / "made.tick").explain()
+    assert causes_by_frame(found) == {3: [("cpu", "preempted", 20)]}
+
+
 def test_a_sample_that_reaches_into_the_next_frame_does_not_make_its_function_usual(tmp_path):
     writer = new_writer(tmp_path / "made.tick")
     sink, now = Sink(writer, first_site_id=100), 0

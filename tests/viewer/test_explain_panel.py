@@ -34,4 +34,4 @@ def test_from_a_finding_to_its_frames_and_their_causes(work, serve, visit):
     screen.go(view=(0, 180 * MS), panel="why")
     screen.click(screen.at(148 * MS, "frames"))
     assert "Frame 15 took 6.00 ms" in causes.text_content()
-    assert "physics took 3.00 ms instead of 2.00 ms" in causes.text_content()
+    assert "the usual work took 3.00 ms instead of 2.00 ms in physics" in causes.text_content()

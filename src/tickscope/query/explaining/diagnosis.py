@@ -19,7 +19,7 @@ from tickscope.store.columns import Array
 _LEAST_SHARE, _LEAST_UNKNOWN_SHARE = 0.1, 0.25  # of the excess
 # A CPU's speed varies with its clock, its caches and its sibling, and a host can take it away.
 _NATURAL_RATIO, _NATURAL_RATIO_OF_ALL = 2.5, 3
-_WELL_SAMPLED_NS = 5_000_000
+_WELL_SAMPLED_NS, _FEW_SAMPLES_NS = 5_000_000, 3_000_000
 
 
 class Aids(NamedTuple):
@@ -122,6 +122,9 @@ class Diagnosis:
 
     def _describe_queue(self, cause: Cause, claim: Claim, cells: Array) -> None:
         """It goes by the other task's code, since that is what can be mended."""
+        if cause.dur_ns < _NATURAL_RATIO * cause.typical_ns:
+            cause.kind, cause.name = "unknown", SLOWER
+            return
         suspect, sampled = self._suspects.on_the_loop(self._strand, cells), self._blame(claim)
         self._accuse(cause, suspect)
         cause.kind, cause.name, cause.held_the_loop = "blocked", EVENT_LOOP, True
@@ -163,7 +166,9 @@ class Diagnosis:
             cause.dur_ns, cause.typical_ns = cause.excess_ns, 0
 
     def _is_well_sampled(self, cause: Cause) -> bool:
-        return cause.typical_ns * self._usual.periods >= _WELL_SAMPLED_NS
+        """One or two samples may have fallen anywhere."""
+        usual_ns = cause.typical_ns * self._usual.periods
+        return usual_ns >= _WELL_SAMPLED_NS and cause.excess_ns >= _FEW_SAMPLES_NS
 
     def _is_in_new_code(self, cause: Cause, path: int, site: Site, sampled: Sampled | None) -> bool:
         """Whether a zone that always runs has called something that it usually does not."""
@@ -194,7 +199,8 @@ class Diagnosis:
             return False
         rest = Claim(WORK, 0, ~claim.members | (claim.kind != WORK))
         ratio, usual_ns = cause.dur_ns / cause.typical_ns, self._usual.time_of(rest)
-        if 10 * usual_ns < cause.typical_ns:
+        is_minor = 2 * cause.excess_ns < usual_ns + cause.typical_ns  # speed shifts mid-frame too
+        if is_minor or 10 * usual_ns < cause.typical_ns:
             return ratio < _NATURAL_RATIO
         slowdown = self._slow.time_of(rest) / usual_ns - 1
         return ratio < _NATURAL_RATIO_OF_ALL and 3 * slowdown > ratio - 1

@@ -142,9 +142,13 @@ def strand_of(excerpt: Excerpt, track_id: int, start_ns: int, end_ns: int) -> St
     is_known = scheduled_states[rows] != UNKNOWN
     states[cells[is_known]], starved[cells[is_known]] = scheduled_states[rows][is_known], 0
     if is_task:
-        states[~has_turn] = AWAITING
         cells, _ = rows_at("queue", own)
-        states[cells[~has_turn[cells]]] = QUEUED
+        cells = cells[~has_turn[cells]]
+        held_up = np.where(
+            states[cells] == PREEMPTED, PREEMPTED, QUEUED
+        )  # the other is not to blame
+        states[~has_turn] = AWAITING
+        states[cells] = held_up
         cells, rows = rows_at("turns", cell_hosts)
         queued_behind[cells] = turns["track_id"][rows]
         stack_ids[states == AWAITING] = 0  # they are of other tasks, or of the loop

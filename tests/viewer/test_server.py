@@ -235,7 +235,7 @@ def test_nonsense_with_good_checksums_never_fails_a_route(tmp_path):
     writer.close(int(events["time_ns"].max()))
     data, reader = (tmp_path / "whole.tick").read_bytes(), TraceReader(str(tmp_path / "whole.tick"))
     tags = sorted({frame.tag for frame in reader.all_frames} - {framing.END, framing.INDEX})
-    for _ in range(60):
+    for _ in range(120):
         frame = generator.choice(reader.frames(generator.choice(tags)))
         parts = framing.unpack(frame, data[frame.end - frame.length : frame.end])
         name = generator.choice(list(parts))

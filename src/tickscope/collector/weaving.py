@@ -14,6 +14,7 @@ from tickscope.store.columns import Array
 
 WINDOW_NS = 100_000_000
 _AHEAD_BYTES = 12  # the interpreter's own pointer is past the instruction, and perhaps its caches
+_MOST_HIDDEN = 4  # for each native sample that shows its instruction and is to speak for them
 
 
 class Weaver:
@@ -52,7 +53,7 @@ class Weaver:
         owners = np.argsort(pointers, kind="stable")
         lows, highs = pointers[owners].searchsorted([distinct, distinct + _AHEAD_BYTES + 1])
         counts, chosen = highs - lows, np.full(len(times), -1)
-        is_met = counts[ranks] > 0
+        is_met = (counts > _likely_hidden(times, ranks, natives) / _MOST_HIDDEN)[ranks]
         if is_met.any():
             # Each instruction's candidates in the order of time, one instruction after another.
             ends, spacing = counts.cumsum(), len(natives) + 1
@@ -88,6 +89,17 @@ def _pointers(natives: list[NativeSample], instructions: Array) -> Array:
     np.minimum.at(lowest, owners[counts], words[places[counts]])
     np.maximum.at(highest, owners[counts], words[places[counts]])
     return np.where(highest - lowest <= _AHEAD_BYTES, highest, -1)
+
+
+def _likely_hidden(times: Array, ranks: Array, natives: list[NativeSample]) -> Array:
+    """How many native samples of each instruction may not have been unwound as far as Python.
+
+    Where most of a call is like that, the few others, from its way in and out, are no fair picture.
+    """
+    meanwhile = [each for each in natives if times[0] <= each.time_ns <= times[-1]]
+    blind = sum(not each.interpreter_words for each in meanwhile)
+    hidden: Array = np.minimum(np.bincount(ranks) * len(meanwhile) / len(times), blind)
+    return hidden
 
 
 def _neighbours(later: Array, first: Array | int, last: Array | int) -> Array:

@@ -10,7 +10,7 @@ import numpy as np
 
 import tickscope as ts
 from benchmarks.results import Result
-from tickscope.collector import dxt1
+from tickscope.collector.events import dxt1
 from tickscope.store.columns import Array
 
 _QUIET = "samples,scheduler,usage,gil"

@@ -59,7 +59,7 @@ typedef struct {
     Stream *running_on;
 } Span;
 
-/* Mirrored by `collector/backlog.py`. */
+/* Mirrored by `collector/events/backlog.py`. */
 typedef struct {
     int64_t time_ns;
     union {
@@ -89,7 +89,7 @@ enum {
     GROUP_COUNT
 };
 
-/* Mirrored by `collector/gil_waits.py`. */
+/* Mirrored by `collector/events/gil_waits.py`. */
 typedef struct {
     int64_t start_ns, dur_ns, held_ns, holder;
     uint32_t track_id, stack_id, holder_stack_id, open;

@@ -1,4 +1,4 @@
-/* What the drain keeps of tasks and fibers. `collector/tasks.py` mirrors the rows. */
+/* What the drain keeps of tasks and fibers. `collector/events/tasks.py` mirrors the rows. */
 #pragma once
 
 #include "../common/map.h"

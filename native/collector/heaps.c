@@ -6,7 +6,7 @@ typedef struct {
     Map pools; /* process << 32 | site -> Map of address -> a `Live` */
 } Heaps;
 
-/* Mirrored by `collector/allocations.py`. */
+/* Mirrored by `collector/events/allocations.py`. */
 typedef union {
     struct {
         uint32_t id_plus_one, stack_id;

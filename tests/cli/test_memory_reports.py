@@ -8,7 +8,7 @@ from heaps import HOSTILE, MS, leaky, write_heap
 from support import shared
 
 import tickscope
-from tickscope.cli.summary import summarise
+from tickscope.cli.reports.summary import summarise
 
 
 def table(text, title):

@@ -3,7 +3,7 @@ import sys
 
 from sampled import MS, Sampled
 
-from tickscope.cli.summary import summarise
+from tickscope.cli.reports.summary import summarise
 
 MAIN = ("main", "/app/game.py", 3)
 

@@ -8,7 +8,7 @@ from support import shared
 from waiting import DATABASE, GIL, HOSTILE, MS, stretch, wait, write_chain, write_waits
 
 import tickscope
-from tickscope.cli.summary import summarise
+from tickscope.cli.reports.summary import summarise
 
 HOG = """
 import threading, time

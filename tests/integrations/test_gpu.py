@@ -10,7 +10,7 @@ import pytest
 from gpus import FRAMES, MS, PRETEND, named, near
 from support import Workspace, holder_of, wait_until
 
-from tickscope.collector.gpu_clock import GpuClock
+from tickscope.collector.events.gpu_clock import GpuClock
 from tickscope.integrations import gpu
 from tickscope.model.errors import OptionError
 

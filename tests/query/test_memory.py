@@ -7,12 +7,14 @@ import pytest
 from builders import finish
 from heaps import FRAMES, chunks_of, heap_writer, random_allocations, save, write_heap
 
-from tickscope.query import lifetimes, memory_levels, memory_map
 from tickscope.query.explorer import Explorer
-from tickscope.query.memory_holdings import KINDS, ByStack, Listing, Wanted
-from tickscope.query.memory_levels import SITE_BITS, Levels
-from tickscope.query.memory_map import MemoryMap
-from tickscope.query.memory_stacks import Origins
+from tickscope.query.memory import levels as memory_levels
+from tickscope.query.memory import lifetimes
+from tickscope.query.memory import map as memory_map
+from tickscope.query.memory.holdings import KINDS, ByStack, Listing, Wanted
+from tickscope.query.memory.levels import SITE_BITS, Levels
+from tickscope.query.memory.map import MemoryMap
+from tickscope.query.memory.stacks import Origins
 from tickscope.query.statistics import Selection, as_rows
 
 

@@ -14,11 +14,11 @@ import tickscope as ts
 from tickscope.model.tables import StackFrame
 from tickscope.query.call_tree import Pruning
 from tickscope.query.explorer import Explorer
-from tickscope.query.instructions import instruction_costs
-from tickscope.query.sample_views import Listing, SampleView
-from tickscope.query.samples import SampleTotals
+from tickscope.query.samples.instructions import instruction_costs
+from tickscope.query.samples.totals import SampleTotals
+from tickscope.query.samples.views import Listing, SampleView
 from tickscope.query.statistics import Selection
-from tickscope.query.zone_samples import ZoneSamples
+from tickscope.query.zones.samples import ZoneSamples
 from tickscope.store.columns import Texts
 from tickscope.store.pyramid import Window
 

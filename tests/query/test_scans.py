@@ -15,9 +15,9 @@ from tickscope.query.call_tree import CallTree, Pruning
 from tickscope.query.explorer import Explorer
 from tickscope.query.messages import Messages, Page
 from tickscope.query.statistics import Selection
-from tickscope.query.zone_calls import Search, ZoneCalls
-from tickscope.query.zone_details import ZoneDetails, neighbour
-from tickscope.query.zone_totals import MEASURES, ZoneTotals
+from tickscope.query.zones.calls import Search, ZoneCalls
+from tickscope.query.zones.details import ZoneDetails, neighbour
+from tickscope.query.zones.totals import MEASURES, ZoneTotals
 from tickscope.store import zone_layout
 from tickscope.store.columns import Texts
 from tickscope.store.pyramid import Window

@@ -11,8 +11,8 @@ from tickscope.formats.sink import Sink
 from tickscope.model.tables import Track
 from tickscope.model.thread_states import BLOCKED, PREEMPTED, READY, RUNNING, STATES, UNKNOWN
 from tickscope.query.explorer import Explorer
-from tickscope.query.scheduling import state_intervals, state_totals
-from tickscope.query.thread_moments import ThreadMoment
+from tickscope.query.scheduler.moments import ThreadMoment
+from tickscope.query.scheduler.states import state_intervals, state_totals
 from tickscope.store import zone_layout
 from tickscope.store.pyramid import Window
 

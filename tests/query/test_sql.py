@@ -18,7 +18,7 @@ import tickscope as ts
 from tickscope.cli.main import main
 from tickscope.model.libraries import Hidden
 from tickscope.model.tables import COLUMNS, Site
-from tickscope.query import cpus
+from tickscope.query.scheduler import cpus
 from tickscope.store.reader import TraceReader
 
 pytestmark = pytest.mark.once

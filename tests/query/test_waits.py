@@ -10,10 +10,10 @@ from builders import finish
 from waiting import CACHE, DATABASE, ELSEWHERE, FIBERS, GIL, MS, end_of, stretch, wait, write_waits
 
 from tickscope.model.thread_states import BLOCKED, PREEMPTED, READY
-from tickscope.query import contention, lock_lanes
 from tickscope.query.explorer import Explorer
 from tickscope.query.statistics import Selection
-from tickscope.query.time_split import PARTS, TimeSplit
+from tickscope.query.waits import contention, lock_lanes
+from tickscope.query.waits.time_split import PARTS, TimeSplit
 from tickscope.store import zone_layout
 from tickscope.store.pyramid import Window
 from tickscope.viewer import routes

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from support import need_module
 
 from tickscope.collector._drain import FlowStarts
-from tickscope.collector.backlog import MARK
-from tickscope.collector.flows import ONCE, START
+from tickscope.collector.events.backlog import MARK
+from tickscope.collector.events.flows import ONCE, START
 
 
 def arrows(recorded):

@@ -6,7 +6,7 @@ from everything import stored
 from pictures import decode, pictures
 
 import tickscope as ts
-from tickscope.collector import dxt1
+from tickscope.collector.events import dxt1
 
 ROUNDING = 4.2  # of a colour to 16 bits
 

@@ -9,7 +9,7 @@ from itertools import pairwise
 import pytest
 from support import SANITIZED, holder_of, need_module, wait_until
 
-from tickscope.query.lanes import LANE_MASK
+from tickscope.query.tasks.lanes import LANE_MASK
 
 MS = 1_000_000
 LOOPS = {

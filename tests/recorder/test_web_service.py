@@ -9,7 +9,7 @@ from itertools import chain
 import pytest
 from support import SANITIZED, need_module
 
-from tickscope.query.lanes import LANE_MASK
+from tickscope.query.tasks.lanes import LANE_MASK
 
 SERVICE = """
 import asyncio, time, uvicorn

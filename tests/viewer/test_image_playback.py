@@ -5,7 +5,7 @@ from browsing import MS
 from pictures import decode
 from support import shared, wait_until
 
-from tickscope.collector import dxt1
+from tickscope.collector.events import dxt1
 
 # 30 frames of 16 ms from 1 ms on. Frame 10 has no image, and the redness of the others says which
 # they are. A worker shows one of noise, upside down.

@@ -14,7 +14,7 @@ from IPython.display import display
 
 import tickscope
 from tickscope.cli.recording_flags import add_recording_arguments
-from tickscope.cli.summary import summarise
+from tickscope.cli.reports.summary import summarise
 from tickscope.model.errors import TickscopeError
 
 

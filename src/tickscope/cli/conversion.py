@@ -8,8 +8,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from tickscope.cli.clock_reports import clock_lines
 from tickscope.cli.output import progress_bar, say, say_problems
+from tickscope.cli.reports.clocks import clock_lines
 from tickscope.formats import opening, speedscope
 from tickscope.formats.chrome import writer as chrome_writer
 from tickscope.formats.merging.merge import Crop, merge

@@ -7,7 +7,7 @@ import sys
 from typing import NoReturn
 
 from tickscope import __version__
-from tickscope.cli import (
+from tickscope.cli.commands import (
     attach,
     capture,
     compare,

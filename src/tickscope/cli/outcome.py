@@ -4,7 +4,7 @@ import contextlib
 import sys
 
 from tickscope.cli.output import is_terminal, say
-from tickscope.cli.summary import short_path, summarise
+from tickscope.cli.reports.summary import short_path, summarise
 from tickscope.model.errors import TickscopeError
 
 

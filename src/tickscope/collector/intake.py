@@ -9,21 +9,21 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tickscope.collector import _drain
-from tickscope.collector.allocations import Allocations
-from tickscope.collector.backlog import BacklogJournal
-from tickscope.collector.flows import Flows
+from tickscope.collector.events.allocations import Allocations
+from tickscope.collector.events.backlog import BacklogJournal
+from tickscope.collector.events.flows import Flows
+from tickscope.collector.events.gil_waits import GilWaits
+from tickscope.collector.events.gpus import Gpus
+from tickscope.collector.events.images import Images
+from tickscope.collector.events.locks import Locks
+from tickscope.collector.events.marks import Marks
+from tickscope.collector.events.parameters import Parameters
+from tickscope.collector.events.tasks import Tasks
 from tickscope.collector.forgetting import Lineage, forget_threads
-from tickscope.collector.gil_waits import GilWaits
-from tickscope.collector.gpus import Gpus
-from tickscope.collector.images import Images
-from tickscope.collector.locks import Locks
-from tickscope.collector.marks import Marks
-from tickscope.collector.parameters import Parameters
 from tickscope.collector.processes import Processes, describe
 from tickscope.collector.sites import Sites
 from tickscope.collector.sources import Sources
 from tickscope.collector.stack_table import StackTable
-from tickscope.collector.tasks import Tasks
 from tickscope.collector.timebase import Timebase
 from tickscope.collector.tracy.guests import Guests
 from tickscope.model.channel import Channel

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, NoReturn
 from tickscope.collector import arena, seccomp, system, timebase
 from tickscope.collector.output import create_trace
 from tickscope.collector.recording import Recording
-from tickscope.collector.scheduling import check_rights
+from tickscope.collector.scheduling.scheduling import check_rights
 from tickscope.model import channel as states
 from tickscope.model import helpers
 from tickscope.model.channel import CLOCKS, Channel

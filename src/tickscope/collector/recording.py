@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 from tickscope.collector import system
 from tickscope.collector.intake import Intake
 from tickscope.collector.processes import describe, describe_status
-from tickscope.collector.sampling import Sampling
-from tickscope.collector.scheduled_threads import ScheduledThreads
-from tickscope.collector.scheduling import Scheduling
+from tickscope.collector.sampling.sampling import Sampling
+from tickscope.collector.scheduling.scheduling import Scheduling
+from tickscope.collector.scheduling.threads import ScheduledThreads
 from tickscope.collector.strays import Strays
 from tickscope.collector.tracy.natives import Natives
 from tickscope.model import channel as states

@@ -8,7 +8,7 @@ from tickscope.query import percentiles, statistics
 from tickscope.query.barriers import Barrier
 from tickscope.query.comparing.matching import Matcher, names_without_files
 from tickscope.query.comparing.profiles import Profile, Timed, regrouped
-from tickscope.query.samples import FIGURES
+from tickscope.query.samples.totals import FIGURES
 from tickscope.query.statistics import Row, as_rows
 from tickscope.store import _kernels
 from tickscope.store.columns import Array

@@ -1,6 +1,6 @@
 """GPU zones for any back end: it says what it submitted, and later the timestamps.
 
-The collector keeps the clocks together and pairs the rest, in `collector/gpus.py`.
+The collector keeps the clocks together and pairs the rest, in `collector/events/gpus.py`.
 """
 
 from __future__ import annotations

@@ -10,7 +10,7 @@ from tickscope.model.tables import STORED
 from tickscope.query.lookups import Lookups
 from tickscope.query.statistics import as_rows
 from tickscope.query.timeline import Timeline
-from tickscope.query.zone_details import place_of
+from tickscope.query.zones.details import place_of
 from tickscope.store.cache import Cache
 from tickscope.store.columns import Array, Columns, concatenate, take
 from tickscope.store.framing import Frame

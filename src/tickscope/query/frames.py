@@ -13,7 +13,7 @@ from tickscope.query.lookups import Lookups
 from tickscope.query.scans import Scan
 from tickscope.query.statistics import Row, Selection, as_rows
 from tickscope.query.timeline import Timeline
-from tickscope.query.zone_totals import histogram_of
+from tickscope.query.zones.totals import histogram_of
 from tickscope.store import _kernels, zone_layout
 from tickscope.store.columns import Columns, concatenate, pick, take
 from tickscope.store.framing import Frame

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from tickscope.model.tables import DEFINITIONS, STORED, Site, Track
-from tickscope.query.lanes import Lanes, task_ids
+from tickscope.query.tasks.lanes import Lanes, task_ids
 from tickscope.store.columns import Array, Columns, take
 from tickscope.store.reader import TraceReader
 

@@ -5,10 +5,12 @@ from typing import Any
 import numpy as np
 
 from tickscope.model.tables import STORED, TAKING_TURNS, Process
-from tickscope.query import cpu_pictures, gpu_zones, task_pictures
 from tickscope.query.crashes import Crashes
+from tickscope.query.gpu import zones as gpu_zones
 from tickscope.query.lookups import Lookups
+from tickscope.query.scheduler import cpu_pictures
 from tickscope.query.statistics import as_rows
+from tickscope.query.tasks import task_pictures
 from tickscope.query.timeline import Timeline
 from tickscope.store.columns import Array
 from tickscope.store.pyramid import Node

@@ -15,10 +15,10 @@ from tickscope.model.tables import (
     TASK_KINDS,
     VALUE_TYPES,
 )
-from tickscope.query import cpus
-from tickscope.query.lanes import LANE_MASK, task_ids, unended_tasks
 from tickscope.query.lazy_batch import Batch, LazyBatch
 from tickscope.query.lookups import Lookups, definition_column, nullable, objects
+from tickscope.query.scheduler import cpus
+from tickscope.query.tasks.lanes import LANE_MASK, task_ids, unended_tasks
 from tickscope.store import framing, zone_layout
 from tickscope.store.columns import Array, Columns, take
 

@@ -13,7 +13,7 @@ from tickscope.query import percentiles
 from tickscope.query.lookups import Lookups
 from tickscope.query.stretches import Stretches
 from tickscope.query.table import Progress
-from tickscope.query.turns import stays_of
+from tickscope.query.tasks.turns import stays_of
 from tickscope.store import _kernels, framing, zone_layout
 from tickscope.store.columns import Array, Columns, pick
 from tickscope.store.framing import Frame

@@ -7,11 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tickscope.model.options import LEVELS
-from tickscope.query import cpu_pictures, lock_lanes, rows, task_pictures
-from tickscope.query.ghosts import ghosts
-from tickscope.query.gpu_delays import gpu_delays
+from tickscope.query import rows
+from tickscope.query.gpu.delays import gpu_delays
 from tickscope.query.lookups import Lookups
+from tickscope.query.samples.ghosts import ghosts
+from tickscope.query.scheduler import cpu_pictures
 from tickscope.query.sections import SectionLanes
+from tickscope.query.tasks import task_pictures
+from tickscope.query.waits import lock_lanes
 from tickscope.store import _kernels
 from tickscope.store.cache import Cache
 from tickscope.store.columns import Array, pick

@@ -14,21 +14,22 @@ from tickscope.model.libraries import require
 from tickscope.model.problems import PROBLEMS
 from tickscope.model.tables import COLUMNS, STORED
 from tickscope.model.units import parse_duration, parse_size
-from tickscope.query import cpus, liveness, rows
+from tickscope.query import liveness, rows
 from tickscope.query.clocks import merged_clocks
-from tickscope.query.contention import wait_statistics
 from tickscope.query.explaining.explanation import Explanation
 from tickscope.query.explaining.periods import Question
-from tickscope.query.gpu_totals import gpu_statistics
+from tickscope.query.gpu.totals import gpu_statistics
 from tickscope.query.lazy_batch import Batch
 from tickscope.query.lookups import Lookups, objects
-from tickscope.query.memory_statistics import memory_statistics
-from tickscope.query.samples import LAYERS, sample_statistics
+from tickscope.query.memory.statistics import memory_statistics
+from tickscope.query.samples.totals import LAYERS, sample_statistics
+from tickscope.query.scheduler import cpus
 from tickscope.query.statistics import Selection, frame_statistics, zone_statistics
 from tickscope.query.table import Progress, Table
-from tickscope.query.tasks import task_statistics
+from tickscope.query.tasks.totals import task_statistics
 from tickscope.query.timeline import Timeline
 from tickscope.query.triggers import triggers
+from tickscope.query.waits.contention import wait_statistics
 from tickscope.store import framing
 from tickscope.store.reader import TraceReader
 

@@ -15,9 +15,9 @@ from tickscope.formats.chrome.zones import OWN_KEYS
 from tickscope.model.gpu_lanes import side_of
 from tickscope.query import rows as tables
 from tickscope.query.explorer import Explorer
-from tickscope.query.lanes import LANE_MASK
 from tickscope.query.statistics import Row, as_rows
 from tickscope.query.table import Progress
+from tickscope.query.tasks.lanes import LANE_MASK
 
 _NOT_WRITTEN = (
     "allocations",

@@ -11,7 +11,7 @@ from tickscope.formats.merging.renaming import renamed_symbols
 from tickscope.formats.merging.zones import ZoneCopier
 from tickscope.model.parameters import PLOT_PREFIX, declared
 from tickscope.model.tables import REFERENCES, STORED, Track
-from tickscope.query.lanes import unended_tasks
+from tickscope.query.tasks.lanes import unended_tasks
 from tickscope.store.columns import Array, Columns, take
 
 _MOMENTS = (

@@ -9,11 +9,11 @@ from tickscope.query.comparing.comparison import CHANGED, Comparison
 from tickscope.query.comparing.figures import part_of
 from tickscope.query.comparing.profiles import Place, Profile, Timed, profile_of, regrouped
 from tickscope.query.explorer import Explorer
-from tickscope.query.sample_views import SampleView
-from tickscope.query.samples import SampleTotals
+from tickscope.query.samples.totals import SampleTotals
+from tickscope.query.samples.views import SampleView
 from tickscope.query.scans import Steps
 from tickscope.query.statistics import Row, Selection
-from tickscope.query.zone_totals import histogram_of
+from tickscope.query.zones.totals import histogram_of
 from tickscope.store import _kernels
 from tickscope.store.summaries import Summary
 

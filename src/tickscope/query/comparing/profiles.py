@@ -7,7 +7,7 @@ import numpy as np
 from tickscope.model.tables import STORED
 from tickscope.query.clocks import Clock, clock_of
 from tickscope.query.lookups import Lookups
-from tickscope.query.samples import costs_by, sampled_weights
+from tickscope.query.samples.totals import costs_by, sampled_weights
 from tickscope.query.statistics import (
     Row,
     Selection,

@@ -7,7 +7,7 @@ from tickscope.query.comparing.comparison import Comparison
 from tickscope.query.comparing.figures import part_of
 from tickscope.query.comparing.profiles import KINDS, Place
 from tickscope.query.explorer import Explorer
-from tickscope.query.samples import costs_by, sampled_weights
+from tickscope.query.samples.totals import costs_by, sampled_weights
 from tickscope.query.statistics import Row, Selection
 from tickscope.store import framing, sources
 

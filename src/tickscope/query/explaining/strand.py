@@ -8,10 +8,10 @@ from tickscope.model import thread_states
 from tickscope.model.tables import TAKING_TURNS, Track
 from tickscope.query.covers import Cover, Parts
 from tickscope.query.explaining.excerpt import Excerpt
-from tickscope.query.scheduling import state_intervals
+from tickscope.query.scheduler.states import state_intervals
 from tickscope.query.stretches import Stretches
-from tickscope.query.turns import on_threads
-from tickscope.query.waits import is_for_gil
+from tickscope.query.tasks.turns import on_threads
+from tickscope.query.waits.details import is_for_gil
 from tickscope.store.columns import Array, Columns, take
 
 # A task is `AWAITING` between its turns, and `QUEUED` while those of others put off its next.
@@ -125,7 +125,7 @@ def strand_of(excerpt: Excerpt, track_id: int, start_ns: int, end_ns: int) -> St
         cells, rows = rows_at("own turns", own)
         has_turn[cells], cell_hosts[cells] = True, ran.track_ids[rows]
 
-    # Each layer paints over those before it, as in `time_split.py`.
+    # Each layer paints over those before it, as in `waits/time_split.py`.
     states, stack_ids, queued_behind = np.zeros((3, len(middles)), np.int64)
     wait_rows, starved = np.full(len(middles), -1), np.zeros(len(middles))
     cells, rows = rows_at("samples", cell_hosts)

@@ -6,15 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from tickscope.model.tables import StackFrame
-from tickscope.query.activity import Activity
 from tickscope.query.covers import Cover, Parts
 from tickscope.query.explaining.excerpt import Excerpt
 from tickscope.query.explaining.sampled import Samples
 from tickscope.query.explaining.strand import Strand
-from tickscope.query.holders import Holder
 from tickscope.query.lookups import Lookups
 from tickscope.query.timeline import Timeline
-from tickscope.query.waits import describe_waits
+from tickscope.query.waits.activity import Activity
+from tickscope.query.waits.details import describe_waits
+from tickscope.query.waits.holders import Holder
 from tickscope.store.columns import Array, Columns, pick, take
 from tickscope.store.outlines import shift_for
 from tickscope.store.pyramid import Window

@@ -5,8 +5,8 @@ from decimal import Decimal
 from typing import Any
 
 from tickscope.model.errors import QueryError
-from tickscope.query.lanes import LANE_MASK
 from tickscope.query.sql.result import Result, is_number, python_values
+from tickscope.query.tasks.lanes import LANE_MASK
 
 MOST_ROWS = 1000
 _MOST_COLUMNS, _LONGEST_TEXT, _MOST_CHARACTERS = 100, 1000, 2_000_000

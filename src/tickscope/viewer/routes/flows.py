@@ -4,7 +4,7 @@ from typing import Any
 
 from tickscope.model.tables import TAKING_TURNS, Track
 from tickscope.query.flows import Sight
-from tickscope.query.zone_details import ZoneDetails, place_of
+from tickscope.query.zones.details import ZoneDetails, place_of
 from tickscope.viewer.parameters import Parameters
 from tickscope.viewer.routes import route, so_far
 from tickscope.viewer.shown import Shown

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from tickscope.query.frames import FrameFinder, FrameTotals
-from tickscope.query.zone_calls import ZoneTimeInFrames
+from tickscope.query.zones.calls import ZoneTimeInFrames
 from tickscope.store.outlines import shift_for
 from tickscope.store.pyramid import Window
 from tickscope.viewer.parameters import LATEST, Parameters

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from tickscope.query.gpu_totals import GpuTotals
-from tickscope.query.gpu_zones import caused_during, zone_starting
+from tickscope.query.gpu.totals import GpuTotals
+from tickscope.query.gpu.zones import caused_during, zone_starting
 from tickscope.viewer.parameters import Parameters
 from tickscope.viewer.routes import route, so_far
 from tickscope.viewer.shown import Shown

@@ -7,10 +7,10 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from tickscope.query.explorer import Explorer
-from tickscope.query.memory_holdings import KINDS, ORDERS, ByStack, Listing, Wanted
-from tickscope.query.memory_levels import Levels
-from tickscope.query.memory_map import MemoryMap
-from tickscope.query.memory_stacks import Origins
+from tickscope.query.memory.holdings import KINDS, ORDERS, ByStack, Listing, Wanted
+from tickscope.query.memory.levels import Levels
+from tickscope.query.memory.map import MemoryMap
+from tickscope.query.memory.stacks import Origins
 from tickscope.query.statistics import Selection
 from tickscope.viewer.parameters import EARLIEST, LATEST, Parameters, RequestError
 from tickscope.viewer.routes import route, so_far

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from typing import Any
 
 from tickscope.model.tables import StackFrame
-from tickscope.query.instructions import instruction_costs
-from tickscope.query.sample_views import GROUPINGS, ORDERS, Listing, SampleView
-from tickscope.query.samples import LAYERS, STATES, SampleTotals
-from tickscope.query.zone_samples import ZoneSamples
+from tickscope.query.samples.instructions import instruction_costs
+from tickscope.query.samples.totals import LAYERS, STATES, SampleTotals
+from tickscope.query.samples.views import GROUPINGS, ORDERS, Listing, SampleView
+from tickscope.query.zones.samples import ZoneSamples
 from tickscope.viewer.parameters import Parameters
 from tickscope.viewer.routes import route, so_far
 from tickscope.viewer.routes.flame import shape_asked

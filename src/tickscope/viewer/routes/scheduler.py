@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tickscope.query.thread_moments import ThreadMoment
+from tickscope.query.scheduler.moments import ThreadMoment
 from tickscope.viewer.parameters import Parameters
 from tickscope.viewer.routes import route
 from tickscope.viewer.shown import Shown

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tickscope.query.tasks import TaskTotals, task_at
+from tickscope.query.tasks.totals import TaskTotals, task_at
 from tickscope.viewer.parameters import Parameters
 from tickscope.viewer.routes import route, so_far
 from tickscope.viewer.shown import Shown

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from tickscope.query.contention import ORDERS, Contention, ranked
-from tickscope.query.holders import Holder
 from tickscope.query.statistics import Row, Selection
-from tickscope.query.waits import LongestWaits, Sought, describe_waits
-from tickscope.query.zone_details import ZoneSearch
-from tickscope.query.zone_split import ZoneSplit
+from tickscope.query.waits.contention import ORDERS, Contention, ranked
+from tickscope.query.waits.details import LongestWaits, Sought, describe_waits
+from tickscope.query.waits.holders import Holder
+from tickscope.query.zones.details import ZoneSearch
+from tickscope.query.zones.split import ZoneSplit
 from tickscope.viewer.parameters import Parameters
 from tickscope.viewer.routes import route, so_far
 from tickscope.viewer.shown import Shown

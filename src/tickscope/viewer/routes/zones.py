@@ -3,9 +3,9 @@
 from typing import Any
 
 from tickscope.query.statistics import Selection
-from tickscope.query.zone_calls import GROUPINGS, Search, ZoneCalls
-from tickscope.query.zone_details import ZoneDetails, neighbour
-from tickscope.query.zone_totals import MEASURES, ORDERS, ZoneTotals
+from tickscope.query.zones.calls import GROUPINGS, Search, ZoneCalls
+from tickscope.query.zones.details import ZoneDetails, neighbour
+from tickscope.query.zones.totals import MEASURES, ORDERS, ZoneTotals
 from tickscope.viewer.parameters import LATEST, Parameters
 from tickscope.viewer.routes import route, so_far
 from tickscope.viewer.shown import Shown

@@ -3,7 +3,7 @@
 from itertools import groupby
 
 from tickscope.formats import _tracy_tree_totals
-from tickscope.formats.tracy_csv_layout import Figures, truncated_mean
+from tickscope.formats.tracy_csv.layout import Figures, truncated_mean
 
 MOST_LENGTHS = 1 << 19  # distinct ones, which percentiles need
 _LENGTH_BITS = 47

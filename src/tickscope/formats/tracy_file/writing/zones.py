@@ -5,8 +5,9 @@ from collections import defaultdict
 import lz4.block
 import numpy as np
 
-from tickscope.formats import _tracy_tree_writer, tracy_figures
+from tickscope.formats import _tracy_tree_writer
 from tickscope.formats.spill import Spill
+from tickscope.formats.tracy_csv import figures as tracy_figures
 from tickscope.formats.tracy_file.container import Write
 from tickscope.formats.tracy_file.payload import layout
 from tickscope.formats.tracy_file.writing.draft import pack, records

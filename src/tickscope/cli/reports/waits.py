@@ -1,0 +1,101 @@
+"""Who waited for whom, for people to read."""
+
+import os
+
+from tickscope.cli.reports.report import Report, Row, plural
+from tickscope.model.units import format_duration
+
+_NOTABLE_SHARE, _NOTABLE_NS = 0.02, 5_000_000  # of the trace's length, and in all
+
+
+def _place(file: str | None, line: int | None) -> str:
+    return os.path.basename(file or "") + (f":{line}" if file and line else "")
+
+
+def _holder_place(pair: Row) -> str:
+    place = _place(pair["holder_file"], pair["holder_line"])
+    function = pair["holder_function"] or ""
+    return f"{function} ({place})" if function and place else function or place
+
+
+def _times(row: Row) -> list[str]:
+    if not row["waits"]:
+        return ["0", "", "", ""]
+    times = (format_duration(row[key]) for key in ("total_ns", "mean_ns", "max_ns"))
+    return [f"{row['waits']:,}", *times]
+
+
+def _more(report: Report, rows: list[Row], limit: int) -> None:
+    if limit and len(rows) > limit:
+        report.line(f"and {len(rows) - limit:,} more", "dim")
+
+
+def report_waits(report: Report, waits: Row, limit: int) -> None:
+    locks, pairs = waits["locks"], waits["pairs"]
+    has_pids = len({lock["process_id"] for lock in locks}) > 1
+
+    def name(row: Row) -> str:
+        return str(row["name"]) + (f" (pid {row['pid']})" if has_pids else "")
+
+    def holds(lock: Row) -> list[str]:
+        if not lock["holds"]:
+            return ["", "", ""]
+        return [f"{lock['holds']:,}", format_duration(lock["held_ns"]), f"{lock['contended']:.1%}"]
+
+    times = [">waits", ">total", ">mean", ">longest"]
+    report.line()
+    report.table(
+        ["lock", *times, ">holds", ">held", ">contended", "where"],
+        [
+            [name(lock), *_times(lock), *holds(lock), _place(lock["file"], lock["line"])]
+            for lock in locks[: limit or None]
+        ],
+        ["where", ">mean", ">held"],
+    )
+    _more(report, locks, limit)
+    if not pairs:
+        return
+    report.line()
+    report.table(
+        ["waiter", "for", "held by", *times, "holder at"],
+        [
+            [
+                pair["track"] + (" (open)" if pair["open"] else ""),
+                name(pair),
+                pair["holder"] or "unknown",
+                *_times(pair),
+                _holder_place(pair),
+            ]
+            for pair in pairs[: limit or None]
+        ],
+        [">mean", ">longest", ">waits"],
+    )
+    _more(report, pairs, limit)
+    if waits["pairs_cut"]:
+        report.line("There were too many pairs to keep, so their figures may be too low.", "dim")
+
+
+def report_notable_waits(report: Report, waits: Row) -> bool:
+    """A line for the GIL and one for the worst lock, if they cost enough. Says if there was any."""
+    least_ns = max(waits["duration_ns"] * _NOTABLE_SHARE, _NOTABLE_NS)
+    worst: dict[str, Row] = {}
+    for lock in waits["locks"]:
+        if lock["total_ns"] >= least_ns:
+            worst.setdefault(lock["kind"], lock)
+    if worst:
+        report.line()
+    for lock in worst.values():
+        by_holder: dict[tuple[str, str], int] = {}
+        for pair in waits["pairs"]:
+            if pair["holder"] and all(pair[key] == lock[key] for key in ("process_id", "site_id")):
+                holder = (pair["holder"], _holder_place(pair))
+                by_holder[holder] = by_holder.get(holder, 0) + pair["total_ns"]
+        subject = "the GIL" if lock["kind"] == "gil" else f"the lock {lock['name']}"
+        line = f"{format_duration(lock['total_ns'])} went to {plural(lock['waits'], 'wait')}"
+        line += f" for {subject}"
+        if by_holder:
+            (name, place), total_ns = max(by_holder.items(), key=lambda item: item[1])
+            line += f", {total_ns / lock['total_ns']:.0%} of it behind {name}"
+            line += f" in {place}" if place else ""
+        report.line(line + ".")
+    return bool(worst)

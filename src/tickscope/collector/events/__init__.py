@@ -1,0 +1,1 @@
+"""One module for each kind of event, other than zones, that the intake turns into rows."""

@@ -1,0 +1,1 @@
+"""What `tracy-csvexport` prints, from any trace."""

@@ -1,0 +1,1 @@
+"""GPU zones: their cost, their delays, and the way to their CPU side."""

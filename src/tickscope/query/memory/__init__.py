@@ -1,0 +1,1 @@
+"""Allocations: their lifetimes, and what is held when and by which stacks."""

@@ -1,0 +1,1 @@
+"""Sampled stacks: their sums, and the views made of those."""

@@ -1,0 +1,1 @@
+"""What the scheduler did with threads and CPUs."""

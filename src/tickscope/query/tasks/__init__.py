@@ -1,0 +1,1 @@
+"""Tasks and fibers: their lanes, their turns and their cost."""

@@ -1,0 +1,1 @@
+"""Zones: one of them, the calls of one site, and the totals of all."""

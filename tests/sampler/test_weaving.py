@@ -6,7 +6,7 @@ from collections import Counter
 
 import numpy as np
 
-from tickscope.collector.weaving import Weaver
+from tickscope.collector.sampling.weaving import Weaver
 from tickscope.sampler.native_stacks import NativeSample
 from tickscope.sampler.python_sampler import SAMPLE
 

@@ -2,6 +2,8 @@
 
 One that has called `tickscope.listen()`, or has TICKSCOPE=listen, is recorded fully. Any other
 Python process is sampled from outside. Its descendants are recorded too.
+
+  tickscope attach 4242 --duration 10s
 """
 
 from __future__ import annotations
@@ -26,7 +28,9 @@ from tickscope.recorder.launcher import Collector
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("pid", type=int, metavar="PID")
+    parser.add_argument(
+        "pid", type=int, metavar="PID", help="the process, or the parent of several"
+    )
     parser.add_argument("--duration", metavar="TIME", help="stop after TIME, such as 10s")
     add_recording_arguments(parser)
 

@@ -2,6 +2,8 @@
 
 The output is Tracy's format, unless its name ends in .tick. That has no limits, can be viewed
 while it grows, and outlives a crash.
+
+  tickscope capture -o robot.tick -p 8087-8090 --view
 """
 
 from __future__ import annotations
@@ -34,7 +36,7 @@ _EXISTS, _NOT_WRITABLE = 4, 5
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("-o", "--output", required=True, metavar="FILE")
+    add("-o", "--output", required=True, metavar="FILE", help="a .tick or .tracy file")
     add("-f", "--force", action="store_true", help="overwrite the output")
     add(
         "-a",

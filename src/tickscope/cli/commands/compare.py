@@ -1,6 +1,8 @@
 """Say what got slower or faster from A to B, and whether that is more than noise.
 
 Each side is a trace, or a folder of repeated runs.
+
+  tickscope compare before after --fail-above 10%
 """
 
 import argparse

@@ -3,6 +3,9 @@
 The output's extension names its format: .tick, .tracy, Chrome's .json (also .json.gz and
 .json.zst), .speedscope.json for samples, or .parquet for one table. FOLDER/ gets a Parquet
 file for each table.
+
+  tickscope convert trace.tick trace.json.gz
+  tickscope convert a.tick b.tick part.tick --start 1.5s --end 2s
 """
 
 from __future__ import annotations
@@ -35,7 +38,7 @@ def add_tracy_version(parser: argparse.ArgumentParser) -> None:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("inputs", nargs="+", metavar="IN", help="traces, or folders of them")
-    parser.add_argument("output", metavar="OUT")
+    parser.add_argument("output", metavar="OUT", help="the file or FOLDER/ to write")
     parser.add_argument("-f", "--force", action="store_true", help="overwrite the output")
     parser.add_argument(
         "--barrier",

@@ -1,4 +1,7 @@
-"""Print zones, messages or plots as CSV, with the flags and columns of tracy-csvexport."""
+"""Print zones, messages or plots as CSV, with the flags and columns of tracy-csvexport.
+
+tickscope csvexport -u -p trace.tick > calls.csv
+"""
 
 from __future__ import annotations
 
@@ -18,7 +21,7 @@ if TYPE_CHECKING:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("file", metavar="FILE")
+    add("file", metavar="FILE", help="a .tick, .tracy or Chrome JSON file")
     add("-f", "--filter", default="", metavar="TEXT", help="only zones whose name has TEXT in it")
     add("-c", "--case", action="store_true", help="the filter heeds case")
     add("-s", "--sep", default=",", metavar="TEXT", help="the separator (default: a comma)")

@@ -1,6 +1,8 @@
 """Say why the slow frames were slow.
 
 Each is compared with the typical frame of its set, and its extra time is split among causes.
+
+  tickscope explain trace.tick --budget 16.7ms
 """
 
 import argparse

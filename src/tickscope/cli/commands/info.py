@@ -12,7 +12,7 @@ _MOST_PROCESSES = 40
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE")
+    parser.add_argument("file", metavar="FILE", help="a .tick, .tracy or Chrome JSON file")
     parser.add_argument("--json", action="store_true", help="print JSON")
 
 

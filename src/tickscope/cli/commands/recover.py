@@ -10,7 +10,7 @@ from tickscope.recorder.launcher import Collector
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE")
+    parser.add_argument("file", metavar="FILE", help="the .tick file that it left")
 
 
 def main(arguments: argparse.Namespace) -> int:

@@ -1,6 +1,10 @@
 """Record a Python program and its children.
 
 The program runs as it would under `python`. Everything that tickscope prints goes to stderr.
+
+  tickscope run app.py --its-own-flag
+  tickscope run -o tests.tick -m pytest
+  tickscope run --view -- ./game
 """
 
 from __future__ import annotations

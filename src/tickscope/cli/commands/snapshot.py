@@ -1,4 +1,7 @@
-"""Have a flight recorder save its recent past, and print the snapshot's path."""
+"""Have a flight recorder save its recent past, and print the snapshot's path.
+
+tickscope snapshot game.tick --reason "users complain"
+"""
 
 import argparse
 import os

@@ -1,6 +1,8 @@
 """Run a SQL query over the tables of a trace.
 
 `show tables` lists them, and `describe zones` gives the columns of one.
+
+  tickscope sql trace.tick "select name, max(dur_ns) from zones group by name"
 """
 
 from __future__ import annotations
@@ -27,7 +29,7 @@ _MOST_ALIGNED_ROWS = 1000
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("file", metavar="FILE")
+    add("file", metavar="FILE", help="a .tick, .tracy or Chrome JSON file")
     add("query", metavar="QUERY", help="in DuckDB's dialect; - reads it from stdin")
     add(
         "--format",

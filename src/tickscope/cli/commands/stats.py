@@ -1,4 +1,8 @@
-"""Show where the time went, by zone, sampled function, task or lock, or where the memory did."""
+"""Show where the time went, by zone, sampled function, task or lock, or where the memory did.
+
+tickscope stats trace.tick --name physics --start 1.5s
+tickscope stats trace.tick --samples
+"""
 
 import argparse
 import sys

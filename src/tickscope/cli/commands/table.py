@@ -1,4 +1,7 @@
-"""Print the rows of one table of a trace."""
+"""Print the rows of one table of a trace.
+
+tickscope table trace.tick plots > plots.csv
+"""
 
 import argparse
 import sys
@@ -14,7 +17,7 @@ from tickscope.model.tables import COLUMNS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE")
+    parser.add_argument("file", metavar="FILE", help="a .tick, .tracy or Chrome JSON file")
     parser.add_argument("name", metavar="NAME", help=", ".join(COLUMNS))
     parser.add_argument("--format", choices=("csv", "jsonl"), default="csv", help="default: csv")
 

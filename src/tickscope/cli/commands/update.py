@@ -1,6 +1,8 @@
 """Recompress, strip or resolve a trace, with the flags of tracy-update.
 
 OUT is overwritten. It is a .tick trace if its name ends so, and otherwise a .tracy file.
+
+  tickscope update -z 19 -s sCS game.tracy small.tracy
 """
 
 from __future__ import annotations
@@ -60,8 +62,8 @@ def _substitution(text: str) -> tuple[re.Pattern[str], str]:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("input", metavar="IN")
-    add("output", metavar="OUT")
+    add("input", metavar="IN", help="a trace of any format")
+    add("output", metavar="OUT", help="a .tracy or .tick file")
     add("--help", action="help", help="show this help message and exit")
     for flag, (name, level) in _LZ4_LEVELS.items():
         add(flag, dest="method", action="store_const", const=(False, level), help=f"use {name}")

@@ -1,6 +1,8 @@
 """Show traces in the browser, also while they are being recorded.
 
 The URL goes to stdout. It holds a token, without which the server answers nothing.
+
+  tickscope view trace.tick
 """
 
 import argparse

@@ -25,7 +25,7 @@ typedef struct {
 } StackZone;
 
 typedef struct {
-    uint32_t id, process;
+    uint32_t id, process, os_thread;
     uint32_t track, thread_track; /* the first is a task's or fiber's during its turn */
     uint32_t head;                /* first block that is not yet given back */
     uint32_t block, position;     /* the next word to read */
@@ -131,6 +131,10 @@ typedef struct {
 
 typedef enum { FAILED = -1, DONE, WAIT, HELD, DAMAGED } Outcome;
 
+HOT bool is_block(const Drain *drain, uint32_t index) {
+    return index >= FIRST_BLOCK && index < drain->block_count;
+}
+
 HOT uint64_t zone_key(uint64_t stream, uint64_t serial) { return stream << 38 ^ serial; }
 #define GUEST_STREAM ((1u << 26) - 2)
 /* Zones that an earlier collector left on a stack have no name. Some had been suspended before. */
@@ -190,8 +194,11 @@ SHARED PyTypeObject HeapsType;
 int streams_discover(Drain *drain);
 int stream_read(Drain *drain, Stream *stream, size_t budget);
 bool stream_is_drained(Drain *drain, Stream *stream);
-void streams_commit(Drain *drain);
 void stream_free(Stream *stream);
+
+/* release.c */
+PyObject *drain_plan_release(Drain *drain, PyObject *unused);
+PyObject *drain_release(Drain *drain, PyObject *arguments);
 
 /* records.c: `words` starts with the ticks. */
 Outcome read_record(Drain *drain, Stream *stream, unsigned type, const uint64_t *words,

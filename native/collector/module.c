@@ -65,7 +65,7 @@ static PyObject *drain_read(Drain *self, PyObject *arguments) {
     long long settled_ns;
     if (!PyArg_ParseTuple(arguments, "nL", &budget, &settled_ns) || streams_discover(self) < 0)
         return NULL;
-    /* A writer may have set this just after the last commit made room. */
+    /* A writer may have set this just after the last release made room. */
     if (!self->held_blocks && load_relaxed(&self->arena->full))
         store_relaxed(&self->arena->full, 0);
     size_t count = self->streams.count;
@@ -171,11 +171,6 @@ static PyObject *drain_take_marks(Drain *self, PyObject *argument) {
     return result;
 }
 
-static PyObject *drain_commit(Drain *self, PyObject *Py_UNUSED(unused)) {
-    streams_commit(self);
-    Py_RETURN_NONE;
-}
-
 static PyObject *drain_bind_site(Drain *self, PyObject *arguments) {
     unsigned site, site_id;
     int automatic;
@@ -279,7 +274,8 @@ static PyTypeObject DrainType = {
             {"take_tasks", METHOD(drain_take_tasks), METH_NOARGS, NULL},
             {"take_occupants", METHOD(drain_take_occupants), METH_NOARGS, NULL},
             {"take_repairs", METHOD(drain_take_repairs), METH_NOARGS, NULL},
-            {"commit", METHOD(drain_commit), METH_NOARGS, NULL},
+            {"plan_release", METHOD(drain_plan_release), METH_NOARGS, NULL},
+            {"release", METHOD(drain_release), METH_VARARGS, NULL},
             {"held_blocks", METHOD(drain_held_blocks), METH_NOARGS, NULL},
             {"bind_site", METHOD(drain_bind_site), METH_VARARGS, NULL},
             {"number_from", METHOD(drain_number_from), METH_O, NULL},

@@ -1,16 +1,12 @@
 /* Following each stream through its blocks.
  *
- * Blocks are given back only by `streams_commit`, once their events are in the file. So the file
+ * Blocks are given back only by `release.c`, once their events are in the file. So the file
  * and the arena together always hold everything, and another collector can take over.
  */
 #include "drain.h"
 
 /* A whole pass over the other streams, begun after the record was seen, finds all it needs. */
 #define PATIENCE 2
-
-static bool is_block(const Drain *drain, uint32_t index) {
-    return index >= FIRST_BLOCK && index < drain->block_count;
-}
 
 static uint32_t published(Block *block) {
     uint32_t used = load_acquire(&block->used);
@@ -46,6 +42,7 @@ static int add_stream(Drain *drain, uint32_t index) {
     Stream found = {
         .id = block->stream,
         .process = block->process,
+        .os_thread = block->os_thread,
         .head = index,
         .block = index,
         .position = block->position < BLOCK_WORDS ? block->position : BLOCK_WORDS,
@@ -65,7 +62,7 @@ static int add_stream(Drain *drain, uint32_t index) {
     drain->streams.items[drain->streams.count++] = stream;
 
     PyObject *zone_ids, *answer = PyObject_CallMethod(drain->listener, "on_stream", "III", found.id,
-                                                      found.process, block->os_thread);
+                                                      found.process, found.os_thread);
     bool parsed =
         answer && PyArg_ParseTuple(answer, "IO!", &stream->track, &PyList_Type, &zone_ids);
     stream->thread_track = stream->track;
@@ -268,60 +265,4 @@ bool stream_is_drained(Drain *drain, Stream *stream) {
         block = arena_block(drain->arena, next);
     }
     return missing > published(block);
-}
-
-static void set_head(Drain *drain, uint32_t index, bool is_head) {
-    if (is_head) {
-        drain->known_heads[index / 64] |= block_bit(index);
-        atomic_fetch_or(&drain->arena->heads[index / 64], block_bit(index));
-    } else {
-        drain->known_heads[index / 64] &= ~block_bit(index);
-        atomic_fetch_and(&drain->arena->heads[index / 64], ~block_bit(index));
-    }
-}
-
-static void give_back(Drain *drain, uint32_t index, uint32_t until) {
-    for (uint32_t left = drain->block_count; left && index != until && is_block(drain, index);
-         left--) {
-        uint32_t next = load_acquire(&arena_block(drain->arena, index)->next);
-        atomic_fetch_and(&drain->arena->claimed[index / 64], ~block_bit(index));
-        index = next;
-    }
-}
-
-static void commit(Drain *drain, Stream *stream) {
-    Block *block = arena_block(drain->arena, stream->block);
-    block->stream = stream->id;
-    block->process = stream->process;
-    block->position = stream->position;
-    block->ticks = stream->ticks;
-    block->serial = stream->serial;
-    if (stream->head == stream->block) return;
-    set_head(drain, stream->head, false);
-    set_head(drain, stream->block, true);
-    give_back(drain, stream->head, stream->block);
-    stream->head = stream->block;
-}
-
-void streams_commit(Drain *drain) {
-    size_t kept = 0;
-    for (size_t index = 0; index < drain->streams.count; index++) {
-        Stream *stream = drain->streams.items[index];
-        if (stream->ended) {
-            set_head(drain, stream->head, false);
-            give_back(drain, stream->head, 0);
-            map_delete(&drain->streams_by_id, stream->id);
-            map_delete(&drain->streams_by_id, stream->track);
-            if (stream->last_ns > 0)
-                map_set(&drain->last_times, stream->track, (uint64_t)stream->last_ns);
-            stream_free(stream);
-            continue;
-        }
-        if (stream->moved) commit(drain, stream);
-        stream->moved = false;
-        drain->streams.items[kept++] = stream;
-    }
-    drain->streams.count = kept;
-    drain->held_blocks = 0;
-    store_relaxed(&drain->arena->full, 0);
 }

@@ -79,9 +79,6 @@ def test_allocations_outlast_their_collector(work):
     process = work.spawn_run(source, env={"TICKSCOPE_CLOCK": "manual", "TMPDIR": str(work.folder)})
     process.stdout.readline()
     wait_until(lambda: len(lives(work.read())) == 2 and work.read().rows("messages"))
-    (journal,) = wait_until(lambda: list(work.folder.glob("*.waiting")))
-    written = journal.stat().st_mtime_ns
-    wait_until(lambda: journal.stat().st_mtime_ns > written)  # so that save has ended
     os.kill(holder_of(work.output), signal.SIGKILL)
     process.communicate("\n")
 
@@ -95,4 +92,4 @@ def test_allocations_outlast_their_collector(work):
     ]
     ids = [chunk["allocation_id"] for chunk in stored(work.output, "allocations")]
     assert np.concatenate(ids).tolist() == [0, 1, 2, 3]
-    assert not journal.exists()
+    assert not list(work.folder.glob("tickscope-*"))

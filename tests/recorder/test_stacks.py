@@ -103,9 +103,6 @@ def test_stacks_outlast_their_collector(work):
     process = work.spawn_run(source, env={"TICKSCOPE_CLOCK": "manual", "TMPDIR": str(work.folder)})
     process.stdout.readline()
     wait_until(lambda: work.read().rows("messages"))
-    (journal,) = wait_until(lambda: list(work.folder.glob("*.waiting")))
-    written = journal.stat().st_mtime_ns
-    wait_until(lambda: journal.stat().st_mtime_ns > written)  # so that save has ended
     os.kill(holder_of(work.output), signal.SIGKILL)
     process.communicate("\n")
     assert [row["stack"] for row in work.read().rows("allocations")] == [

@@ -91,8 +91,14 @@ class Drain:
         """A row of tasks for each lane that has changed hands, with the number 0 if it is empty."""
 
     def take_repairs(self) -> dict[str, int]: ...
-    def commit(self) -> None:
-        """Give back the blocks that were read. Their events must be in the file."""
+    def plan_release(self) -> tuple[bytes, bytes]:
+        """Where the streams go on, and the blocks that were read. `release` must come next."""
+
+    def release(self, progress: int, moves: bytes, blocks: bytes, /) -> None:
+        """Carry out a plan. The events of its blocks must be in the file.
+
+        `progress` is kept in the arena's field `release`. Its low half counts the blocks done.
+        """
 
     def held_blocks(self) -> int: ...
     def bind_site(self, site: int, site_id: int, is_automatic: bool, /) -> None: ...

@@ -8,7 +8,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from tickscope.collector import system
+from tickscope.collector import checkpoints, system
 from tickscope.model.channel import BLOCK_BYTES, MAGIC, Channel
 from tickscope.model.errors import RecordingError
 from tickscope.model.options import SMALLEST_BUFFER
@@ -35,7 +35,7 @@ def journal_path(arena: str) -> str:
 
 
 def remove(arena: str, journal: str) -> None:
-    for path in (arena, journal, journal + ".waiting", journal + ".new"):
+    for path in (arena, *(journal + end for end in ("", ".new", *checkpoints.SUFFIXES))):
         with contextlib.suppress(OSError):
             os.unlink(path)
 

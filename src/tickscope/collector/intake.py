@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tickscope.collector import _drain
+from tickscope.collector.checkpoints import Checkpoint, Checkpoints
 from tickscope.collector.events.allocations import Allocations
-from tickscope.collector.events.backlog import BacklogJournal
+from tickscope.collector.events.backlog import MARK
 from tickscope.collector.events.flows import Flows
 from tickscope.collector.events.gil_waits import GilWaits
 from tickscope.collector.events.gpus import Gpus
@@ -57,8 +58,8 @@ class Intake:
         self.on_lane = self._tasks.add_track
         self._locks = Locks(self.drain, writer, self._tasks.occupant_at)
         self.flows = Flows(self.drain, writer, is_endless=bool(options["flight"]))
-        self._waiting = BacklogJournal(
-            options["journal"] + ".waiting",
+        self._checkpoints = Checkpoints(self.drain, channel, options["journal"])
+        self._backlogs = (
             self._marks.backlog,
             self._allocations.backlog,
             self.flows.backlog,
@@ -89,17 +90,20 @@ class Intake:
     def unsaved(self) -> int:
         return self._writer.pending + self.drain.count_events()
 
-    def continue_from(self, reader: TraceReader) -> None:
+    def continue_from(self, reader: TraceReader, checkpoint: Checkpoint | None) -> None:
         """Take over from a collector that died."""
         self.sources.continue_from(reader)
         for binding in self._sites.replay():
             self.drain.bind_site(*binding)
-        self._marks.continue_from(reader)
+        self._marks.continue_from(reader, checkpoint.marks if checkpoint else ({}, []))
         self._allocations.continue_from(reader)
         self._locks.continue_from(reader)
         self._tasks.continue_from(reader)
         self._gpus.continue_from(reader)
-        self._waiting.replay()
+        if checkpoint is not None:
+            self._checkpoints.complete(checkpoint)
+            for backlog, marks in zip(self._backlogs, checkpoint.backlogs, strict=True):
+                backlog.add(np.frombuffer(marks, MARK))
         self.flows.has_lost_starts = True
         self.drain.number_from(self._writer.nesting.next_zone_id())
         open_zones = zone_chunks.open_zones_of(self._writer.nesting)
@@ -139,8 +143,10 @@ class Intake:
         self._locks.hand_over(self.settled_ns)
         self._tasks.forget(self.settled_ns)
         self._writer.flush()
-        self._waiting.save()
-        self.drain.commit()
+        release, waiting = self.drain.plan_release(), [*map(bytes, self._backlogs)]
+        self._checkpoints.commit(
+            Checkpoint(self._writer.place, release, waiting, self._marks.under_way())
+        )
         self._collected_blocks = self.drain.held_blocks()
 
     def retire(self, process_id: int, *, forced: bool) -> None:

@@ -12,6 +12,7 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING, NoReturn
 
 from tickscope.collector import arena, seccomp, system, timebase
+from tickscope.collector.checkpoints import last_checkpoint
 from tickscope.collector.output import create_trace
 from tickscope.collector.recording import Recording
 from tickscope.collector.scheduling.scheduling import check_rights
@@ -101,10 +102,13 @@ def _take_over(arena_path: str, output: str) -> tuple[Channel, Options, TraceWri
         raise RecordingError("the trace was replaced by that of another recording")
     if reader.is_finished or reader.stop_reason:
         arena.remove(arena_path, options["journal"])
+        channel["state"] = states.FINISHED
         raise RecordingError("the trace was already closed")
+    if checkpoint := last_checkpoint(channel, options["journal"]):
+        reader = checkpoint.cut_back(reader)
     writer = TraceWriter.resume(reader, max_bytes=_hard_limit(options))
     recording = Recording(channel, options, writer)
-    recording.intake.continue_from(reader)
+    recording.intake.continue_from(reader, checkpoint)
     writer.report("collector_died")
     return channel, options, writer, recording
 
@@ -129,7 +133,7 @@ def main() -> NoReturn:
     writer.note("collector_pid", os.getpid())
     channel["collector_pid"] = os.getpid()
     with contextlib.suppress(StoppedError):  # the loop meets it again, and says so
-        writer.flush()
+        recording.intake.save()
     channel["heartbeat_ns"] = time.clock_gettime_ns(time.CLOCK_MONOTONIC)
     try:
         # A flight recorder's file is replaced, so it locks each one itself.

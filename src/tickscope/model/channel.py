@@ -26,7 +26,7 @@ HEADER_FIELDS = (
     "next_site", "dropped_zones", "dropped_events", "bad_values", "cut_texts", "waited_ns",
     "watched_until_ns", "viewer_stop", "connected_pids", "collector_pid", "next_flow",
     "keep_ns", "snapshot_count", "last_snapshot", "snapshot_asked_ns", "snapshot_answered_ns",
-    "snapshot_answer",
+    "snapshot_answer", "release",
 )  # fmt: skip
 
 SITE_KINDS = (

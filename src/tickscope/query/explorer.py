@@ -55,7 +55,7 @@ class Explorer(Trace):
         return self.reader.is_overwritten() or not self.reader.is_same_file(status)
 
     def is_trimmed(self) -> bool:
-        """Whether a flight recorder has put a shorter copy in its place."""
+        """Whether a flight recorder has put a shorter copy in its place, or it was cut back."""
         return self._opened is None and liveness.is_trimmed(self.reader, self._absolute_path)
 
     def refresh(self) -> None:

@@ -45,9 +45,10 @@ def find_arena(reader: TraceReader) -> str | None:
 
 
 def is_trimmed(reader: TraceReader, path: str) -> bool:
-    """Whether the path leads to another file of the same recording."""
+    """Whether the path leads to the same recording, but not to the frames that were read."""
     with contextlib.suppress(OSError):
-        if not reader.is_finished and not reader.is_same_file(status := os.stat(path)):
+        status = os.stat(path)
+        if not reader.is_finished and (not reader.is_same_file(status) or reader.is_cut_back()):
             with open(path if stat.S_ISREG(status.st_mode) else "", "rb") as file:
                 return file.read(FILE_HEADER.size)[-4:] == reader.salt.to_bytes(4, "little")
     return False

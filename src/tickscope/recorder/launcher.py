@@ -120,7 +120,8 @@ class Collector:
             self.take_over()
         except errors.TickscopeError as error:
             self._restarts = _MOST_RESTARTS
-            channel.write_notice(f"the collector died, and the trace is cut short ({error})")
+            if channel["state"] != FINISHED:  # or it had only the clearing up left
+                channel.write_notice(f"the collector died, and the trace is cut short ({error})")
             return False
         return True
 

@@ -28,6 +28,9 @@ class Directory:
         self.frames += frames
         return frames
 
+    def is_in_place(self, frame: Frame) -> bool:
+        return self._header_at(frame.offset) == frame
+
     def read(self, frame: Frame) -> dict[str, bytes]:
         return framing.unpack(frame, self._read(frame.offset + FRAME_HEADER_BYTES, frame.length))
 
@@ -82,7 +85,7 @@ class Directory:
         in_a_row = (
             ends.tolist() == [*offsets[1:].tolist(), index.offset] and entries["length"].min() >= 0
         )
-        if not in_a_row or self._header_at(frames[0].offset) != frames[0]:
+        if not in_a_row or not self.is_in_place(frames[0]):
             raise DamageError("the segment is not where its index says")
         return frames, int.from_bytes(parts.get("previous", b"")[:8], "little")
 

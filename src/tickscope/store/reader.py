@@ -95,9 +95,15 @@ class TraceReader:
         header = os.pread(self._file.fileno(), framing.FILE_HEADER.size, 0)
         return header[-4:] != self.salt.to_bytes(4, "little")
 
+    def is_cut_back(self) -> bool:
+        """Whether a collector that took over has removed frames that this reader knows."""
+        return not all(map(self._directory.is_in_place, self.all_frames[-1:]))
+
     def refresh(self) -> bool:
         """Take in what was written since. True if there was something."""
-        if self.is_finished or (size := self.size_on_disk()) == self.size or self.is_overwritten():
+        if self.is_finished or (size := self.size_on_disk()) == self.size:
+            return False
+        if self.is_overwritten() or self.is_cut_back():
             return False
         self.stop_reason, self.size = _read_header(self._file, self.path)[0], size
         self._take_in(self._directory.grow(size))

@@ -109,6 +109,11 @@ class TraceWriter:
     def size(self) -> int:
         return self._log.size
 
+    @property
+    def place(self) -> tuple[int, int]:
+        """The present segment, and how many frames it has."""
+        return self._log.segment, len(self._log.frames)
+
     def define(self, table: str, row_id: int, row: Definition) -> None:
         self.definitions.put(table, row_id, row)
         if self.watcher is not None:

@@ -1,9 +1,6 @@
 """Marks from different threads, put in order once none can still arrive before them."""
 
 import bisect
-import contextlib
-import marshal
-import os
 
 import numpy as np
 
@@ -74,31 +71,3 @@ class Backlog:
         track_ids, lengths = runs(marks["track_id"])
         tracks = [self._tracks.get(track_id, Track()) for track_id in track_ids.tolist()]
         return np.repeat([track.process_id for track in tracks], lengths)
-
-
-class BacklogJournal:
-    """Marks that wait have left the arena, so a later collector needs a copy of them."""
-
-    def __init__(self, path: str, *backlogs: Backlog) -> None:
-        self._path, self._backlogs = path, backlogs
-        self._exists = False
-
-    def save(self) -> None:
-        """Call when all marks that were taken are in the trace."""
-        waiting = [bytes(backlog) for backlog in self._backlogs]
-        with contextlib.suppress(OSError):
-            if any(waiting):
-                # Overwritten in place, since truncating makes some file systems wait for the disk.
-                flags = os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW
-                with open(os.open(self._path, flags, 0o600), "wb") as file:
-                    marshal.dump(waiting, file)
-            elif self._exists:
-                os.unlink(self._path)
-        self._exists = any(waiting)
-
-    def replay(self) -> None:
-        with contextlib.suppress(OSError, EOFError, ValueError), open(self._path, "rb") as file:
-            if os.fstat(file.fileno()).st_uid == os.geteuid():
-                self._exists = True
-                for backlog, marks in zip(self._backlogs, marshal.load(file), strict=True):
-                    backlog.add(np.frombuffer(marks, MARK))

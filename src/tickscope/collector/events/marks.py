@@ -19,6 +19,9 @@ _STACK_VALUE = len(VALUE_TYPES)
 _LONGEST_LAG = 256
 _CRASH = b"crashed with SIG"  # how `native/recorder/failures.c` begins its message
 
+# The last mark of each frame set, and the open intervals behind their processes and tokens.
+_UnderWay = tuple[dict[tuple[int, int], int], list[tuple[int, ...]]]
+
 
 class _Interval(NamedTuple):
     site_id: int
@@ -41,17 +44,21 @@ class Marks:
         self._frames: list[tuple[int, ...]] = []
         self.crash_sites: dict[int, Site] = {}  # by process
 
-    def continue_from(self, reader: TraceReader) -> None:
+    def under_way(self) -> _UnderWay:
+        return self._last_marks, [
+            (process_id, token, *interval)
+            for process_id, intervals in self._open.items()
+            for token, interval in intervals.items()
+        ]
+
+    def continue_from(self, reader: TraceReader, under_way: _UnderWay) -> None:
         for frame in reader.frames(STORED["frames"].tag):
             columns = reader.rows("frames", frame)
             keys = zip(columns["process_id"].tolist(), columns["site_id"].tolist(), strict=True)
             self._next_index.update(zip(keys, (columns["index"] + 1).tolist(), strict=True))
-        # Their tokens are lost, so they are kept apart from real ones, which are never negative.
-        for section_id, section in self._definitions["sections"].items():
-            if section.end_ns is None:
-                self._open[section.process_id][-section_id] = _Interval(
-                    0, section.start_ns, section_id
-                )
+        self._last_marks, intervals = under_way
+        for process_id, token, *fields in intervals:
+            self._open[process_id][token] = _Interval(*fields)
 
     def collect(self, settled_ns: int) -> int:
         """Move what the drain holds into the writer. Returns the number of marks."""
@@ -78,14 +85,15 @@ class Marks:
         for interval in self._open.pop(process_id, {}).values():
             self._close(process_id, interval, time_ns, is_open=True)
         self._write_frames()
+        for key in [key for key in self._last_marks if key[0] == process_id]:
+            del self._last_marks[key]
 
     def forget(self, gone: set[int]) -> None:
         for process_id in gone:
             self._main_marks.pop(process_id, None)
             self.crash_sites.pop(process_id, None)
-        for by_set in (self._last_marks, self._next_index):
-            for key in [key for key in by_set if key[0] in gone]:
-                del by_set[key]
+        for key in [key for key in self._next_index if key[0] in gone]:
+            del self._next_index[key]
 
     def frame_start(self, process_id: int, time_ns: int, lag: int) -> int:
         """Of the main frame `lag` before the one at `time_ns`, or else of the earliest known."""
@@ -172,14 +180,7 @@ class Marks:
                 section_id, self._next_section = self._next_section, self._next_section + 1
                 self._writer.define("sections", section_id, Section(process_id, site.name, time_ns))
             open_intervals[token] = _Interval(site_id, time_ns, section_id, track_id)
-            return
-        if token not in open_intervals:
-            sections = self._definitions["sections"]
-            inherited = [
-                key for key in open_intervals if key < 0 and sections[-key].name == site.name
-            ]
-            token = min(inherited, default=token)
-        if token in open_intervals:
+        elif token in open_intervals:
             self._close(process_id, open_intervals.pop(token), time_ns, is_open=False)
         else:
             self._writer.report("unmatched_ends")

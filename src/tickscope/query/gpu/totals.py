@@ -19,6 +19,8 @@ _OF_TIMES = ("count", "total_ns", "mean_ns", "std_ns", "min_ns", "max_ns")
 _OF_DELAYS = ("mean_ns", "p50_ns", "p99_ns", "max_ns")
 _MEASURES = ("dur_ns", "delay_ns")
 
+_FOR_THE_PAGE = ("site_id", "longest_id", "color")  # which reports do not promise
+
 
 class GpuTotals(Scan):
     """By context and site. A zone counts if it ran wholly inside the range."""
@@ -109,4 +111,5 @@ def gpu_statistics(
     frames = totals.plan(frames, is_first=True)
     for frame in progress(frames):
         totals.read(frame)
-    return totals.result(frames if exact else None)
+    rows = totals.result(frames if exact else None)
+    return [{key: row[key] for key in row if key not in _FOR_THE_PAGE} for row in rows]

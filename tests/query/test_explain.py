@@ -12,6 +12,7 @@ import tickscope
 from tickscope.formats.sink import Sink
 from tickscope.model import thread_states
 from tickscope.model.tables import Site, StackFrame, Track
+from tickscope.query.explaining.sampled import Samples
 from tickscope.store import zone_layout
 
 MS = 1_000_000
@@ -305,3 +306,11 @@ def test_the_traces_of_others_are_explained_without_error():
         found = tickscope.open(path).explain(budget=1, limit=3)
         assert len(found["frames"]) == 3
         assert all(frame["causes"] and frame["track"] for frame in found["frames"])
+
+
+def test_a_library_goes_by_the_function_that_the_program_called():
+    library = "/usr/lib/python3.11/json/encoder.py"
+    places = [("<module>", "game.py"), ("save", "game.py"), ("dumps", library), ("_walk", library)]
+    frames = {n + 1: StackFrame(n, *place, line=n + 1) for n, place in enumerate(places)}
+    blamed = Samples(frames).blame({4: 50 * MS}, {}, {1: MS})
+    assert (blamed.function, blamed.innermost, blamed.place_id) == ("save", "dumps", 2)

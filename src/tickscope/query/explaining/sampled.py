@@ -70,4 +70,11 @@ class Samples:
             depth = 1
         names = [function for function, _ in chain]
         place_id = self.place({key: each for key, each in excess.items() if each > 0})
-        return Sampled(names[depth], tuple(names[:depth]), names[-1], ratios[depth][1], place_id)
+        innermost = _innermost_known(chain, depth)
+        return Sampled(names[depth], tuple(names[:depth]), innermost, ratios[depth][1], place_id)
+
+
+def _innermost_known(chain: _Chain, blamed: int) -> str:
+    """A library goes by the function that the program called, since the line given is that call."""
+    own = [n for n, (_, file) in enumerate(chain) if not is_library(StackFrame(file=file))]
+    return chain[min(own[-1] + 1, len(chain) - 1) if own and own[-1] >= blamed else -1][0]

@@ -12,7 +12,7 @@ from pathlib import Path
 import tickscope
 from benchmarks.flight_worker import FRAMES_PER_SECOND, ZONES_PER_FRAME
 from benchmarks.results import Result
-from tickscope.collector import system
+from tickscope.model.system.processes import children_of
 from tickscope.model.units import format_size
 from tickscope.store.reader import TraceReader
 
@@ -64,7 +64,7 @@ def run(folder: Path, rounds: int, seconds: int = 600) -> Iterator[Result]:
     collector, program = _pids(process, output)
     began, peaks = time.monotonic(), defaultdict[str, list[int]](lambda: [0] * 5)
     while (fifth := int((time.monotonic() - began + 1) * 5 / seconds)) < 5:
-        jobs = map(_resident, system.children_of(collector))
+        jobs = map(_resident, children_of(collector))
         for what, size in {
             "memory of the collector": _resident(collector),
             "memory of its largest job": max(jobs, default=0),

@@ -58,8 +58,8 @@ def under_nothing(kind: str, output: str) -> None:
 
 
 def under_clock(kind: str, output: str) -> None:
-    from tickscope.collector.system import kernel_trusts_cycle_counter
     from tickscope.model.channel import CLOCKS
+    from tickscope.model.system.machine import kernel_trusts_cycle_counter
     from tickscope.recorder._native import time_clock_reads
 
     clock = CLOCKS.index("cycles" if kernel_trusts_cycle_counter() else "monotonic")

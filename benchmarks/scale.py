@@ -13,7 +13,7 @@ from statistics import median
 from typing import NamedTuple
 
 from benchmarks.results import Result
-from tickscope.collector.system import children_of
+from tickscope.model.system.processes import children_of
 
 TICKSCOPE = [sys.executable, "-m", "tickscope"]
 _BYTES_PER_ZONE = {"tight": 2.5, "varied": 3.0}

@@ -288,6 +288,10 @@ static PyTypeObject DrainType = {
         },
 };
 
+static PyObject *read_client_clocks(PyObject *Py_UNUSED(module), PyObject *is_raw) {
+    return read_clock_pair(is_raw == Py_True ? CLOCK_SOURCE_RAW : CLOCK_SOURCE_CYCLES, NULL);
+}
+
 static int module_exec(PyObject *module) {
     if (PyModule_AddType(module, &FlowStartsType) < 0) return -1;
     if (PyModule_AddIntConstant(module, "LOCK_GROUP", GROUP_LOCKS) < 0) return -1;
@@ -297,6 +301,7 @@ static int module_exec(PyObject *module) {
 static struct PyModuleDef definition = {
     PyModuleDef_HEAD_INIT,
     .m_name = "tickscope.collector._drain",
+    .m_methods = (PyMethodDef[]){{"read_client_clocks", read_client_clocks, METH_O, NULL}, {0}},
     .m_slots = (PyModuleDef_Slot[]){{Py_mod_exec, module_exec}, NO_GIL_SLOT{0}},
 };
 

@@ -1,4 +1,4 @@
-/* Small helpers shared by all three extension modules. */
+/* Small helpers shared by all extension modules. */
 #pragma once
 
 #define PY_SSIZE_T_CLEAN

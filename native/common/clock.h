@@ -11,7 +11,12 @@ static inline uint64_t clock_ns(clockid_t clock) {
     return (uint64_t)now.tv_sec * 1000000000u + (uint64_t)now.tv_nsec;
 }
 
+/* What Python's `time.monotonic_ns` reads. CLOCK_MONOTONIC of macOS has only microseconds. */
+#ifdef __APPLE__
+static inline uint64_t monotonic_ns(void) { return clock_ns(CLOCK_UPTIME_RAW); }
+#else
 static inline uint64_t monotonic_ns(void) { return clock_ns(CLOCK_MONOTONIC); }
+#endif
 
 HOT uint64_t read_system_ticks(int source __attribute__((unused))) {
 #if defined(__x86_64__)

@@ -1,5 +1,4 @@
 /* `tickscope.formats._tracy_stream`. Its methods are described in `_tracy_stream.pyi`. */
-#include "../common/clock.h"
 #include "tracy_events.h"
 
 static PyObject *decoder_follow(Decoder *self, PyObject *rules) {
@@ -139,16 +138,11 @@ static PyTypeObject DecoderType = {
         },
 };
 
-static PyObject *read_clocks(PyObject *Py_UNUSED(module), PyObject *is_raw) {
-    return read_clock_pair(is_raw == Py_True ? CLOCK_SOURCE_RAW : CLOCK_SOURCE_CYCLES, NULL);
-}
-
 static int module_exec(PyObject *module) { return PyModule_AddType(module, &DecoderType); }
 
 static struct PyModuleDef definition = {
     PyModuleDef_HEAD_INIT,
     .m_name = "tickscope.formats._tracy_stream",
-    .m_methods = (PyMethodDef[]){{"read_clocks", read_clocks, METH_O, NULL}, {0}},
     .m_slots = (PyModuleDef_Slot[]){{Py_mod_exec, module_exec}, NO_GIL_SLOT{0}},
 };
 

@@ -10,7 +10,7 @@ from pretend import Pretend, Script
 from support import TICKSCOPE, Recorded, Workspace, wait_until, with_small_mount
 
 import tickscope as ts
-from tickscope.collector.system import is_locked
+from tickscope.model.system.locks import is_in_use
 from tickscope.store.reader import TraceReader
 
 MS = 10**6
@@ -197,7 +197,7 @@ def test_what_has_ended_is_forgotten_and_another_collector_goes_on(work):
     assert {"idler", "MainThread"} <= {track.name for track in rows["tracks"].values()}
     assert len(rows["tracks"]) < 8
     wait_until(lambda: journal.read_bytes().count(b"in a child") < 10, 90)
-    assert is_locked(work.output)
+    assert is_in_use(work.output)
 
     os.kill(first := notes(work.output)["collector_pid"], signal.SIGKILL)
     wait_until(lambda: notes(work.output)["collector_pid"] != first)

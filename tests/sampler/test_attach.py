@@ -8,8 +8,8 @@ import pytest
 from support import TICKSCOPE, unprivileged, wait_until
 
 from tickscope.cli.invitations import find_listeners
-from tickscope.collector.system import children_of
 from tickscope.model.channel import invitation_path
+from tickscope.model.system.processes import children_of
 
 ON = {"TICKSCOPE_DISABLE": ""}
 SERVER = """

@@ -10,7 +10,7 @@ import pytest
 from browsing import Served
 from support import TICKSCOPE, Recorded, need_module, wait_until
 
-from tickscope.collector.system import is_locked
+from tickscope.model.system.locks import is_in_use
 from tickscope.store.reader import TraceReader
 
 # Makes a zone of each line on stdin, which lasts until the next line.
@@ -88,7 +88,7 @@ def test_follow_pause_reopen_and_stop(work, visit, adopt):
     screen.page.get_by_role("button", name="Stop").click()
     screen.page.get_by_text("● Live").wait_for(state="hidden")
     assert say(run, "unrecorded") == "False"
-    wait_until(lambda: not is_locked(str(work.output)))
+    wait_until(lambda: not is_in_use(str(work.output)))
     say(run, "end")
     assert run.wait() == 0
     assert "stopped from the viewer" in run.stderr.read()

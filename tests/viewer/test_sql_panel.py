@@ -9,7 +9,7 @@ import pytest
 from browsing import MS
 from support import need_module, shared, wait_until
 
-from tickscope.collector.system import children_of
+from tickscope.model.system.processes import children_of
 from tickscope.store.reader import TraceReader
 from tickscope.viewer import sql_jobs
 

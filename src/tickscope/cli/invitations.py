@@ -8,28 +8,22 @@ from pathlib import Path
 
 from tickscope.model.channel import BUSY_LISTENER, FREE_LISTENER, invitation_path, is_private
 from tickscope.model.errors import TickscopeError
+from tickscope.model.system.processes import user_of
+from tickscope.model.system.threads import has_thread
 
 _LEAVING_SECONDS = 0.5  # for a listener that is still leaving the recording before
 
 
-def _thread_names(pid: int) -> set[str]:
-    """Of a process of this user."""
-    names = set()
-    with contextlib.suppress(OSError):
-        status = Path(f"/proc/{pid}/status").read_bytes()
-        if int(status.partition(b"\nUid:")[2].split()[1]) == os.geteuid():
-            for task in Path(f"/proc/{pid}/task").iterdir():
-                with contextlib.suppress(OSError):
-                    names.add((task / "comm").read_text(errors="replace").strip())
-    return names
+def _has_thread(pid: int, name: str) -> bool:
+    return user_of(pid) == os.geteuid() and has_thread(pid, name.encode())
 
 
 def find_listeners(pids: list[int]) -> list[int]:
     deadline = time.monotonic() + _LEAVING_SECONDS
     for pid in pids:
-        while BUSY_LISTENER in _thread_names(pid) and time.monotonic() < deadline:
+        while _has_thread(pid, BUSY_LISTENER) and time.monotonic() < deadline:
             time.sleep(0.02)
-    listeners = [pid for pid in pids if FREE_LISTENER in _thread_names(pid)]
+    listeners = [pid for pid in pids if _has_thread(pid, FREE_LISTENER)]
     if listeners:
         os.makedirs(folder := os.path.dirname(invitation_path(0)), 0o700, exist_ok=True)
         if not is_private(folder):

@@ -5,18 +5,17 @@ import os
 from collections.abc import Iterator, Sequence
 
 from tickscope.model.errors import OptionError, OutputExistsError, TickscopeError
+from tickscope.model.system.locks import is_in_use
 
 
 def check_output(inputs: Sequence[str], output: str, *, force: bool) -> None:
-    from tickscope.collector.system import is_locked
-
     if not os.path.lexists(output):
         return
     for path in inputs:
         with contextlib.suppress(OSError):
             if os.path.samefile(path, output):
                 raise OptionError(f"the output, {output}, is the input; pick another")
-    if not os.path.isfile(output) or is_locked(output):
+    if not os.path.isfile(output) or is_in_use(output):
         raise OptionError(f"{output} is not a file, or is being recorded now; pick another")
     if not force:
         raise OutputExistsError(f"{output} exists; choose another name, or overwrite it with -f")

@@ -113,3 +113,6 @@ class Drain:
     def now_ns(self) -> int: ...
     def read_clocks(self) -> tuple[int, int]:
         """Ticks and CLOCK_MONOTONIC, at one moment."""
+
+def read_client_clocks(is_raw: bool, /) -> tuple[int, int]:
+    """The same of a clock that Tracy's clients read."""

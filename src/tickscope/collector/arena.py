@@ -1,30 +1,29 @@
 """Creating, locking and clearing away the shared memory of recordings."""
 
 import contextlib
-import fcntl
 import os
 import shutil
 import tempfile
 import time
 from pathlib import Path
 
-from tickscope.collector import checkpoints, system
-from tickscope.model.channel import BLOCK_BYTES, MAGIC, Channel
+from tickscope.collector import checkpoints
+from tickscope.model.channel import BLOCK_BYTES, MAGIC, Channel, own_prefix
 from tickscope.model.errors import RecordingError
 from tickscope.model.options import SMALLEST_BUFFER
+from tickscope.model.system.files import memory_folder, reserve
+from tickscope.model.system.locks import try_lock
 
 _DEFAULT_BYTES = 64 << 20
 _COMFORTABLE_BYTES = 4 << 20
 # An orphan holds events that `tickscope recover` can still save.
 _ORPHAN_SECONDS = 3600
-_PREFIX = f"tickscope-{os.geteuid()}-"
 
 
 def lock(channel: Channel) -> bool:
     """Become this arena's one collector. Others probe the lock, so a first refusal is not final."""
     for _ in range(20):
-        with contextlib.suppress(BlockingIOError):
-            fcntl.flock(channel.descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        if try_lock(channel.descriptor):
             return True
         time.sleep(0.005)
     return False
@@ -41,10 +40,10 @@ def remove(arena: str, journal: str) -> None:
 
 
 def _remove_orphans(folder: str, older_than: float) -> None:
-    for path in Path(folder).glob(_PREFIX + "*.arena"):
+    for path in Path(folder).glob(own_prefix() + "*.arena"):
         with contextlib.suppress(OSError), Channel(str(path)) as channel:
-            if time.time() - path.stat().st_mtime > older_than:
-                fcntl.flock(channel.descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            is_old = time.time() - path.stat().st_mtime > older_than
+            if is_old and try_lock(channel.descriptor, shared=True):
                 remove(str(path), journal_path(str(path)))
 
 
@@ -58,9 +57,9 @@ def _size_for(folder: str, wanted: int) -> int:
 
 
 def _create_in(folder: str, size: int) -> Channel:
-    descriptor, path = tempfile.mkstemp(".arena", _PREFIX, folder)
+    descriptor, path = tempfile.mkstemp(".arena", own_prefix(), folder)
     try:
-        system.reserve(descriptor, size)
+        reserve(descriptor, size)
         channel = Channel(path)
     except OSError:
         os.unlink(path)
@@ -77,7 +76,7 @@ def create(wanted_bytes: int) -> Channel:
     """In `/dev/shm`, or in the temporary folder if that is missing or nearly full."""
     failure = "there is no room"
     for least in (_COMFORTABLE_BYTES, SMALLEST_BUFFER):
-        for place in ("/dev/shm", None):
+        for place in dict.fromkeys((memory_folder(), None)):
             try:
                 folder = place or tempfile.gettempdir()
                 size = _size_for(folder, wanted_bytes)

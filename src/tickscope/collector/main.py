@@ -11,15 +11,17 @@ import time
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, NoReturn
 
-from tickscope.collector import arena, seccomp, system, timebase
+from tickscope.collector import arena, timebase
 from tickscope.collector.checkpoints import last_checkpoint
-from tickscope.collector.output import create_trace
+from tickscope.collector.output import being_recorded, create_trace
 from tickscope.collector.recording import Recording
 from tickscope.collector.scheduling.scheduling import check_rights
 from tickscope.model import channel as states
-from tickscope.model import helpers
+from tickscope.model import helpers, system
 from tickscope.model.channel import CLOCKS, Channel
 from tickscope.model.errors import RecordingError, TickscopeError
+from tickscope.model.system.machine import kernel_trusts_cycle_counter
+from tickscope.model.system.seccomp import is_harmless_filter
 from tickscope.store.log import StoppedError
 from tickscope.store.reader import TraceReader
 from tickscope.store.writer import TraceWriter
@@ -55,6 +57,18 @@ def _describe_machine(writer: TraceWriter, channel: Channel) -> None:
         )
 
 
+def _leave_out_linux_sources(options: Options, writer: TraceWriter) -> None:
+    off = options["disabled"] + ["samples"] * (not options["sample_hz"])
+    if lacking := {key: words for key, words in system.LINUX_SOURCES.items() if key not in off}:
+        detail = (
+            f"only Linux records {', '.join(lacking.values())}, and this is {system.name()}; "
+            f"TICKSCOPE_DISABLE={','.join(lacking)} hides this note"
+        )
+        writer.report("needs_linux", 1, detail)
+    options["disabled"] += lacking
+    options["sample_hz"] = 0
+
+
 def _hard_limit(options: Options) -> int:
     """A flight recorder keeps less, rather than stop."""
     return 0 if options["flight"] else options["max_size"]
@@ -73,11 +87,11 @@ def _begin(options: Options) -> tuple[Channel, Options, TraceWriter, Recording]:
     except TickscopeError:
         os.unlink(channel.path)
         raise
+    if not system.is_linux():
+        _leave_out_linux_sources(options, writer)
     options["journal"] = arena.journal_path(channel.path)
-    options["has_harmless_filter"] = (
-        "gil" not in options["disabled"] and seccomp.is_harmless_filter()
-    )
-    clock = options["clock"] or ("cycles" if system.kernel_trusts_cycle_counter() else "monotonic")
+    options["has_harmless_filter"] = "gil" not in options["disabled"] and is_harmless_filter()
+    clock = options["clock"] or ("cycles" if kernel_trusts_cycle_counter() else "monotonic")
     channel["clock"], channel["wait_when_full"] = CLOCKS.index(clock), options["wait"]
     channel.write_options(options)
     recording = Recording(channel, options, writer)
@@ -134,10 +148,10 @@ def main() -> NoReturn:
     channel["collector_pid"] = os.getpid()
     with contextlib.suppress(StoppedError):  # the loop meets it again, and says so
         recording.intake.save()
-    channel["heartbeat_ns"] = time.clock_gettime_ns(time.CLOCK_MONOTONIC)
+    channel["heartbeat_ns"] = time.monotonic_ns()
     try:
         # A flight recorder's file is replaced, so it locks each one itself.
-        with system.lock_shared("" if options["flight"] else options["output"]):
+        with being_recorded("" if options["flight"] else options["output"]):
             helpers.reply(channel.path, options["output"])
             is_early = recording.run()
     except Exception as error:

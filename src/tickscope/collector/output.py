@@ -4,9 +4,10 @@ import contextlib
 import itertools
 import os
 import stat
+from collections.abc import Iterator
 
-from tickscope.collector import system
 from tickscope.model.errors import OutputExistsError, RecordingError
+from tickscope.model.system.locks import is_in_use, mark_in_use
 from tickscope.store.log import StoppedError
 from tickscope.store.writer import TraceWriter
 
@@ -23,7 +24,7 @@ def create_trace(
             # A new file, so that whoever is reading the old one can finish.
             path = os.path.realpath(path) if os.path.islink(path) else path
             with contextlib.suppress(FileNotFoundError):
-                if system.is_locked(path):
+                if is_in_use(path):
                     raise RecordingError(f"{path} is being recorded now; choose another name")
                 os.unlink(path)
         for number in itertools.count(2):
@@ -42,3 +43,12 @@ def create_trace(
     raise OutputExistsError(
         f"{path} exists; choose another name, or overwrite it with -f (force=True)"
     )
+
+
+@contextlib.contextmanager
+def being_recorded(path: str) -> Iterator[None]:
+    """Keeps `-f` from replacing the file meanwhile."""
+    with contextlib.ExitStack() as stack:
+        with contextlib.suppress(OSError):
+            stack.callback(os.close, mark_in_use(path))
+        yield

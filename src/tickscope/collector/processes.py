@@ -6,7 +6,8 @@ import shlex
 import signal
 from dataclasses import dataclass, field
 
-from tickscope.collector import system
+from tickscope.model.system.exits import ExitWatch
+from tickscope.model.system.processes import pid_namespace
 from tickscope.model.tables import Process, Site, Track
 from tickscope.store.writer import TraceWriter
 
@@ -15,7 +16,7 @@ from tickscope.store.writer import TraceWriter
 class Member:
     """A process whose events may still be arriving."""
 
-    watch: system.ExitWatch | None = None
+    watch: ExitWatch | None = None
     ended_ns: int | None = None
     wait_status: int | None = None
     cause: str | None = None
@@ -68,7 +69,7 @@ def describe_status(wait_status: int) -> tuple[int | None, str | None, str]:
 class Processes:
     def __init__(self, writer: TraceWriter, crash_sites: dict[int, Site]) -> None:
         self._writer, self._crash_sites = writer, crash_sites
-        self._namespace = system.pid_namespace()
+        self._namespace = pid_namespace()
         self._poller = select.poll()
         self._polled: dict[int, int] = {}  # process ids by descriptor
         self._unpolled: set[int] = set()
@@ -195,7 +196,7 @@ class Processes:
         member = self.members.setdefault(process_id, Member())
         if member.watch is not None:
             return
-        member.watch = system.ExitWatch(pid)
+        member.watch = ExitWatch(pid)
         if member.watch.descriptor is None:
             self._unpolled.add(process_id)
         else:

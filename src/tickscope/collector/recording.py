@@ -7,7 +7,6 @@ import os
 import time
 from typing import TYPE_CHECKING
 
-from tickscope.collector import system
 from tickscope.collector.intake import Intake
 from tickscope.collector.processes import describe, describe_status
 from tickscope.collector.sampling.sampling import Sampling
@@ -18,6 +17,8 @@ from tickscope.collector.tracy.natives import Natives
 from tickscope.model import channel as states
 from tickscope.model.channel import BLOCK_BYTES, Channel
 from tickscope.model.problems import PROBLEMS
+from tickscope.model.system.exits import ExitWatch
+from tickscope.model.system.machine import release_free_memory
 from tickscope.model.tables import FIRST_NATIVE_ID
 from tickscope.model.units import format_duration
 from tickscope.store.log import StoppedError
@@ -53,8 +54,8 @@ class Recording:
         )
         self._scheduling = Scheduling(self._processes, threads, channel, options, writer)
         self._natives.takes_switches = not self._scheduling.has_switches
-        self._owner = system.ExitWatch(options["owner_pid"])
-        self._root: system.ExitWatch | None = None
+        self._owner = ExitWatch(options["owner_pid"])
+        self._root: ExitWatch | None = None
         self._most_held = min(256, os.fstat(channel.descriptor).st_size // BLOCK_BYTES // 8)
         self._saved_at = self._status_due = 0.0
         self._save_seconds = _SAVE_SECONDS
@@ -183,11 +184,11 @@ class Recording:
             if company is not None:
                 company.clients.destination.stacks.forget()
         self._sampling.forget()
-        system.release_free_memory()
+        release_free_memory()
 
     def _exchange_status(self) -> None:
         channel = self._channel
-        channel["heartbeat_ns"] = now_ns = time.clock_gettime_ns(time.CLOCK_MONOTONIC)
+        channel["heartbeat_ns"] = now_ns = time.monotonic_ns()
         is_watched = now_ns < channel["watched_until_ns"]
         self._save_seconds = _WATCHED_SAVE_SECONDS if is_watched else _SAVE_SECONDS
         channel["event_count"] = self.intake.event_count
@@ -197,7 +198,7 @@ class Recording:
             if count := channel[kind]:
                 self._writer.report(kind, count, is_total=True)
         if self._root is None and (root_pid := channel["root_pid"]):
-            self._root = system.ExitWatch(root_pid)
+            self._root = ExitWatch(root_pid)
 
     def _is_over(self) -> bool:
         request = self._channel["stop_request"]
@@ -306,6 +307,7 @@ class Recording:
             "hook_unavailable",
             "slow_clock",
             "missed_client",
+            "needs_linux",
             "not_sampled",
             "no_native_stacks",
         )

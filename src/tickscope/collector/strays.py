@@ -4,8 +4,8 @@ import shlex
 import time
 from collections.abc import Container, Iterator
 
-from tickscope.collector import system
 from tickscope.model import helpers
+from tickscope.model.system.processes import children_of, family_of, python_command
 
 _INTERVAL = 0.04
 _MOST_KEPT = 100
@@ -31,10 +31,8 @@ class Strays:
         if (start := time.monotonic()) < self._due:
             return
         began = time.thread_time()
-        for pid in system.family_of(
-            [root_pid] if root_pid else system.children_of(self._owner_pid)
-        ):
-            command = None if pid in recorded else system.python_command(pid)
+        for pid in family_of([root_pid] if root_pid else children_of(self._owner_pid)):
+            command = None if pid in recorded else python_command(pid)
             if command and not any(helper in word for word in command for helper in _HELPERS):
                 self._sightings[pid] = (self._sightings.get(pid, (0, []))[0] + 1, command)
         self._due = start + max(_INTERVAL, (time.thread_time() - began) / _TIME_SHARE)

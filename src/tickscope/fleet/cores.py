@@ -17,6 +17,8 @@ from typing import Any
 
 from tickscope.fleet.jobs import Job, Unreadable, attempt
 from tickscope.model.channel import SESSION_VARIABLE
+from tickscope.model.system.machine import usable_cpus
+from tickscope.model.system.processes import apart
 
 # Up to here, starting workers would take longer than the work.
 _FEW_TRACES, _FEW_BYTES = 24, 4 << 20
@@ -46,7 +48,7 @@ class _Worker:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 env=unrecorded | {"OPENBLAS_NUM_THREADS": "1"},
-                process_group=0,  # Ctrl-C is for the caller, who then ends it
+                **apart(),  # Ctrl-C is for the caller, who then ends it
             )
         process = self._process
         assert process.stdin is not None
@@ -79,7 +81,7 @@ def _is_little(paths: Sequence[str]) -> bool:
 
 def run_on_cores(job: Job, paths: Sequence[str], jobs: int | None) -> Generator[Any]:
     """Yields the results in the order of the paths."""
-    count = min(jobs or (1 if _is_little(paths) else len(os.sched_getaffinity(0))), len(paths))
+    count = min(jobs or (1 if _is_little(paths) else usable_cpus()), len(paths))
     if count <= 1:
         yield from (attempt(job, path, path) for path in paths)
         return

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import mmap
-import os
 import tempfile
 import weakref
 from typing import TYPE_CHECKING, Any
+
+from tickscope.model.system.files import read_at, write_at
 
 if TYPE_CHECKING:
     from tickscope.store.columns import Array
@@ -24,18 +25,18 @@ class Spill:
 
     def overwrite(self, offset: int, data: bytes) -> None:
         self._file.flush()
-        os.pwrite(self._file.fileno(), data, offset)
+        write_at(self._file.fileno(), data, offset)
 
     def read(self, offset: int, length: int) -> bytes:
         self._file.flush()
-        return os.pread(self._file.fileno(), length, offset)
+        return read_at(self._file.fileno(), length, offset)
 
     def view(self) -> memoryview:
         """All that was written so far. The system reads it in and drops it as needed."""
         self._file.flush()
         if not self.size:
             return memoryview(b"")
-        return memoryview(mmap.mmap(self._file.fileno(), self.size, prot=mmap.PROT_READ))
+        return memoryview(mmap.mmap(self._file.fileno(), self.size, access=mmap.ACCESS_READ))
 
     def mapped(self, layout: Any = "u1") -> Array:
         import numpy as np

@@ -13,6 +13,10 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#if !defined(__linux__) && !defined(TICKSCOPE_OFF) && !defined(TICKSCOPE_INLINE_)
+#pragma message("tickscope.h records only on Linux; -DTICKSCOPE_OFF hides this note")
+#endif
+
 #ifdef __cplusplus
 extern "C" {
 #endif

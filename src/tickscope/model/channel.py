@@ -9,6 +9,8 @@ import marshal
 import os
 import sys
 
+from tickscope.model.system.files import memory_folder, open_no_link, read_at, user_id, write_at
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from tickscope.model.options import Options
@@ -55,7 +57,7 @@ class Channel:
 
     def __init__(self, path: str) -> None:
         self.path = path
-        self.descriptor = os.open(path, os.O_RDWR | os.O_NOFOLLOW)
+        self.descriptor = open_no_link(path, writes=True)
 
     def __enter__(self) -> Channel:
         return self
@@ -65,58 +67,62 @@ class Channel:
 
     def __getitem__(self, field: str) -> int:
         return int.from_bytes(
-            os.pread(self.descriptor, 8, _OFFSETS[field]), sys.byteorder, signed=True
+            read_at(self.descriptor, 8, _OFFSETS[field]), sys.byteorder, signed=True
         )
 
     def __setitem__(self, field: str, value: int) -> None:
-        os.pwrite(self.descriptor, (value % 2**64).to_bytes(8, sys.byteorder), _OFFSETS[field])
+        write_at(self.descriptor, (value % 2**64).to_bytes(8, sys.byteorder), _OFFSETS[field])
 
     def share_in_use(self) -> float:
         blocks = os.fstat(self.descriptor).st_size // BLOCK_BYTES
-        claimed = int.from_bytes(os.pread(self.descriptor, blocks // 8, _CLAIMED_AT), "little")
+        claimed = int.from_bytes(read_at(self.descriptor, blocks // 8, _CLAIMED_AT), "little")
         return (claimed >> _FIRST_BLOCK).bit_count() / max(blocks - _FIRST_BLOCK, 1)
 
     def read_options(self) -> Options:
         length = min(self["options_length"], OPTIONS_BYTES)
-        options: Options = marshal.loads(os.pread(self.descriptor, length, _OPTIONS_AT))
+        options: Options = marshal.loads(read_at(self.descriptor, length, _OPTIONS_AT))
         return options
 
     def write_options(self, options: Options) -> None:
         # Unlike json, marshal is built in, so reading it adds no import to the program.
-        self["options_length"] = os.pwrite(self.descriptor, encode_options(options), _OPTIONS_AT)
+        self["options_length"] = write_at(self.descriptor, encode_options(options), _OPTIONS_AT)
 
     def read_notice(self) -> str:
         """What the collector wants the user to be told, such as why it stopped early."""
         length = min(self["notice_length"], _NOTICE_BYTES)
-        return os.pread(self.descriptor, length, _NOTICE_AT).decode(errors="replace")
+        return read_at(self.descriptor, length, _NOTICE_AT).decode(errors="replace")
 
     def write_notice(self, text: str) -> None:
         encoded = text.encode(errors="backslashreplace")[:_NOTICE_BYTES]
-        self["notice_length"] = os.pwrite(self.descriptor, encoded, _NOTICE_AT)
+        self["notice_length"] = write_at(self.descriptor, encoded, _NOTICE_AT)
 
     def read_reason(self) -> str:
         """Why a snapshot was asked for from outside."""
-        data = os.pread(self.descriptor, _REASON_BYTES, _REASON_AT)
+        data = read_at(self.descriptor, _REASON_BYTES, _REASON_AT)
         return data.rstrip(b"\0").decode(errors="ignore")
 
     def write_reason(self, text: str) -> None:
         encoded = text.encode(errors="backslashreplace")[:_REASON_BYTES]
-        os.pwrite(self.descriptor, encoded.ljust(_REASON_BYTES, b"\0"), _REASON_AT)
+        write_at(self.descriptor, encoded.ljust(_REASON_BYTES, b"\0"), _REASON_AT)
 
 
 # The system's names for the thread that waits for `attach`.
 FREE_LISTENER, BUSY_LISTENER = "tickscope-wait", "tickscope-busy"
 
 
+def own_prefix() -> str:
+    """Of this user's files in a folder that all share."""
+    return f"tickscope-{user_id()}-"
+
+
 def is_private(folder: str) -> bool:
     status = os.lstat(folder)
-    return status.st_uid == os.geteuid() and not status.st_mode & 0o077
+    return status.st_uid == user_id() and not status.st_mode & 0o077
 
 
 def invitation_path(pid: int) -> str:
     """Of a link to the arena that a listener is to join. It depends on no environment."""
-    folder = "/dev/shm" if os.path.isdir("/dev/shm") else "/tmp"
-    return f"{folder}/tickscope-{os.geteuid()}-listening/{pid}"
+    return f"{memory_folder() or '/tmp'}/{own_prefix()}listening/{pid}"
 
 
 def pid_bit(pid: int) -> int:

@@ -67,7 +67,7 @@ def snapshot_path(output: str, number: int) -> str:
 def ask_for_snapshot(channel: Channel, reason: str) -> int:
     """Returns what `snapshot_answer` takes."""
     channel.write_reason(reason)
-    channel["snapshot_asked_ns"] = asked_ns = time.clock_gettime_ns(time.CLOCK_MONOTONIC)
+    channel["snapshot_asked_ns"] = asked_ns = time.monotonic_ns()
     return asked_ns
 
 

@@ -1,14 +1,14 @@
 """Parameters: what programs declare in the trace, and what the user sets in the arena's header."""
 
-import fcntl
 import json
 import mmap
-import os
 import struct
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from tickscope.model.channel import SETTING_SLOTS, SETTINGS_AT, Channel
+from tickscope.model.system.files import read_at, write_at
+from tickscope.model.system.locks import Turn
 from tickscope.model.tables import Note
 
 LONGEST_NAME = 200
@@ -63,7 +63,7 @@ def key_of(name: str) -> int:
 
 
 def _slots(channel: Channel) -> list[tuple[int, int, int]]:
-    return list(_SLOT.iter_unpack(os.pread(channel.descriptor, _TABLE_BYTES, SETTINGS_AT)))
+    return list(_SLOT.iter_unpack(read_at(channel.descriptor, _TABLE_BYTES, SETTINGS_AT)))
 
 
 def read_settings(channel: Channel) -> dict[int, Setting]:
@@ -74,8 +74,7 @@ def read_settings(channel: Channel) -> dict[int, Setting]:
 def write_setting(channel: Channel, name: str, value: int) -> bool:
     """False if the table is full. Viewers take turns, and programs only read."""
     key = key_of(name)
-    fcntl.lockf(channel.descriptor, fcntl.LOCK_EX, _TABLE_BYTES, SETTINGS_AT)
-    try:
+    with Turn(channel.descriptor, channel.path):
         slots = _slots(channel)
         probes = ((key + probe) % SETTING_SLOTS for probe in range(SETTING_SLOTS))
         if (place := next((each for each in probes if slots[each][0] in (0, key)), None)) is None:
@@ -87,8 +86,6 @@ def write_setting(channel: Channel, name: str, value: int) -> bool:
             memoryview(header).cast("q") as words,
         ):
             words[start // 8 + 1] = value
-        os.pwrite(channel.descriptor, struct.pack("=q", slots[place][2] + 1), start + 16)
-        os.pwrite(channel.descriptor, struct.pack("=Q", key), start)
+        write_at(channel.descriptor, struct.pack("=q", slots[place][2] + 1), start + 16)
+        write_at(channel.descriptor, struct.pack("=Q", key), start)
         return True
-    finally:
-        fcntl.lockf(channel.descriptor, fcntl.LOCK_UN, _TABLE_BYTES, SETTINGS_AT)

@@ -30,6 +30,7 @@ PROBLEMS = {
     "newer_header": "a library was built with a newer tickscope.h, and is not recorded",
     "inexact_gil": "a process's GIL could not be intercepted, so only samples show its waits",
     "slow_clock": "reading the clock is slow here, which inflates short zones",
+    "needs_linux": "sources that need Linux were left out",
     # Samples
     "torn_samples": "samples were dropped because the stack changed while it was read",
     "not_sampled": "a process could not be sampled",

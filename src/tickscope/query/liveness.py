@@ -3,9 +3,16 @@
 import contextlib
 import os
 import stat
+import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
+from tickscope.model.channel import Channel, own_prefix
+from tickscope.model.system import is_linux
+from tickscope.model.system.files import user_id
+from tickscope.model.system.locks import is_held
+from tickscope.model.system.processes import birth_of, files_beside
 from tickscope.store.framing import FILE_HEADER
 from tickscope.store.reader import TraceReader
 
@@ -13,26 +20,28 @@ _FINISHING_SECONDS = 3.0
 
 
 def is_running(pid: object) -> bool:
-    try:
-        return (
-            type(pid) is int
-            and Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[0] != b"Z"
-        )
-    except (OSError, IndexError, ValueError):
-        return False
+    return type(pid) is int and birth_of(pid) is not None
+
+
+def _arenas_of(collector: int) -> Iterator[str]:
+    """Those of this user that it has locked."""
+    for path in Path(tempfile.gettempdir()).glob(own_prefix() + "*.arena"):
+        with contextlib.suppress(OSError), Channel(str(path)) as channel:
+            is_own = os.fstat(channel.descriptor).st_uid == user_id()
+            if is_own and channel["collector_pid"] == collector and is_held(channel.descriptor):
+                yield str(path)
 
 
 def _held_by_collector(reader: TraceReader) -> list[str]:
     """The files that the process named in the trace has open, if it is writing this trace."""
     collector = dict(reader.definitions["notes"].values()).get("collector_pid")
-    held, is_writer = [], False
-    with contextlib.suppress(OSError):
-        for descriptor in Path(f"/proc/{collector}/fd").iterdir() if type(collector) is int else ():
-            with contextlib.suppress(OSError):
-                held.append(os.readlink(descriptor))
-                can_write = descriptor.lstat().st_mode & stat.S_IWUSR
-                is_writer |= bool(can_write) and reader.is_same_file(descriptor.stat())
-    return held if is_writer else []
+    if type(collector) is not int:
+        return []
+    status = os.fstat(reader.fileno())
+    if is_linux():
+        return files_beside(collector, status)
+    # Elsewhere nothing tells the trace from a copy of it.
+    return list(_arenas_of(collector)) if status.st_nlink else []
 
 
 def is_being_written(reader: TraceReader) -> bool:

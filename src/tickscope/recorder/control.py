@@ -82,9 +82,13 @@ def listen() -> None:
     """Let `tickscope attach PID` record this process and those that it forks, at any later time."""
     global _listener
     if not SWITCHED_OFF and _listener is None:
+        from tickscope.model import system
         from tickscope.recorder.listener import Listener
 
-        _listener = Listener(_join_on_demand, _leave_on_demand)
+        if system.is_linux():
+            _listener = Listener(_join_on_demand, _leave_on_demand)
+        else:
+            _say(f"not listening, since attach needs Linux, and this is {system.name()}")
 
 
 def _join_on_demand(path: str) -> bool:

@@ -2,17 +2,10 @@
 
 from __future__ import annotations
 
+from tickscope.model.system.processes import seccomp_filters_of
 from tickscope.recorder import _native
 
 _UNFILTERED, _FILTERED = 0, 2  # seccomp's modes
-
-
-def _filters_of(process: int | str) -> list[bytes] | None:
-    try:
-        with open(f"/proc/{process}/status", "rb") as file:
-            return [line for line in file if line.startswith(b"Seccomp")]
-    except OSError:
-        return None
 
 
 def watch(tester_pid: int | None) -> None:
@@ -20,6 +13,8 @@ def watch(tester_pid: int | None) -> None:
 
     So it does that under a filter only if `tester_pid` has the same, and has survived the call.
     """
-    is_tried = tester_pid and (own := _filters_of("self")) and own == _filters_of(tester_pid)
+    is_tried = (
+        tester_pid and (own := seccomp_filters_of("self")) and own == seccomp_filters_of(tester_pid)
+    )
     if not _native.watch_gil(_FILTERED if is_tried else _UNFILTERED):
         _native.write_fact("unhooked_gil")

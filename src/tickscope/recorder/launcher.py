@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import fcntl
 import os
 import time
 
 from tickscope.model import errors, helpers
 from tickscope.model.channel import FINISHED, Channel
+from tickscope.model.system.locks import is_held
+from tickscope.model.system.processes import birth_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -20,36 +21,16 @@ _MOST_RESTARTS = 3
 _UNTOLD_SECONDS = 0.3  # a server that is connected usually needs no more
 
 
-def _is_alive(channel: Channel) -> bool:
-    """A collector locks its arena for as long as it lives."""
-    try:
-        fcntl.flock(channel.descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except OSError:
-        return True
-    fcntl.flock(channel.descriptor, fcntl.LOCK_UN)
-    return False
-
-
-def _birth_of(pid: int) -> bytes | None:
-    """What tells a running process from a later one with its pid."""
-    try:
-        with open(f"/proc/{pid}/stat", "rb") as file:
-            state, *fields = file.read().rpartition(b")")[2].split()
-    except (OSError, ValueError):
-        return None
-    return None if state == b"Z" else fields[18]
-
-
 class TracyHelper:
     """The process that serves stock Tracy viewers. It ends by itself."""
 
     def __init__(self, place: str, pid: int, *, is_awaited: bool) -> None:
         self._place, self._pid, self._is_awaited = place, pid, is_awaited
-        self._birth = _birth_of(pid)
+        self._birth = birth_of(pid)
         self.greeting = f"Tracy viewers can connect to {place}"
 
     def _is_running(self) -> bool:
-        return self._birth is not None and _birth_of(self._pid) == self._birth
+        return self._birth is not None and birth_of(self._pid) == self._birth
 
     def wait_if_asked(self, say: Callable[[str], None], *, briefly: bool = False) -> None:
         """Until a server has taken the whole trace. An interrupt ends the helper too."""
@@ -111,7 +92,7 @@ class Collector:
 
     def revive(self, channel: Channel) -> bool:
         """Replace the collector if it has died. False if there is none, and will be none."""
-        if _is_alive(channel):
+        if is_held(channel.descriptor):  # a collector locks its arena for as long as it lives
             return True
         if channel["state"] == FINISHED or self._restarts >= _MOST_RESTARTS:
             return False

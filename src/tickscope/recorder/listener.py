@@ -13,6 +13,7 @@ import sys
 import time
 
 from tickscope.model.channel import BUSY_LISTENER, FREE_LISTENER, invitation_path, is_private
+from tickscope.model.system.threads import is_own_thread
 from tickscope.recorder import _native
 
 TYPE_CHECKING = False
@@ -81,9 +82,7 @@ class Listener:
             try:
                 self._alarms.pop().release()
             except IndexError:
-                if self._thread_id >= 0 and not os.path.exists(
-                    f"/proc/self/task/{self._thread_id}"
-                ):
+                if self._thread_id >= 0 and not is_own_thread(self._thread_id):
                     return
                 _unpatched(time, "sleep")(0.0001)
 

@@ -7,6 +7,7 @@ import os
 import sys
 
 from tickscope.model.channel import RECORDING, SESSION_VARIABLE, Channel
+from tickscope.model.system.processes import pid_namespace
 from tickscope.recorder import (
     _native,
     failures,
@@ -63,13 +64,6 @@ def _discard(items: list[Any], item: object) -> None:
 def _make_last_calls() -> None:
     for call in last_calls:
         call()
-
-
-def _pid_namespace() -> int:
-    try:
-        return os.stat("/proc/self/ns/pid").st_ino
-    except OSError:
-        return 0
 
 
 class Session:
@@ -140,7 +134,7 @@ class Session:
         version = sys.version.split()[0] + getattr(sys, "abiflags", "")
         command = "\0".join(sys.orig_argv)[:8000]
         _native.write_fact(
-            "process", os.getpid(), os.getppid(), _pid_namespace(), command, len(sys.argv), version
+            "process", os.getpid(), os.getppid(), pid_namespace(), command, len(sys.argv), version
         )
         if is_fork and self.options["flight"]:  # `getppid` forgets a parent that has ended
             _native.write_fact("forked", self._pid)

@@ -6,28 +6,18 @@ import time
 from time import sleep  # as it is before gevent replaces it
 
 from tickscope.model.channel import TRACY_THREAD, Channel, pid_bit
+from tickscope.model.system.threads import newest_own_threads
 
 _CONNECTING_SECONDS, _NAMING_SECONDS = 3, 0.5
 _NEWEST_THREADS = 16
-_STATE, _USER_TIME, _SYSTEM_TIME, _START = 0, 11, 12, 19  # fields after the name
 
 
 def _young_threads() -> list[tuple[bytes, float, bool]]:
-    """The name and age of each, and whether it may still be on its way to naming itself."""
-    found = []
-    for thread in os.listdir("/proc/self/task")[1:][-_NEWEST_THREADS:]:
-        try:
-            with open(f"/proc/self/task/{thread}/stat", "rb", buffering=0) as file:
-                head, _, rest = file.read().rpartition(b")")
-        except OSError:  # it has ended
-            continue
-        fields = rest.split()
-        started = int(fields[_START]) / os.sysconf("SC_CLK_TCK")
-        age = max(time.clock_gettime(time.CLOCK_BOOTTIME) - started, 0)
-        is_starting = fields[_STATE] in b"RD" and fields[_USER_TIME] == fields[_SYSTEM_TIME] == b"0"
-        if age < _CONNECTING_SECONDS and int(thread) != _thread.get_native_id():
-            found.append((head, age, is_starting))
-    return found
+    return [
+        (name, age, is_starting)
+        for tid, name, age, is_starting in newest_own_threads(_NEWEST_THREADS)
+        if age < _CONNECTING_SECONDS and tid != _thread.get_native_id()
+    ]
 
 
 def _age_of_client() -> float | None:
@@ -35,7 +25,7 @@ def _age_of_client() -> float | None:
     while True:
         threads = _young_threads()
         for name, age, _ in threads:
-            if name.endswith(TRACY_THREAD):
+            if name == TRACY_THREAD:
                 return age
         if time.monotonic() > deadline or not any(is_starting for *_, is_starting in threads):
             return None

@@ -1,9 +1,9 @@
 """Finds the frames of a file: through its chained indexes where they hold, else by scanning."""
 
-import threading
 from io import FileIO
 from itertools import repeat
 
+from tickscope.model.system.files import read_at
 from tickscope.store import framing
 from tickscope.store.columns import unpack_records
 from tickscope.store.framing import FRAME_HEADER_BYTES, DamageError, Frame
@@ -18,7 +18,6 @@ class Directory:
 
     def __init__(self, file: FileIO, size: int, salt: int) -> None:
         self._file, self._size, self._salt = file, size, salt
-        self._lock = threading.Lock()
         self.damaged: set[int] = set()  # offsets
         self.frames = self._find_frames()
 
@@ -35,9 +34,8 @@ class Directory:
         return framing.unpack(frame, self._read(frame.offset + FRAME_HEADER_BYTES, frame.length))
 
     def _read(self, offset: int, length: int) -> bytes:
-        with self._lock:
-            self._file.seek(offset)
-            return self._file.read(max(0, min(length, self._size - offset)))
+        length = min(length, self._size - offset)
+        return read_at(self._file.fileno(), length, offset) if length > 0 else b""
 
     def _header_at(self, offset: int) -> Frame | None:
         if offset < _START:

@@ -16,6 +16,7 @@ import numpy as np
 
 from tickscope.model.errors import TraceError, TraceMissingError
 from tickscope.model.problems import STOP_REASONS
+from tickscope.model.system.files import read_at
 from tickscope.model.tables import DEFINITIONS, STORED
 from tickscope.store import _kernels, framing, outlines, sources, zone_chunks, zone_layout
 from tickscope.store.columns import Array, Columns, column_kinds, unpack_columns
@@ -43,7 +44,7 @@ def _open(path: str) -> FileIO:
 
 
 def _read_header(file: FileIO, path: str) -> tuple[str, int]:
-    header = os.pread(file.fileno(), framing.FILE_HEADER.size, 0)
+    header = read_at(file.fileno(), framing.FILE_HEADER.size, 0)
     if not header:
         raise TraceError(f"{path} is empty; record it again with `tickscope run`")
     if len(header) < framing.FILE_HEADER.size or not header.startswith(framing.FILE_MAGIC):
@@ -92,7 +93,7 @@ class TraceReader:
 
     def is_overwritten(self) -> bool:
         """In place, as `cp` does it."""
-        header = os.pread(self._file.fileno(), framing.FILE_HEADER.size, 0)
+        header = read_at(self._file.fileno(), framing.FILE_HEADER.size, 0)
         return header[-4:] != self.salt.to_bytes(4, "little")
 
     def is_cut_back(self) -> bool:

@@ -8,6 +8,7 @@ import stat
 from typing import Any, NamedTuple
 
 from tickscope.model.errors import TickscopeError
+from tickscope.model.system.files import open_no_link
 
 LONGEST_TEXT = 2000
 _LARGEST_FILE = 16 << 20
@@ -51,7 +52,7 @@ class Annotations:
     def _load(self) -> dict[str, Any]:
         try:
             # A link that came with a trace must not lead anywhere else.
-            descriptor = os.open(self.path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+            descriptor = open_no_link(self.path)
         except FileNotFoundError:
             return {}
         except OSError as error:

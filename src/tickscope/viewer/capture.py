@@ -38,7 +38,7 @@ class Capture:
 
     def keep_fresh(self) -> None:
         """Has the collector save more often for a while."""
-        self._channel["watched_until_ns"] = time.clock_gettime_ns(time.CLOCK_MONOTONIC) + _WATCH_NS
+        self._channel["watched_until_ns"] = time.monotonic_ns() + _WATCH_NS
 
     def stop(self) -> None:
         self._channel["viewer_stop"] = 1

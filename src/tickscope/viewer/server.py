@@ -5,7 +5,6 @@ import gc
 import os
 import secrets
 import socket
-import sys
 import threading
 import time
 import webbrowser
@@ -14,6 +13,7 @@ from collections.abc import Callable, Sequence
 import uvicorn
 
 from tickscope.model.errors import OptionError, TickscopeError
+from tickscope.model.system.machine import has_display
 from tickscope.query.explorer import Explorer
 from tickscope.viewer.app import make_app
 from tickscope.viewer.connecting import Connector
@@ -74,9 +74,7 @@ class Viewer(uvicorn.Server):
 
     def open_browser(self) -> None:
         """With no display, `webbrowser` would take over the terminal with a text browser."""
-        if sys.platform == "darwin" or any(
-            map(os.getenv, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER"))
-        ):
+        if has_display() or os.getenv("BROWSER"):
             threading.Thread(target=webbrowser.open, args=(self.url,), daemon=True).start()
 
     def serve_until_done(self) -> None:

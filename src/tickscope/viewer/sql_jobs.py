@@ -8,6 +8,8 @@ import secrets
 import sys
 from typing import Any
 
+from tickscope.model.system.files import path_of
+from tickscope.model.system.processes import apart
 from tickscope.store.reader import TraceReader
 from tickscope.viewer.parameters import RequestError
 
@@ -39,8 +41,7 @@ class _Job:
                 stdout=asyncio.subprocess.PIPE,
                 stderr=asyncio.subprocess.DEVNULL,
                 env={k: v for k, v in os.environ.items() if "TICKSCOPE" not in k} | _TUNING,
-                pass_fds=[descriptor],
-                start_new_session=True,
+                **apart(descriptor),
                 limit=_LONGEST_LINE,
             )
         except (OSError, ValueError) as error:
@@ -49,7 +50,7 @@ class _Job:
         assert process.stdin is not None
         assert process.stdout is not None
         try:
-            request = {**request, "path": f"/proc/self/fd/{descriptor}"}
+            request = {**request, "path": path_of(descriptor)}
             process.stdin.write(json.dumps(request).encode() + b"\n")
             while self.state["done"] < 1:
                 self.state = json.loads(await process.stdout.readline())

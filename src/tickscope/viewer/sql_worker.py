@@ -3,20 +3,17 @@
 It reads a line of JSON on stdin. It answers with lines of JSON: the share done, and last the rows.
 """
 
-import contextlib
 import json
 import os
-import re
-import resource
 import sys
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any, NoReturn
 
 from tickscope.model.errors import TickscopeError
 from tickscope.model.libraries import Hidden, require
+from tickscope.model.system.machine import confine
 from tickscope.model.tables import COLUMNS
 from tickscope.query.trace import Trace
 
@@ -53,20 +50,6 @@ def _leave_with_the_server() -> NoReturn:
     os._exit(1)
 
 
-def _confine() -> None:
-    os.nice(10)
-    with contextlib.suppress(OSError):
-        Path("/proc/self/oom_score_adj").write_text("1000")
-    used = re.findall(r"VmData:\s*(\d+)", Path("/proc/self/status").read_text())
-    for kind, most in {
-        resource.RLIMIT_DATA: int(used[0]) * 1024 + _MOST_BYTES,
-        resource.RLIMIT_FSIZE: 0,
-        resource.RLIMIT_CORE: 0,
-    }.items():
-        with contextlib.suppress(ValueError):  # it is lower already
-            resource.setrlimit(kind, (most, most))
-
-
 def _answer(request: dict[str, Any], teller: _Teller) -> dict[str, Any]:
     require("duckdb")
     require("pyarrow")
@@ -84,7 +67,7 @@ def _answer(request: dict[str, Any], teller: _Teller) -> dict[str, Any]:
         progress=teller.progress,
     )
     known = list(trace.table("problems"))
-    _confine()
+    confine(_MOST_BYTES)
     found = preview(Result(query, kept_bytes=0))
     return {**found, "problems": [each for each in trace.table("problems") if each not in known]}
 

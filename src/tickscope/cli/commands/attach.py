@@ -19,10 +19,12 @@ from tickscope.cli.outcome import report_outcome
 from tickscope.cli.output import say
 from tickscope.cli.recording_flags import add_recording_arguments
 from tickscope.cli.status_line import StatusLine
-from tickscope.collector import system
 from tickscope.model.channel import RECORDING, STOP_NOW, Channel
 from tickscope.model.errors import OptionError, TickscopeError
 from tickscope.model.options import make_options
+from tickscope.model.system import need_linux
+from tickscope.model.system.exits import ExitWatch
+from tickscope.model.system.processes import family_of, missing_right, parent_of
 from tickscope.model.units import parse_duration
 from tickscope.recorder.launcher import Collector
 
@@ -41,14 +43,14 @@ def _why_not_sampled(pid: int) -> str | None:
     try:
         find_layout(pid)
     except PermissionError:
-        return system.missing_right(pid)
+        return missing_right(pid)
     except (OSError, UnknownInterpreterError) as error:
         return str(error)
     return None
 
 
 def _wait(collector: Collector, channel: Channel, pid: int, seconds: float) -> None:
-    target, deadline = system.ExitWatch(pid), time.monotonic() + seconds
+    target, deadline = ExitWatch(pid), time.monotonic() + seconds
     told = ""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with contextlib.suppress(KeyboardInterrupt), StatusLine(channel) as status_line:
@@ -62,16 +64,17 @@ def _wait(collector: Collector, channel: Channel, pid: int, seconds: float) -> N
 
 
 def main(arguments: argparse.Namespace) -> int:
+    need_linux("attach", "start the program with `tickscope run`")
     own, pid = ("command", "program", "pid", "duration"), arguments.pid
     options = make_options(
         **{key: value for key, value in vars(arguments).items() if key not in own}
     )
     given = arguments.duration
     seconds = float("inf") if given is None else parse_duration(given, "--duration") / 1e9
-    if not 0 < pid < 2**31 or system.parent_of(pid) is None:
+    if not 0 < pid < 2**31 or parent_of(pid) is None:
         raise OptionError(f"there is no process {pid}")
 
-    family = [pid] if "children" in options["disabled"] else system.family_of([pid])
+    family = [pid] if "children" in options["disabled"] else family_of([pid])
     family = [each for each in family if each != os.getpid()]
     listening = invitations.find_listeners(family)
     reasons = {each: _why_not_sampled(each) for each in family if each not in listening}

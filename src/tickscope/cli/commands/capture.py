@@ -11,7 +11,6 @@ from __future__ import annotations
 import argparse
 import gc
 import os
-import resource
 import signal
 import sys
 import tempfile
@@ -25,6 +24,7 @@ from tickscope.cli.safe_output import check_output, whole_or_nothing
 from tickscope.model import helpers
 from tickscope.model.errors import OptionError, OutputExistsError, TickscopeError
 from tickscope.model.options import flight_options
+from tickscope.model.system.machine import peak_memory_share
 from tickscope.model.units import format_duration, format_size
 
 if TYPE_CHECKING:
@@ -99,7 +99,9 @@ class _Watch:
             self._wants_viewer = False
             self._show()
         is_late = arguments.seconds is not None and now >= self.began + arguments.seconds
-        if (is_late or _memory_percent() > (arguments.memory or 999)) and not capture.stop_requests:
+        if (
+            is_late or 100 * peak_memory_share() > (arguments.memory or 999)
+        ) and not capture.stop_requests:
             capture.stop()
         if is_terminal(sys.stdout) and now > self._last[0] + 0.2:
             rate = (capture.event_count - self._last[1]) / (now - self._last[0])
@@ -123,17 +125,9 @@ class _Watch:
             say(f"live at {url}")
 
 
-def _memory_percent() -> float:
-    used = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
-        1 if sys.platform == "darwin" else 1024
-    )
-    return 100 * used / (os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
-
-
 def _record(capture: Capture, links: list[Link], arguments: argparse.Namespace) -> str | None:
     """Returns the path of the .tick file, unless that could not be written to its end."""
-    from tickscope.collector import system
-    from tickscope.collector.output import create_trace
+    from tickscope.collector.output import being_recorded, create_trace
 
     if is_final := arguments.output.lower().endswith(".tick"):
         writer, path = create_trace(arguments.output, force=arguments.force)
@@ -146,7 +140,7 @@ def _record(capture: Capture, links: list[Link], arguments: argparse.Namespace) 
 
         fly = partial(FlightRecorder, writer, path=path, flight=arguments.flight)
     # A flight recorder's file is replaced, so it locks each one itself.
-    with writer, system.lock_shared("" if fly else path):
+    with writer, being_recorded("" if fly else path):
         totals = capture.record(links, writer, watch.on_link, watch.on_step, fly)
     watch.say("")
     _print(f"Frames: {totals.frames}")

@@ -230,7 +230,7 @@ class FlightRecorder:
 
     def _wait_for(self, job: Job) -> Outcome:
         while (outcome := job.outcome()) is None:
-            self._channel["heartbeat_ns"] = time.clock_gettime_ns(time.CLOCK_MONOTONIC)
+            self._channel["heartbeat_ns"] = time.monotonic_ns()
             time.sleep(0.005)
         return outcome
 

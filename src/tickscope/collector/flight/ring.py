@@ -4,7 +4,6 @@ So the output is an ordinary trace at every moment, whatever is killed and whoev
 """
 
 import contextlib
-import fcntl
 import os
 import shutil
 import stat
@@ -13,6 +12,8 @@ from io import FileIO
 from typing import NamedTuple
 
 from tickscope.collector.flight.jobs import Job, explain
+from tickscope.model.system.files import path_of
+from tickscope.model.system.locks import mark_in_use
 from tickscope.model.tables import Problem
 from tickscope.store import trimming
 from tickscope.store.log import StoppedError, spare_bytes
@@ -57,7 +58,7 @@ class Ring:
     def __init__(self, writer: TraceWriter, path: str, keep_ns: int, max_bytes: int) -> None:
         self._writer, self.path, self._max_bytes = writer, path, max_bytes
         self._stretch_ns = min(keep_ns // _STRETCHES, _LONGEST_STRETCH_NS)
-        self.descriptor = self._hold(path)
+        self.descriptor = mark_in_use(path)
         notes = dict(writer.definitions.rows["notes"].values())
         self._cuts = deque([Cut(0, int(notes.get("kept_from_ns", 0)), {})])
         self._head_bytes = self._failures = 0
@@ -66,14 +67,6 @@ class Ring:
         self._draft_path = draft_path(path, "trimmed")
         remove(self._draft_path)
 
-    @staticmethod
-    def _hold(path: str) -> int:
-        """The lock marks the file as being recorded."""
-        descriptor = os.open(path, os.O_RDONLY)
-        with contextlib.suppress(OSError):
-            fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        return descriptor
-
     @property
     def first_ns(self) -> int:
         return self._cuts[0].time_ns
@@ -81,7 +74,7 @@ class Ring:
     @property
     def own_path(self) -> str:
         """For a job, since `path` may come to lead to a later file."""
-        return f"/dev/fd/{self.descriptor}"
+        return path_of(self.descriptor)
 
     def problems(self) -> dict[int, Problem]:
         return dict(self._writer.definitions.rows["problems"])
@@ -168,7 +161,7 @@ class Ring:
                 return
             shift = outcome.number - trim.cut.offset
             _append(self.descriptor, trim.draft.seek(0, os.SEEK_END) - shift, trim.draft)
-            undo.callback(os.close, descriptor := self._hold(self._draft_path))
+            undo.callback(os.close, descriptor := mark_in_use(self._draft_path))
             os.replace(self._draft_path, self.path)
             undo.pop_all()
         os.close(self.descriptor)

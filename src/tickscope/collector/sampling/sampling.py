@@ -7,13 +7,20 @@ import itertools
 import time
 from typing import TYPE_CHECKING
 
-from tickscope.collector import system
 from tickscope.collector.intake import Intake
 from tickscope.collector.processes import Member, describe
 from tickscope.collector.sampling.rows import SampleRows
 from tickscope.collector.sampling.usage_plots import UsagePlots
 from tickscope.formats.sink import Sink
 from tickscope.model.channel import CLOCKS, Channel
+from tickscope.model.system.processes import (
+    command_of,
+    missing_right,
+    parent_of,
+    pid_namespace,
+    python_command,
+)
+from tickscope.model.system.threads import thread_name
 from tickscope.model.tables import FIRST_NATIVE_ID, Track
 from tickscope.sampler.python_layout import UnknownInterpreterError, find_layout
 from tickscope.store.log import StoppedError
@@ -79,9 +86,9 @@ class Sampling:
     def _introduce(self, process_id: int, pid: int) -> None:
         """A process that has no recorder to do that."""
         with contextlib.suppress(OSError, UnknownInterpreterError):
-            words, version = system.command_of(pid) or ["python"], find_layout(pid).version
+            words, version = command_of(pid) or ["python"], find_layout(pid).version
             first = next((n for n, word in enumerate(words) if n and word[:1] != "-"), len(words))
-            facts = (system.parent_of(pid) or 0, system.pid_namespace(), "\0".join(words))
+            facts = (parent_of(pid) or 0, pid_namespace(), "\0".join(words))
             self._processes.announce(process_id, 0, pid, *facts, len(words) - first, version)
 
     def step(self) -> None:
@@ -142,12 +149,12 @@ class Sampling:
         try:
             self._rows.watch(process_id, pid, find_layout(pid))
         except PermissionError:
-            reason = system.missing_right(pid)
+            reason = missing_right(pid)
             if time.monotonic() < first_try + _PERMISSION_SECONDS:
                 self._refused[process_id], reason = first_try, None
         except (OSError, UnknownInterpreterError) as error:
             # A brief process may be gone already, or have become another program.
-            reason = str(error) if system.python_command(pid) or not system.IS_LINUX else None
+            reason = str(error) if python_command(pid) else None
         if reason:
             name = describe(self._processes.rows[process_id])
             self._writer.report("not_sampled", 1, f"{name} has no samples: {reason}")
@@ -177,7 +184,7 @@ class Sampling:
         member = self._members.get(process_id) or self._ended[process_id][1]
         if tid not in member.tracks:
             pid = self._processes.rows[process_id].pid
-            name = member.names[tid][1] if tid in member.names else system.thread_name(pid, tid)
+            name = member.names[tid][1] if tid in member.names else thread_name(pid, tid)
             member.tracks[tid] = self.new_track(Track(process_id, name, tid=tid))
             member.only_sampled.add(tid)
         return member.tracks[tid]

@@ -7,7 +7,6 @@ import os
 import time
 from typing import TYPE_CHECKING
 
-from tickscope.collector import system
 from tickscope.collector.processes import Processes
 from tickscope.collector.scheduling.cpu_times import CpuTimes
 from tickscope.collector.scheduling.rows import SwitchRows
@@ -16,6 +15,7 @@ from tickscope.formats.sink import Sink
 from tickscope.model.channel import CLOCKS, Channel
 from tickscope.model.errors import RecordingError
 from tickscope.model.problems import PROBLEMS
+from tickscope.model.system import need_linux
 from tickscope.sampler import cpus
 from tickscope.sampler.perf_rings import remedy_for
 from tickscope.sampler.switch_events import SwitchEvents, check_whole_machine
@@ -34,6 +34,7 @@ _KEPT_ENDED_NS = 1_000_000_000
 def check_rights(options: Options) -> None:
     try:
         if options["whole_machine"]:
+            need_linux("recording the whole machine", "leave that option out")
             check_whole_machine()
     except PermissionError:
         raise RecordingError(
@@ -157,7 +158,7 @@ class Scheduling:
             self._fall_back(watch.pid)
 
     def _fall_back(self, pid: int) -> None:
-        if not system.IS_LINUX or self._refusal is None:
+        if self._refusal is None:
             return
         self._times.watch(pid)
         what = PROBLEMS["coarse_scheduler"]

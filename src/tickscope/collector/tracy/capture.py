@@ -119,6 +119,7 @@ class Capture:
         # No program writes to it. It is how a viewer follows and stops this capture.
         with arena.create(SMALLEST_BUFFER) as channel:
             channel["origin_ns"], channel["state"] = clocks.origin_ns, RECORDING
+            channel["collector_pid"] = os.getpid()
             self._flight = fly(channel) if fly else None
             try:
                 self._follow(links, clients, channel, on_link, on_step)

@@ -6,13 +6,13 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import NamedTuple
 
+from tickscope.collector import _drain
 from tickscope.collector.timebase import UNIT_SCALE, Knot, Line, knot_ns
-from tickscope.formats import _tracy_stream
 from tickscope.formats.tracy_wire.link import Link
 from tickscope.model.units import format_duration
 
 # What a client on this machine reads: the cycle counter, or else CLOCK_MONOTONIC_RAW.
-_READERS = {name: partial(_tracy_stream.read_clocks, name == "raw") for name in ("cycles", "raw")}
+_READERS = {name: partial(_drain.read_client_clocks, name == "raw") for name in ("cycles", "raw")}
 _SECOND = 1_000_000_000
 _OLDEST_NS = 30 * 86_400 * _SECOND  # it keeps all its events in memory, so none is older
 

@@ -6,7 +6,6 @@ import shlex
 import time
 from typing import TYPE_CHECKING
 
-from tickscope.collector import system
 from tickscope.collector.intake import Intake
 from tickscope.collector.tracy.client import Client
 from tickscope.collector.tracy.clients import Clients
@@ -18,6 +17,7 @@ from tickscope.formats.tracy_wire.destination import Destination, Program
 from tickscope.formats.tracy_wire.link import HandshakeError, Link
 from tickscope.formats.tracy_wire.threads import Threads
 from tickscope.model.channel import Channel, pid_bit
+from tickscope.model.system.processes import command_of, has_mapped, parent_of
 from tickscope.store.sweep import Sweep
 from tickscope.store.writer import TraceWriter
 
@@ -66,7 +66,7 @@ class Company:
             process_id := self._processes.latest_by_pid.get(pid, 0)
         )
         # After an exec, the pid is another program's.
-        is_same = member and member.ended_ns is None and system.has_mapped(pid, self._channel.path)
+        is_same = member and member.ended_ns is None and has_mapped(pid, self._channel.path)
         return process_id if is_same else None
 
     def step(self, *, may_read: bool) -> bool:
@@ -110,8 +110,8 @@ class Company:
             return
         self._processes.latest_by_pid[pid] = process_id = client.peer.process_id
         row = self._processes.rows[process_id]
-        command = shlex.join(system.command_of(pid))
-        row = row._replace(command=command, parent_pid=system.parent_of(pid))
+        command = shlex.join(command_of(pid))
+        row = row._replace(command=command, parent_pid=parent_of(pid))
         self._writer.define("processes", process_id, row)
 
     def _publish(self) -> None:
@@ -140,7 +140,7 @@ class Company:
             pid for pid, each in self.threads.items() if each.program.process_id in sweep.gone
         ]:
             del self.threads[pid]
-        ended = [pid for pid in self._met if system.parent_of(pid) is None]
+        ended = [pid for pid in self._met if parent_of(pid) is None]
         for pid in set(ended) - set(self._calls.values()):
             self._report_missed(pid, self._met.pop(pid))
 

@@ -8,6 +8,7 @@ from datetime import datetime
 from tickscope.formats.tracy_serving.packing import wire_text
 from tickscope.formats.tracy_wire.protocols import SENDS_CODE, Welcome
 from tickscope.model.channel import FINISHED, Channel
+from tickscope.model.system.machine import architecture
 from tickscope.model.tables import STORED, Process
 from tickscope.query import liveness
 from tickscope.store.reader import TraceReader
@@ -49,7 +50,7 @@ class Recording:
     def keep_fresh(self) -> None:
         """Has the collector save more often for a while."""
         if self._channel is not None:
-            now_ns = time.clock_gettime_ns(time.CLOCK_MONOTONIC)
+            now_ns = time.monotonic_ns()
             self._channel["watched_until_ns"] = now_ns + _WATCH_NS
 
     def has_begun(self) -> bool:
@@ -83,7 +84,7 @@ class Recording:
             flags=SENDS_CODE,
             pid=program.pid % 2**64,
             sampling_period_ns=self._sampling_period_ns(),
-            architecture=_ARCHITECTURES.get(os.uname().machine, 0),
+            architecture=_ARCHITECTURES.get(architecture(), 0),
             program=wire_text(program.name, 63),
             host_info=wire_text(host, 1023),
         )

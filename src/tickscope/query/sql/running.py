@@ -1,7 +1,6 @@
 """One run of a query, in a database of its own that can reach nothing but the given tables."""
 
 import contextlib
-import os
 import re
 import tempfile
 import weakref
@@ -14,6 +13,7 @@ from typing import Any
 import pyarrow as pa
 
 from tickscope.model.errors import QueryError
+from tickscope.model.system.machine import usable_cpus
 from tickscope.model.units import format_size
 from tickscope.query.sql.scanning import Dataset
 from tickscope.query.table import Progress, Table
@@ -100,7 +100,7 @@ class Run:
         config = _NO_EXTENSIONS | {
             "temp_directory": folder,
             "memory_limit": f"{query.memory_bytes}B",
-            "threads": max(min(len(os.sched_getaffinity(0)), threads), 1),
+            "threads": max(min(usable_cpus(), threads), 1),
         }
         connection = resources.enter_context(duckdb.connect(":memory:", config=config))
         for name, table in query.tables.items():

@@ -4,7 +4,8 @@ import contextlib
 import ctypes
 import os
 import resource
-from pathlib import Path
+
+from tickscope.model.system.processes import status_of
 
 
 def is_harmless_filter() -> bool:
@@ -13,7 +14,7 @@ def is_harmless_filter() -> bool:
     Call it before any thread is started.
     """
     with contextlib.suppress(OSError):
-        if b"\nSeccomp:\t2" in Path("/proc/self/status").read_bytes():
+        if status_of("self").get(b"Seccomp", b"").strip() == b"2":
             return _survives()
     return False
 

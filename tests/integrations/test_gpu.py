@@ -98,6 +98,33 @@ def test_a_clock_that_cannot_be_read_follows_idle_submissions():
         assert frame < 50 or abs(start_ns - true_start) < 300_000
 
 
+@pytest.mark.parametrize(
+    ("bits", "start", "end", "dur_ns"),
+    [
+        (64, 0, -700, 0),  # stages of a pipeline overlap
+        (64, 0, -(2**31), None),  # a reset, or a query that was never written
+        (64, -(2**31), MS, None),
+        (32, 0, 3000 * MS - 2**32, 3000 * MS),  # more than half of the way round
+    ],
+)
+def test_an_end_before_its_start_is_not_just_an_empty_zone(bits, start, end, dur_ns):
+    clock, base = GpuClock(1, bits), 2**31
+    clock.observe(base, 10**10, 10**10, is_prompt=True)
+    times = clock.place(base + start, base + end, 10**10, 10**10 + 4000 * MS)
+    assert (times and times[1] - times[0]) == dur_ns
+
+
+def test_coarse_timestamps_keep_zones_in_order_and_near_the_truth():
+    clock, generator, step, last_ns = GpuClock(1, 64), random.Random(2), 100_000, 0
+    for submitted in range(16 * MS, 8000 * MS, 16 * MS):
+        true = sorted(submitted + generator.randrange(MS) for _ in range(2))
+        start, end = (each // step * step for each in true)
+        clock.observe(start, submitted, submitted + 2 * MS, is_prompt=True)
+        times = clock.place(start, end, submitted, submitted + 2 * MS)
+        assert last_ns < submitted <= times[0] <= (last_ns := times[1])
+        assert abs(times[1] - times[0] - (true[1] - true[0])) < 2 * step
+
+
 def test_every_loss_is_counted(work):
     recorded = work.run(
         PRETEND

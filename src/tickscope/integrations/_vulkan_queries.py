@@ -50,7 +50,9 @@ class Queries:
     ) -> None:
         # Mesa's software driver takes a timestamp only at the next, so each is written twice.
         # A real GPU is not told to wait for results, since one that is never written would hang it.
-        is_lazy = vk.vkGetPhysicalDeviceProperties(physical_device).vendorID == _MESA
+        # Mesa's driver for Apple's GPUs names the same vendor.
+        found = vk.vkGetPhysicalDeviceProperties(physical_device)
+        is_lazy = (found.vendorID, found.deviceType) == (_MESA, vk.VK_PHYSICAL_DEVICE_TYPE_CPU)
         self._repeats = 2 if is_lazy else 1
         self._flags = _FLAGS | vk.VK_QUERY_RESULT_WAIT_BIT * is_lazy
         self._width = 2 * self._repeats

@@ -72,8 +72,10 @@ class GpuClock:
         """The times of work that ran between two moments. None if its ticks cannot be right."""
         if self._previous is None:
             self.observe(raw_start, submit_ns, seen_ns, is_prompt=True)
-        start, half = self._unwrapped(raw_start, submit_ns), self._wrap // 2
-        end = start + max((raw_end - raw_start + half) % self._wrap - half, 0)
+        start, back = self._unwrapped(raw_start, submit_ns), (raw_start - raw_end) % self._wrap
+        # An end may be a little before its start. Far before, the clock has wrapped or was reset.
+        is_empty = back * self._rate <= _TOLERANCE_NS and back < self._wrap // 2
+        end = start if is_empty else start + self._wrap - back
         early_ns, late_ns = submit_ns - self._line(start), self._line(end) - seen_ns
         distance_ns = min(abs(start - self._ticks) * self._rate, abs(seen_ns - self._low_ns))
         doubt_ns = _TOLERANCE_NS + distance_ns * _LARGEST_DRIFT

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from collections import defaultdict
@@ -253,3 +254,13 @@ def test_it_can_be_switched_off(work):
     found = work.run("with ts.zone('z'): pass", "--disable=scheduler", env=ON)
     assert found.rows("cpu_slices") + found.rows("cpu_times") == []
     assert found.zone("z")["cpu_ns"] is None
+
+
+@pytest.mark.once
+def test_a_time_namespace_gets_coarse_times_rather_than_wrong_ones(work):
+    shifted = ["unshare", "--time", "--fork", "--monotonic=1000"]
+    if not shutil.which("unshare") or work.call([*shifted, "true"]).returncode:
+        pytest.skip("needs the right to make a time namespace")
+    found = record(work, "print('{}')", wrap=lambda command: [*shifted, *command])
+    (problem,) = [row for row in found.rows("problems") if row["kind"] == "coarse_scheduler"]
+    assert "time namespace" in problem["detail"]

@@ -92,10 +92,18 @@ def affordable_bytes(most: int, share: float) -> int:
     return min(most, 1 << int(max(allowed * share, _SMALLEST_RING)).bit_length() - 1)
 
 
+def _check_clock() -> None:
+    """The kernel stamps records with the host's clock, whatever the reader's is."""
+    with contextlib.suppress(FileNotFoundError, PermissionError):
+        if any(map(int, Path("/proc/self/timens_offsets").read_text().split()[1:3])):
+            raise OSError(errno.ENOTSUP, "perf events do not follow a time namespace's clock")
+
+
 class Ring:
     """It hangs on an idle event of our own, so that it outlives the processes that write to it."""
 
     def __init__(self, cpu: int, most_bytes: int) -> None:
+        _check_clock()
         self._descriptor, self._size = open_event(Event(SOFTWARE, DUMMY), 0, cpu), most_bytes
         while self._size >= _SMALLEST_RING:
             with contextlib.suppress(OSError):

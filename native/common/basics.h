@@ -10,6 +10,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#if PY_VERSION_HEX < 0x030B0000 || PY_VERSION_HEX >= 0x030F0000 || defined(PYPY_VERSION) || \
+    defined(GRAALVM_PYTHON) || (defined(Py_GIL_DISABLED) && PY_VERSION_HEX < 0x030E0000)
+#error "tickscope needs CPython 3.11 to 3.14, or free-threaded 3.14"
+#endif
+
 #define likely(condition) __builtin_expect(!!(condition), 1)
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
 #define HOT static inline __attribute__((always_inline))

@@ -5,10 +5,6 @@
 
 #include <dlfcn.h>
 
-#if PY_VERSION_HEX < 0x030B0000 || PY_VERSION_HEX >= 0x030F0000
-#error "tickscope supports CPython 3.11 to 3.14"
-#endif
-
 #define HAS_MONITORING (PY_VERSION_HEX >= 0x030C0000)
 /* Earlier, `with` makes two bound methods for each use. */
 #define WITH_CALLS_METHODS_UNBOUND (PY_VERSION_HEX >= 0x030E0000)
@@ -18,11 +14,27 @@
 #include <internal/pycore_interpframe_structs.h>
 #else
 #undef _PyGC_FINALIZED
-#include <internal/pycore_frame.h>
 #endif
+#include <internal/pycore_frame.h>
 #undef Py_BUILD_CORE
 
 typedef struct _PyInterpreterFrame Frame;
+
+/* A wheel's name promises only the version. The layout settles with the first release candidate. */
+static inline int check_interpreter(void) {
+    bool is_settled = (Py_Version >> 4 & 15) >= PY_RELEASE_LEVEL_GAMMA &&
+                      PY_RELEASE_LEVEL >= PY_RELEASE_LEVEL_GAMMA;
+    size_t frame_size = offsetof(PyFrameObject, _f_frame_data) + offsetof(Frame, localsplus);
+    if ((is_settled || Py_Version == PY_VERSION_HEX) &&
+        PyCode_Type.tp_basicsize == offsetof(PyCodeObject, co_code_adaptive) &&
+        (size_t)PyFrame_Type.tp_basicsize == frame_size) {
+        return 0;
+    }
+    PyErr_SetString(PyExc_ImportError,
+                    "tickscope was built for CPython " PY_VERSION ", whose internals are not those "
+                    "of this interpreter; build it for this one, with pip's --no-binary tickscope");
+    return -1;
+}
 
 /* Without a GIL these guard the little state that threads share. */
 #ifdef Py_GIL_DISABLED

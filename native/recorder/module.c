@@ -144,6 +144,7 @@ static int module_exec(PyObject *module) {
         return -1;
     }
     if (first) return PyDict_Merge(PyModule_GetDict(module), PyModule_GetDict(first), 0);
+    if (check_interpreter() < 0) return -1;
     if (streams_init() < 0 || direct_call_init() < 0 || sites_init() < 0 || arguments_init() < 0 ||
         zone_init(module) < 0 || marked_init(module) < 0 || proxies_init(module) < 0 ||
         marks_init(module) < 0 || runtime_init(module) < 0 || auto_init(module) < 0 ||

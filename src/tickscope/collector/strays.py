@@ -49,5 +49,5 @@ class Strays:
                 yield (
                     f"`{shlex.join(command)[:200]}` (pid {pid}) was not recorded: it began before "
                     "the recording, or ran with -S, an emptied environment "
-                    "or a Python without tickscope"
+                    "or a Python that lacks tickscope or cannot load it"
                 )

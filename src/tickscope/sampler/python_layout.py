@@ -8,6 +8,7 @@ from tickscope.sampler import _python_sampling
 from tickscope.sampler.python_symbols import WANTED, find_symbols
 
 _MOST_INTERPRETERS = 1000
+_CANDIDATE = 0xC0  # before the first release candidate, a version's layout still changes
 
 
 class UnknownInterpreterError(TickscopeError):
@@ -116,11 +117,16 @@ def find_layout(pid: int) -> Layout:
     if len(symbols := find_symbols(pid)) < len(WANTED):
         raise UnknownInterpreterError("it is not CPython 3.11 or later")
     runtime, code = symbols["_PyRuntime"], _word(pid, symbols["Py_Version"])
-    major, minor, micro, _ = (code % 2**32).to_bytes(4)
+    major, minor, micro, level = (code % 2**32).to_bytes(4)
     version = f"{major}.{minor}.{micro}"
     if major != 3 or minor not in _FIXED | _PUBLISHED:
         raise UnknownInterpreterError(f"it is Python {version}, and 3.11 to 3.14 can be sampled")
+    if level < _CANDIDATE:
+        raise UnknownInterpreterError(f"it is an alpha or beta of Python {version}")
     offsets = _FIXED.get(minor) or _published(pid, runtime, minor)
+    # A type's size of instances lies two words after its own. That of code ends at the bytecode.
+    if _word(pid, symbols["PyCode_Type"] + offsets["bytes_size"] + 16) != offsets["code_bytecode"]:
+        raise UnknownInterpreterError(f"its Python {version} is built with an unusual layout")
     is_free = bool(offsets.get("is_free_threaded"))
 
     interpreter = _word(pid, runtime + offsets["runtime_head"])
@@ -135,7 +141,7 @@ def find_layout(pid: int) -> Layout:
         "code_type": symbols["PyCode_Type"],
         "gil": 0 if is_free else _gil_of(runtime, interpreter, offsets) % 2**63,
         "object_size": offsets["bytes_size"],
-        "text_kind_bit": 8 if is_free else 2,
+        "text_kind_bit": 8 if is_free and minor > 13 else 2,
         "ascii_data": offsets["text_ascii"],
         "wide_data": offsets.get("text_wide", offsets["text_ascii"] + 16),
     }

@@ -12,7 +12,6 @@ from tickscope.model.system.locks import Turn
 from tickscope.model.tables import Note
 
 LONGEST_NAME = 200
-LARGEST_VALUE = 2**53 - 1
 PLOT_PREFIX = "parameter "
 _SLOT = struct.Struct("=Qqq")  # `Setting` in `native/common/arena.h`
 _TABLE_BYTES = SETTING_SLOTS * _SLOT.size

@@ -1,9 +1,11 @@
 import mmap
+from typing import final
 
+@final
 class Pairer:
-    def __init__(
-        self, rings: tuple[tuple[int, mmap.mmap, int], ...], wakee_offset: int, machine_ns: int, /
-    ) -> None:
+    def __new__(
+        cls, rings: tuple[tuple[int, mmap.mmap, int], ...], wakee_offset: int, machine_ns: int, /
+    ) -> Pairer:
         """Each ring is a CPU, its memory, and where the records begin in that.
 
         `machine_ns` is since when they hold the switches of all threads, or 0.

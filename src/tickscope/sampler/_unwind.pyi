@@ -1,5 +1,7 @@
 from collections.abc import Callable
+from typing import final
 
+@final
 class Unwinder:
     def unwind(
         self, registers: bytes, stack: bytes, locate: Callable[[int], tuple[int, int, int] | None]

@@ -239,9 +239,3 @@ class TimeSplit:
     def result(self) -> Split:
         before = np.cumsum(self._sums, axis=1) - self._sums
         return Split(*(before[:, self._lasts] - before[:, self._firsts]))
-
-
-def time_split(lookups: Lookups, track_ids: Array, starts: Array, ends: Array) -> Split:
-    query = TimeSplit(lookups, track_ids, starts, ends)
-    query.advance(np.inf)
-    return query.result()

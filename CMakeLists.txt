@@ -46,7 +46,7 @@ if(CMAKE_SYSTEM_NAME STREQUAL Linux)
   target_link_options(_native PRIVATE LINKER:-soname,libtickscope-recorder.so)
 endif()
 add_extension(_drain collector
-  fibers.c flows.c gil_waits.c guests.c heaps.c module.c pairing.c records.c release.c streams.c)
+  fibers.c flows.c gil_waits.c guests.c heaps.c inheritance.c module.c pairing.c records.c release.c streams.c)
 add_extension(_kernels store call_paths.c codec.c module.c nesting.c outline.c planes.c tally.c)
 # Packing a row's fields into vector registers costs more than storing them one by one.
 target_compile_options(_kernels PRIVATE -fno-tree-slp-vectorize)

@@ -32,13 +32,12 @@ typedef struct {
     uint64_t ticks, serial;
     int64_t last_ns;
     VECTOR(StackZone) stack;
-    uint32_t turns;        /* markers on the stack */
-    Parked displaced;      /* the thread's own zones, while a greenlet runs */
-    size_t emitted;        /* the zones above these wait to outlast the minimum duration */
-    uint64_t first_serial; /* earlier zones were begun under another collector */
-    int patience;          /* passes left to wait for a record of another stream */
-    uint64_t next_ticks;   /* of the word that it waits or is held at */
-    int64_t horizon_ns;    /* 0 unless its process has guests */
+    uint32_t turns;      /* markers on the stack */
+    Parked displaced;    /* the thread's own zones, while a greenlet runs */
+    size_t emitted;      /* the zones above these wait to outlast the minimum duration */
+    int patience;        /* passes left to wait for a record of another stream */
+    uint64_t next_ticks; /* of the word that it waits or is held at */
+    int64_t horizon_ns;  /* 0 unless its process has guests */
     bool waiting, ended, damaged, moved;
 } Stream;
 
@@ -113,6 +112,7 @@ typedef struct {
     uint64_t known_heads[MAX_BLOCKS / 64];
     size_t held_blocks, turn;
     Map spans;
+    Map inherited_keys; /* by zone id, while this collector takes over */
     Fibers fibers;
     Map guests, horizons;   /* by track, and by process */
     Map last_times;         /* of the streams that are gone */
@@ -137,10 +137,7 @@ HOT bool is_block(const Drain *drain, uint32_t index) {
 
 HOT uint64_t zone_key(uint64_t stream, uint64_t serial) { return stream << 38 ^ serial; }
 #define GUEST_STREAM ((1u << 26) - 2)
-/* Zones that an earlier collector left on a stack have no name. Some had been suspended before. */
-#define INHERITED_KEY UINT64_MAX
-#define INHERITED_SPAN_KEY (UINT64_MAX - 1)
-#define TURN_KEY (UINT64_MAX - 2)
+#define TURN_KEY UINT64_MAX
 
 HOT int64_t ticks_to_ns(const Drain *drain, uint64_t ticks) {
     const Knot *knot = drain->knots;
@@ -195,6 +192,11 @@ int streams_discover(Drain *drain);
 int stream_read(Drain *drain, Stream *stream, size_t budget);
 bool stream_is_drained(Drain *drain, Stream *stream);
 void stream_free(Stream *stream);
+
+/* inheritance.c */
+PyObject *drain_zone_names(Drain *drain, PyObject *unused);
+PyObject *drain_inherit(Drain *drain, PyObject *arguments);
+int inherit_stack(Drain *drain, Stream *stream, PyObject *zone_ids);
 
 /* release.c */
 PyObject *drain_plan_release(Drain *drain, PyObject *unused);

@@ -41,6 +41,7 @@ static void drain_dealloc(Drain *self) {
     while (self->streams.count) stream_free(self->streams.items[--self->streams.count]);
     map_each(slot, &self->spans) free(map_pointer(slot->value));
     map_free(&self->spans);
+    map_free(&self->inherited_keys);
     guests_free(self);
     fibers_free(&self->fibers);
     map_free(&self->streams_by_id);
@@ -249,11 +250,6 @@ static PyObject *drain_held_blocks(Drain *self, PyObject *Py_UNUSED(unused)) {
     return PyLong_FromSize_t(self->held_blocks);
 }
 
-static PyObject *drain_number_from(Drain *self, PyObject *zone_id) {
-    self->next_zone_id = PyLong_AsLongLong(zone_id);
-    return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
-}
-
 static PyTypeObject DrainType = {
     PyVarObject_HEAD_INIT(NULL, 0)
     .tp_name = "tickscope.collector._drain.Drain",
@@ -278,7 +274,8 @@ static PyTypeObject DrainType = {
             {"release", METHOD(drain_release), METH_VARARGS, NULL},
             {"held_blocks", METHOD(drain_held_blocks), METH_NOARGS, NULL},
             {"bind_site", METHOD(drain_bind_site), METH_VARARGS, NULL},
-            {"number_from", METHOD(drain_number_from), METH_O, NULL},
+            {"zone_names", METHOD(drain_zone_names), METH_NOARGS, NULL},
+            {"inherit", METHOD(drain_inherit), METH_VARARGS, NULL},
             {"unbind_sites", METHOD(drain_unbind_sites), METH_VARARGS, NULL},
             {"forget_track", METHOD(drain_forget_track), METH_O, NULL},
             {"add_knot", METHOD(drain_add_knot), METH_VARARGS, NULL},

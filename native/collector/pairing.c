@@ -72,8 +72,6 @@ static Span *find_span(Drain *drain, uint64_t key) {
 }
 
 static Span *make_span(Drain *drain, Stream *stream, StackZone *zone) {
-    /* An inherited zone has no name that a later record could use. */
-    if (zone->key >= INHERITED_SPAN_KEY) zone->key = zone_key(0, (uint64_t)zone->zone_id);
     Span *span = find_span(drain, zone->key);
     if (span) return span;
     span = malloc(sizeof *span);
@@ -177,23 +175,20 @@ static size_t home_of(const Stream *stream, const Span *span) {
     return turn;
 }
 
-/* The stream whose stack holds the zone, if one does. It may be a nameless one of `inherited`. */
-static Stream *find_running(Drain *drain, uint32_t origin, uint64_t serial, uint64_t inherited,
-                            size_t *index) {
+/* The stream whose stack holds the zone, if one does. */
+static Stream *find_running(Drain *drain, uint32_t origin, uint64_t serial, size_t *index) {
     uint64_t key = zone_key(origin, serial);
     Span *span = find_span(drain, key);
     Stream *stream = span ? span->running_on : map_pointer(map_get(&drain->streams_by_id, origin));
     if (!stream) return NULL;
     ptrdiff_t found = stack_index(stream, key);
-    if (found < 0 && inherited && serial < stream->first_serial)
-        found = stack_index(stream, inherited);
     *index = (size_t)found;
     return found < 0 ? NULL : stream;
 }
 
 int64_t find_zone_id(Drain *drain, uint32_t origin, uint64_t serial) {
     size_t index;
-    Stream *stream = find_running(drain, origin, serial, INHERITED_KEY, &index);
+    Stream *stream = find_running(drain, origin, serial, &index);
     if (stream) return stream->stack.items[index].zone_id;
     Span *span = find_span(drain, zone_key(origin, serial));
     return span ? span->zone_id : -1;
@@ -203,8 +198,7 @@ Outcome pair_step(Drain *drain, Stream *stream, unsigned type, uint32_t origin, 
                   uint32_t step, uint64_t ticks) {
     uint64_t key = zone_key(origin, serial);
     size_t index = 0;
-    uint64_t inherited = type == RECORD_RESUME ? 0 : step ? INHERITED_SPAN_KEY : INHERITED_KEY;
-    Stream *holder = find_running(drain, origin, serial, inherited, &index);
+    Stream *holder = find_running(drain, origin, serial, &index);
     Span *span = find_span(drain, key);
     /* Streams are read in no order, so what came before this step may be unread in another. */
     bool known = holder || span, in_turn = step == (span ? span->step : 0);
@@ -218,7 +212,6 @@ Outcome pair_step(Drain *drain, Stream *stream, unsigned type, uint32_t origin, 
         drain->unmatched_ends += type == RECORD_END;
         return DONE;
     }
-    if (holder) holder->stack.items[index].key = key; /* names an inherited zone */
     if (type == RECORD_TOUCH) {
         if (holder) emit_begins(drain, holder, index + 1);
         if (holder) make_span(drain, holder, &holder->stack.items[index]);

@@ -25,18 +25,6 @@ void stream_free(Stream *stream) {
     free(stream);
 }
 
-static int inherit_zones(Stream *stream, PyObject *zone_ids) {
-    for (Py_ssize_t index = 0; index < PyList_GET_SIZE(zone_ids); index++) {
-        StackZone *zone = vector_push(&stream->stack);
-        if (!zone) return PyErr_NoMemory(), -1;
-        int64_t id = PyLong_AsLongLong(PyList_GET_ITEM(zone_ids, index));
-        *zone = (StackZone){.key = id < 0 ? INHERITED_SPAN_KEY : INHERITED_KEY,
-                            .zone_id = id < 0 ? ~id : id};
-        stream->emitted++;
-    }
-    return PyErr_Occurred() ? -1 : 0;
-}
-
 static int add_stream(Drain *drain, uint32_t index) {
     Block *block = arena_block(drain->arena, index);
     Stream found = {
@@ -48,7 +36,6 @@ static int add_stream(Drain *drain, uint32_t index) {
         .position = block->position < BLOCK_WORDS ? block->position : BLOCK_WORDS,
         .ticks = block->ticks,
         .serial = block->serial,
-        .first_serial = block->serial,
         .patience = PATIENCE,
     };
     if (map_get(&drain->streams_by_id, found.id)) return 0;
@@ -69,7 +56,7 @@ static int add_stream(Drain *drain, uint32_t index) {
     /* Guests look for their host by its track, which may be one that the sampler made. */
     if (parsed && !map_get(&drain->streams_by_id, stream->track))
         map_set(&drain->streams_by_id, stream->track, map_value(stream));
-    int status = parsed ? inherit_zones(stream, zone_ids) : -1;
+    int status = parsed ? inherit_stack(drain, stream, zone_ids) : -1;
     Py_XDECREF(answer);
     return status;
 }

@@ -113,8 +113,8 @@ def check(work, truth, expected):
     assert 0 <= run.counts["inner"] - done <= WORKERS
     assert 0 <= len(run.trace.table("holds")) - done <= WORKERS
     assert (run.counts["whole"], len(run.rows("sections"))) == (WORKERS, WORKERS)
-    # A new collector reads the clock anew, and a thread can be held up with a mark in its hand.
-    assert set(run.problems) - {"repaired_times", "late_frames"} <= expected
+    # A new collector reads the clock anew, and does not know where flows started.
+    assert set(run.problems) - {"repaired_times", "unmatched_flows"} <= expected
     zones = run.trace.table("zones")
     assert set(zones["depth"][zones["name"] == "inner"].tolist()) == {2}
     return run

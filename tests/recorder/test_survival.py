@@ -102,15 +102,15 @@ def test_a_killed_collector_is_replaced_and_nothing_is_lost(work, start):
     assert [row["open"] for row in run.rows("sections")] == [False]
 
 
-def test_a_replacement_does_not_mistake_suspended_zones_for_running_ones(work):
+def test_a_replacement_knows_which_open_zone_is_which(work):
     source = """
         def task(name, wait):
             with ts.zone(name):
                 spend(1); yield
                 if wait:
                     with ts.zone("step"): pass
-                    print(flush=True); sys.stdin.readline()
-        with ts.zone("outer"):
+                    with ts.zone("inner"): print(flush=True); sys.stdin.readline(); outer.value(7)
+        with ts.zone("outer") as outer:
             parked, running = task("parked", False), task("running", True)
             next(parked); next(running); spend(10); next(running, 0); spend(100); next(parked, 0)
             spend(1000)
@@ -121,7 +121,8 @@ def test_a_replacement_does_not_mistake_suspended_zones_for_running_ones(work):
     os.kill(holder_of(work.output), signal.SIGKILL)
     process.communicate("\n")
     zones = {zone["name"]: zone["open"] or zone["dur_ns"] for zone in work.read().zones()}
-    assert zones == {"outer": 1112, "parked": True, "running": 11, "step": 0}
+    assert zones == {"outer": 1112, "parked": 112, "running": 11, "step": 0, "inner": 0}
+    assert [zone["name"] for zone in work.read().zones() if zone["value"] == 7] == ["outer"]
 
 
 def test_when_both_are_killed_the_file_opens_and_the_rest_can_be_recovered(work):

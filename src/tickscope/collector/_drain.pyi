@@ -6,10 +6,7 @@ LOCK_GROUP: int
 
 class _Listener(Protocol):
     def on_stream(self, stream: int, process: int, os_thread: int, /) -> tuple[int, list[int]]:
-        """The stream's track id, and the zones that an earlier collector left open on it.
-
-        The id of one that had been suspended and resumed is inverted.
-        """
+        """The stream's track id, and the zones that an earlier collector left open on it."""
 
     def on_site(self, site: int, process: int, fields: list[Any], /) -> None: ...
     def on_fact(self, process: int, track_id: int, time_ns: int, fields: list[Any], /) -> None: ...
@@ -108,7 +105,12 @@ class Drain:
     def forget_track(self, track_id: int, /) -> list[int] | None:
         """Returns the tracks of its lanes, or None if it has a stream or a task is on one."""
 
-    def number_from(self, zone_id: int, /) -> None: ...
+    def zone_names(self) -> bytes:
+        """What streams call the open zones."""
+
+    def inherit(self, next_zone_id: int, zone_names: bytes, /) -> None:
+        """Take up the streams of a collector that died."""
+
     def add_knot(self, ticks: int, ns: int, scale: int, /) -> None: ...
     def now_ns(self) -> int: ...
     def read_clocks(self) -> tuple[int, int]:

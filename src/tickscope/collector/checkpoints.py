@@ -21,6 +21,7 @@ class Checkpoint(NamedTuple):
     place: tuple[int, int]  # a segment and a number of frames, since trimming changes offsets
     release: tuple[bytes, bytes]
     backlogs: list[bytes]  # marks that have left the arena, and wait to be put in order
+    zone_names: bytes
     marks: Any  # the frames and sections that are under way
 
     def cut_back(self, reader: TraceReader) -> TraceReader:

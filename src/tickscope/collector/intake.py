@@ -105,14 +105,11 @@ class Intake:
             for backlog, marks in zip(self._backlogs, checkpoint.backlogs, strict=True):
                 backlog.add(np.frombuffer(marks, MARK))
         self.flows.has_lost_starts = True
-        self.drain.number_from(self._writer.nesting.next_zone_id())
         open_zones = zone_chunks.open_zones_of(self._writer.nesting)
-        for track_id, zone_id, start_ns, slice_ns in open_zones[
-            ["running_on", "zone_id", "start_ns", "slice_ns"]
-        ].tolist():
-            self._inherited.setdefault(track_id, []).append(
-                zone_id if slice_ns == start_ns else ~zone_id
-            )
+        for track_id, zone_id in open_zones[["running_on", "zone_id"]].tolist():
+            self._inherited.setdefault(track_id, []).append(zone_id)
+        names = checkpoint.zone_names if checkpoint else b""
+        self.drain.inherit(self._writer.nesting.next_zone_id(), names)
         self.unfound_zones.clear()
 
     def read(self) -> bool:
@@ -144,9 +141,8 @@ class Intake:
         self._tasks.forget(self.settled_ns)
         self._writer.flush()
         release, waiting = self.drain.plan_release(), [*map(bytes, self._backlogs)]
-        self._checkpoints.commit(
-            Checkpoint(self._writer.place, release, waiting, self._marks.under_way())
-        )
+        under_way = self.drain.zone_names(), self._marks.under_way()
+        self._checkpoints.commit(Checkpoint(self._writer.place, release, waiting, *under_way))
         self._collected_blocks = self.drain.held_blocks()
 
     def retire(self, process_id: int, *, forced: bool) -> None:

@@ -7,6 +7,7 @@ import pytest
 import tickscope as ts
 from tickscope.collector import main, timebase
 from tickscope.model.channel import CLOCKS
+from tickscope.model.system import machine as system_machine
 from tickscope.store.writer import TraceWriter
 
 
@@ -63,6 +64,13 @@ def test_it_keeps_its_rate_after_the_machine_sleeps(machine, ticks_asleep):
     machine.run(10**9, 2.6)
     assert start > before_sleep
     assert machine.now_ns() - start == pytest.approx(10**9, rel=1e-5)
+
+
+@pytest.mark.parametrize("source", [b"tsc\n", b"kvm-clock\n", b"hpet\n", b""])
+def test_the_cycle_counter_is_used_only_where_the_kernel_uses_it(monkeypatch, source):
+    monkeypatch.setattr(system_machine, "read_kernel_file", lambda path: source)
+    monkeypatch.setattr(system_machine, "architecture", lambda: "x86_64")
+    assert system_machine.kernel_trusts_cycle_counter() == (source == b"tsc\n")
 
 
 def test_a_slow_clock_is_stored_and_named(tmp_path, monkeypatch):

@@ -144,6 +144,18 @@ def test_ties_and_missing_lengths(load):
     ]
 
 
+def test_odd_ids_twins_and_a_unit_that_is_only_for_display(load):
+    ids = {"pid": "renderer", "tid": 0}
+    events = [event("X", name, 1, dur=dur, **ids) for name, dur in (("c", 1), ("a", 2), ("b", 2))]
+    found = load({"displayTimeUnit": "ns", "traceEvents": events})
+    assert some(found["zones"], "name", "depth", "dur_ns") == [
+        ("a", 0, 2000),
+        ("b", 1, 2000),
+        ("c", 2, 1000),
+    ]
+    assert (some(found["processes"], "name"), found["problems"]) == ([("renderer",)], {})
+
+
 def test_nanoseconds_since_1970_are_exact(load):
     data = b'[{"ph":"X","name":"a","ts":1712170298123456.789,"dur":0.003},{"ph":"X","name":"b","ts":"1712170298123456.790","dur":1.0e-3}'
     assert some(load(data)["zones"], "name", "start_ns", "dur_ns", "depth") == [

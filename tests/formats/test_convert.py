@@ -1,6 +1,8 @@
 """`convert`, and what comes back from a trip through another format."""
 
+import csv
 import gzip
+import io
 import json
 import os
 from collections import Counter
@@ -88,6 +90,21 @@ def test_a_tracy_capture_goes_to_every_format(work):
         for stack, weight in zip(profile["samples"], profile["weights"], strict=True)
     }
     assert found == truth
+
+
+def test_names_of_threads_and_files_survive_in_an_ascii_locale(work):
+    plain = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    source = r"""
+        import threading
+        threading.current_thread().name = name = 'a "\\\n\u4e2d'
+        exec(compile("with ts.zone(name): pass", name + os.fsdecode(b"\xff.py"), "exec"))
+        """
+    work.run(source, "--disable=gc,imports", env=plain)
+    assert work.cli("convert", work.output, "it.json", env=plain).returncode == 0
+    assert json.loads((work.folder / "it.json").read_bytes().decode("utf-8"))["traceEvents"]
+    (row,) = csv.DictReader(io.StringIO(work.cli("table", "it.json", "zones", env=plain).stdout))
+    name = 'a "\\\n\u4e2d'
+    assert (row["name"], row["track"], row["file"]) == (name, name, name + "\\udcff.py")
 
 
 def test_it_never_destroys_its_input_or_leaves_half_an_output(work):

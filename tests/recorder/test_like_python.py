@@ -44,6 +44,24 @@ def test_the_program_sees_the_same_world(work, program):
     assert (recorded.returncode, recorded.stderr) == (1, plain.stderr)
 
 
+def test_timers_and_the_working_folder_are_the_programs_own(work):
+    work.app(
+        """
+        import signal, time
+        timers = (signal.ITIMER_REAL, signal.ITIMER_VIRTUAL, signal.ITIMER_PROF)
+        assert set(map(signal.getitimer, timers)) == {(0, 0)}
+        os.mkdir("elsewhere"); os.chdir("elsewhere")
+        rung = []
+        signal.signal(signal.SIGALRM, lambda *_: rung.append(ts.message("rang")))
+        signal.setitimer(signal.ITIMER_REAL, 0.01)
+        while not rung: time.sleep(0.01)
+        """
+    )
+    process = work.cli("run", "-o", "out.tick", "app.py", env={"TICKSCOPE_DISABLE": ""})
+    assert process.returncode == 0, process.stderr
+    assert [row["text"] for row in work.read().rows("messages")] == ["rang"]
+
+
 def test_exit_handlers_and_late_threads_are_recorded(work):
     run = work.run(
         """

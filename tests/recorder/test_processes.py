@@ -47,7 +47,11 @@ def test_fork_subprocess_and_exec(work):
     )
     names = ["around the fork", "forked", "after exec", "isolated", "through a shell"]
     assert [zone["name"] for zone in run.zones()] == names
-    assert len({zone["process_id"] for zone in run.zones()}) == 5
+    for key in (
+        "process_id",
+        "track_id",
+    ):  # though a fork keeps pthread's id, and exec the kernel's
+        assert len({zone[key] for zone in run.zones()}) == 5
     assert run.zone("forked")["pid"] == run.zone("after exec")["pid"]
     assert [row["name"] for row in run.rows("processes")] == ["app.py"] * 2 + ["child.py"] * 3
 

@@ -102,6 +102,29 @@ def test_a_recording_that_is_never_stopped_ends_with_the_program(work):
     assert (work.read().counts, work.read().problems) == ({"late": 1}, {})
 
 
+def test_a_daemon_or_a_finalizer_may_stop_the_recording_during_the_exit(work):
+    process = work.python(
+        """
+        import atexit, gc, threading, time
+        def stop_late():
+            with ts.zone("daemon"): ready.set()
+            is_exiting.wait()
+            while True: ts.stop(); time.sleep(0.001)
+        class Last:
+            def __del__(self, ts=ts, write=os.write):
+                ts.stop(); write(1, b"%r" % ts.start("never.tick"))
+        last, ready, is_exiting = Last(), threading.Event(), threading.Event()
+        ts.start("out.tick", auto=True)
+        gc.disable(); last.itself = last; del last  # for the interpreter's last collection
+        atexit.register(is_exiting.set)
+        threading.Thread(target=stop_late, daemon=True).start(); ready.wait()
+        """
+    )
+    assert (process.stdout, process.stderr) == ("None", "")
+    assert work.read().counts["daemon"] == 1
+    assert set(work.read().problems) <= {"open_zones"}
+
+
 def test_an_exception_that_ends_the_block_is_stored(work):
     work.python("with ts.record('out.tick'), ts.zone('last'): sys.exit(3)", status=3)
     assert work.read().rows("processes")[0]["cause"] == "left the recording with SystemExit: 3"

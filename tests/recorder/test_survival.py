@@ -143,6 +143,26 @@ def test_when_both_are_killed_the_file_opens_and_the_rest_can_be_recovered(work)
     assert work.read().counts == {"step": 100_000, "whole": 1}
 
 
+def test_the_exit_does_not_wait_for_ever_for_a_silent_collector(work):
+    work.app(
+        """
+        ts.start("out.tick")
+        print(flush=True); sys.stdin.readline()
+        sys.modules["tickscope.recorder.launcher"]._SILENT_SECONDS = 0.1
+        with ts.zone("last"): pass
+        """
+    )
+    process = work.spawn([sys.executable, "app.py"])
+    process.stdout.readline()
+    os.kill(collector := holder_of(work.output), signal.SIGSTOP)
+    try:
+        assert "does not answer" in process.communicate("\n")[1]
+    finally:
+        os.kill(collector, signal.SIGCONT)
+    wait_until(lambda: holder_of(work.output) is None)
+    assert (process.returncode, work.read().counts) == (0, {"last": 1})
+
+
 def test_the_program_and_its_trace_outlive_run(work):
     process = work.spawn_run(PACED.format(start=""))
     process.stdout.readline()

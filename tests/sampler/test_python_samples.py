@@ -139,6 +139,25 @@ while churner.is_alive(): assert libc.usleep(500) == 0 and libc.poll(None, 0, 1)
     assert {stack[0] for stack in stacks} == {"Thread._bootstrap"}
 
 
+def test_a_call_that_never_lets_go_of_the_gil_is_sampled_throughout(work):
+    source = """
+while not os.path.exists("enough"):
+    with ts.zone("one call"): sum(range(2_000_000))
+"""
+    process = work.spawn_run(source, "--disable=native-stacks", env=ON)
+
+    def most_in_one_call():
+        found = work.read()
+        times = found.trace.table("samples")["time_ns"]
+        spans = [(zone["start_ns"], zone["dur_ns"]) for zone in found.zones()]
+        return max((((times > at) & (times < at + dur)).sum() for at, dur in spans), default=0)
+
+    wait_until(lambda: work.output.exists() and work.output.stat().st_size)
+    wait_until(lambda: time.sleep(0.1) or most_in_one_call() >= 5)
+    (work.folder / "enough").touch()
+    assert process.wait() == 0
+
+
 def test_code_that_takes_the_place_of_other_code_has_its_own_file(work):
     source = """
 import time

@@ -230,9 +230,10 @@ def follow(path: str) -> None:
 def _at_exit() -> None:
     from tickscope.recorder import session
 
-    if session.current is not None:
-        session.current.finish()
-    _stop(exiting=True)
+    with _lock:  # a daemon thread may be in the middle of a start or a stop
+        if session.current is not None:
+            session.current.finish()
+        _stop(exiting=True)
 
 
 def _after_fork() -> None:

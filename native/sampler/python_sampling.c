@@ -98,9 +98,15 @@ static PyObject *sampler_remove(Sampler *self, PyObject *argument) {
     return PyLong_FromLong(obstacle);
 }
 
-static PyObject *sampler_take(Sampler *self, PyObject *Py_UNUSED(unused)) {
+static PyObject *sampler_take(Sampler *self, PyObject *starts_afresh) {
     Harvest *harvest = &self->harvest;
     lock(self);
+    if (starts_afresh == Py_True) {
+        for (size_t index = 0; index < self->targets.count; index++)
+            forget_stacks(harvest, &self->targets.items[index]);
+        map_free(&harvest->walker.nodes);
+        map_free(&harvest->walker.code_numbers);
+    }
     PyObject *taken = Py_BuildValue(
         "NNNNK", vector_to_bytes(&harvest->walker.new_codes),
         vector_to_bytes(&harvest->walker.new_nodes), vector_to_bytes(&harvest->samples),
@@ -158,7 +164,7 @@ static PyTypeObject SamplerType = {
         (PyMethodDef[]){
             {"add", METHOD(sampler_add), METH_VARARGS, NULL},
             {"remove", METHOD(sampler_remove), METH_O, NULL},
-            {"take", METHOD(sampler_take), METH_NOARGS, NULL},
+            {"take", METHOD(sampler_take), METH_O, NULL},
             {0},
         },
 };

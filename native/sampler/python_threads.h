@@ -353,11 +353,22 @@ static void sample_target(Harvest *harvest, Target *target) {
     target->seen_ns = now_ns;
 }
 
+/* Ends all that names a node or a code. The next round takes the waits up again. */
+static void forget_stacks(Harvest *harvest, Target *target) {
+    for (size_t index = 0; index < target->threads.count; index++) {
+        Thread *thread = &target->threads.items[index];
+        end_gil_wait(harvest, target, thread, thread->waiter.seen_ns, false);
+        keep(harvest, &thread->wait);
+        thread->wait = (Sample){0};
+    }
+    map_each(slot, &target->interpreter.codes) free(map_pointer(slot->value));
+    map_free(&target->interpreter.codes);
+}
+
 static void free_target(Harvest *harvest, Target *target) {
     while (target->threads.count)
         drop_thread(harvest, target, &target->threads.items[--target->threads.count], true);
-    map_each(slot, &target->interpreter.codes) free(map_pointer(slot->value));
-    map_free(&target->interpreter.codes);
+    forget_stacks(harvest, target);
     map_free(&target->places);
     vector_free(&target->threads);
 }

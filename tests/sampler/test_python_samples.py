@@ -7,10 +7,11 @@ from collections import Counter
 from pathlib import Path
 from statistics import mean
 
+import numpy as np
 import pytest
 from support import TICKSCOPE, need, need_module, unprivileged, wait_until
 
-from tickscope.sampler import python_code
+from tickscope.sampler import python_code, python_sampler
 from tickscope.sampler.python_layout import find_layout
 from tickscope.sampler.python_sampler import PythonSampler
 
@@ -265,3 +266,36 @@ def test_the_same_code_in_another_process_takes_no_more_memory(work):
         nodes.add(int(samples["node"][-1]))
     (node,) = nodes
     assert sampler.node(node).frame.function == "wait_\u00e9"
+
+
+def test_an_endless_recording_lets_go_of_its_old_stacks(work, monkeypatch):
+    monkeypatch.setattr(python_sampler, "_FEW_NODES", 0)
+    source = "def outer(name): exec(f'def {name}(): print(flush=True); return input()', globals()); return eval(name)()\nname = 'f0'\nwhile True: name = outer(name)"
+    process, sampler, earlier = work.spawn([sys.executable, "-Sc", source]), PythonSampler(1000), []
+    process.stdout.readline()
+    sampler.watch(1, process.pid, find_layout(process.pid))
+
+    def names(node):
+        return (
+            [*names(each.parent), each.frame.function]
+            if node and (each := sampler.node(node))
+            else []
+        )
+
+    def sampled_in(name):
+        sampler.forget_stacks(np.array([], np.uint32))
+        nodes = sampler.take()[0]["node"].tolist()
+        return [node for node in nodes if names(node) == ["<module>", "outer", name]]
+
+    for index in range(4):
+        node = wait_until(lambda index=index: sampled_in(f"f{index}"))[0]
+        sampler.forget_stacks(np.array([node], np.uint32))  # which keeps it readable
+        sampler.take()
+        earlier.append(names(node)[-1])
+        print(f"f{index + 1}", file=process.stdin, flush=True)
+        process.stdout.readline()
+    assert earlier == ["f0", "f1", "f2", "f3"]
+    wait_until(lambda: sampled_in("f4"))
+    assert not {"f0", "f1", "f2"} & {
+        code.function for tree in sampler._trees for code in tree.codes
+    }

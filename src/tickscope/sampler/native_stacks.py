@@ -121,6 +121,7 @@ class NativeStacks:
                 process.forget_addresses()
 
     def forget_stacks(self) -> None:
+        self._rows.forget_images()
         for process in self._processes.values():
             process.names.forget_stacks()
 

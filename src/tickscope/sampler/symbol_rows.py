@@ -39,8 +39,12 @@ def loaded_images(notes: Iterable[Note]) -> Iterator[Loaded]:
 class SymbolRows:
     def __init__(self, writer: TraceWriter) -> None:
         self._writer = writer
-        self._noted = set(loaded_images(writer.definitions.rows["notes"].values()))
         self._waiting: dict[str, list[tuple[Any, ...]]] = {}
+        self.forget_images()
+
+    def forget_images(self) -> None:
+        """Those whose notes have made way for others."""
+        self._noted = set(loaded_images(self._writer.definitions.rows["notes"].values()))
 
     def add_image(self, loaded: Loaded) -> None:
         if loaded not in self._noted:

@@ -57,6 +57,7 @@ class SampleRows:
     def forget_stacks(self) -> None:
         """New ones turn up for ever, so their caches would fill to their limits."""
         self._stacks.forget()
+        self._python.forget_stacks(self._held["node"])
         if self._native is not None:
             self._native.forget_stacks()
 

@@ -5,6 +5,8 @@ import { state, update } from "./state.js";
 
 /** @typedef {Record<string, string | number | boolean | null | undefined>} Parameters */
 
+const MOST_SAVED = 100_000;
+
 /** @param {number} ms */
 export const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
@@ -48,6 +50,16 @@ export async function request(route, parameters, method = "GET") {
     // Not at once, so that whoever awaits the answer has acted on it.
     setTimeout(() => setBusy(reason, false));
   }
+}
+
+/**
+ * An answer with as many rows as a download may have.
+ * @param {string} route
+ * @param {Parameters} parameters
+ * @returns {Promise<any>}
+ */
+export async function requestAll(route, parameters) {
+  return (await send(addressOf(route, { ...parameters, limit: MOST_SAVED }))).json();
 }
 
 /** @param {unknown} error */

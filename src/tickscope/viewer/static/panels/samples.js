@@ -1,7 +1,7 @@
 /** What is hot, and where threads wait: samples by function, by line or by whole stack. */
 
 import { showFrame } from "../core/actions.js";
-import { addressOf, Query, report, send } from "../core/api.js";
+import { Query, report, requestAll } from "../core/api.js";
 import {
   button,
   chooser,
@@ -33,7 +33,6 @@ const GROUPINGS = [
   ["line", "By line"],
   ["stack", "By stack"],
 ];
-const MOST_SAVED = 100_000;
 
 const question = () => ({
   ...sampleScope(),
@@ -48,9 +47,9 @@ const question = () => ({
 });
 
 async function saveCsv() {
-  const asked = { ...question(), limit: MOST_SAVED };
+  const asked = question();
   /** @type {Answer} */
-  const { rows, unit } = await (await send(addressOf("samples", asked))).json();
+  const { rows, unit } = await requestAll("samples", asked);
   const lines = rows.map(({ name, file, line, image, self, total }) => [
     ...[name, file ?? "", asked.by === "function" ? "" : (line ?? ""), image ?? ""],
     ...[self, total],

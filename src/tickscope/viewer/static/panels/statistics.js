@@ -1,7 +1,7 @@
 /** What costs most: a row for each zone in the selection. */
 
 import { findZone } from "../core/actions.js";
-import { addressOf, Query, report, send } from "../core/api.js";
+import { Query, report, requestAll } from "../core/api.js";
 import { button, download, element, searchBox, setText, setValue } from "../core/dom.js";
 import { count, counted, csv, duration, percent, place } from "../core/format.js";
 import { chosenSet, seriesId } from "../core/frame_sets.js";
@@ -38,7 +38,6 @@ const FIELDS = /** @type {(keyof Figures)[]} */ ([
   "count",
   ...PER_CALL.map(([key]) => key),
 ]);
-const MOST_SAVED = 100_000;
 
 /** Frames belong to one process, so only its threads can be divided by them. */
 function perFrameTracks() {
@@ -62,9 +61,7 @@ const question = () => ({
 
 async function saveCsv() {
   /** @type {Answer} */
-  const { zones, sites } = await (
-    await send(addressOf("statistics", { ...question(), limit: MOST_SAVED }))
-  ).json();
+  const { zones, sites } = await requestAll("statistics", question());
   const lines = zones.map((zone) => {
     const { name, file, line } = sites[zone.site_id];
     return [name, file ?? "", line ?? "", ...FIELDS.map((field) => zone[field])];

@@ -1,7 +1,7 @@
 /** How much was waited for each lock and for the GIL, who waited for whom, and single waits. */
 
 import { revealRow } from "../core/actions.js";
-import { addressOf, Query, report, send } from "../core/api.js";
+import { Query, report, requestAll } from "../core/api.js";
 import { button, download, element, searchBox, setText, setValue } from "../core/dom.js";
 import { count, counted, csv, duration, moment, percent, place, UNNAMED } from "../core/format.js";
 import { option, selection, setOptions, state } from "../core/state.js";
@@ -36,7 +36,6 @@ const SAVED = /** @type {const} */ ([
   "holds",
   "held_ns",
 ]);
-const MOST_SAVED = 100_000;
 
 const question = () => ({
   ...selection(),
@@ -48,9 +47,7 @@ const question = () => ({
 
 async function saveCsv() {
   /** @type {Answer} */
-  const { locks } = await (
-    await send(addressOf("contention", { ...question(), limit: MOST_SAVED }))
-  ).json();
+  const { locks } = await requestAll("contention", question());
   download(
     "waits.csv",
     csv([[...SAVED], ...locks.map((row) => SAVED.map((key) => row[key] ?? ""))]),

@@ -2,7 +2,6 @@
 
 import { showInterval, threadKey } from "../core/actions.js";
 import {
-  counted,
   duration,
   exactDuration,
   isolated,
@@ -15,6 +14,7 @@ import { chosenGpuZone, selectGpuZone } from "../core/gpu.js";
 import { paintOfSite, theme } from "../core/theme.js";
 import { viewport } from "../core/viewport.js";
 import { drawBars, spanAt } from "../timeline/bars.js";
+import { mergedTip, siteOf } from "../timeline/zone_spans.js";
 
 /** @import {Gpu} from "../core/types.js" */
 /** @import {Style} from "../timeline/bars.js" */
@@ -23,12 +23,6 @@ import { drawBars, spanAt } from "../timeline/bars.js";
 
 const PAD = 2;
 const TABLE = "gpu_zones";
-
-/**
- * @param {Spans} spans
- * @param {number} index
- */
-const siteOf = (spans, index) => spans.words.sites[spans.site_id[index]];
 
 /**
  * @param {Gpu} gpu
@@ -60,14 +54,7 @@ function zoneHit(gpu, { spans, index }) {
   if (spans.count[index] > 1) {
     return {
       extent: [start, end],
-      tip: {
-        title: counted(spans.count[index], "GPU zone"),
-        facts: [
-          ["Time in them", `${duration(spans.total[index])} of ${duration(end - start)}`],
-          ["Longest", `${isolated(site.name)}, ${duration(spans.high[index])}`],
-          ["GPU", gpu.name],
-        ],
-      },
+      tip: mergedTip({ spans, index }, "GPU zone", ["GPU", gpu.name]),
       click: () => showInterval([start, end]),
     };
   }

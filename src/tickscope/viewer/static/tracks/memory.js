@@ -6,7 +6,7 @@ import { amount, showLiveAt } from "../core/memory.js";
 import { state, update, watch } from "../core/state.js";
 import { paintOf, theme } from "../core/theme.js";
 import { viewport, wholeTrace } from "../core/viewport.js";
-import { widthOf } from "../widgets/surface.js";
+import { drawLimits } from "../widgets/surface.js";
 
 /** @import {Pool} from "../core/memory.js" */
 /** @import {Row, Scene, TrackKind} from "../timeline/rows.js" */
@@ -144,13 +144,7 @@ function drawPool(scene, pool) {
   if (scene.isFolded) return;
   const lowText =
     size(low) === size(high) ? `${size(high - low)} less` : amount(low, pool.estimated);
-  for (const [index, text] of [amount(high, pool.estimated), ...(low ? [lowText] : [])].entries()) {
-    const middle = index ? top + height - 9 : top + 9;
-    context.fillStyle = theme.shade;
-    context.fillRect(0, middle - 7, widthOf(context, text) + 8, 14);
-    context.fillStyle = theme.muted;
-    context.fillText(text, 4, middle);
-  }
+  drawLimits(context, [amount(high, pool.estimated), ...(low ? [lowText] : [])], top, height);
 }
 
 /**

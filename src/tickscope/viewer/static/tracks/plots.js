@@ -6,7 +6,7 @@ import { state } from "../core/state.js";
 import { paintOf, theme } from "../core/theme.js";
 import { viewport, wholeTrace } from "../core/viewport.js";
 import { spanAt } from "../timeline/bars.js";
-import { widthOf } from "../widgets/surface.js";
+import { drawLimits } from "../widgets/surface.js";
 
 /** @import {Plot} from "../core/types.js" */
 /** @import {Row, Scene, TrackKind} from "../timeline/rows.js" */
@@ -140,13 +140,7 @@ function drawPlot({ context, top, height, isFolded, pieces }, plot) {
         context.fillRect(viewport.x(spans.start_ns[index]) - 1.5, y(spans.last[index]) - 1.5, 3, 3);
     }
   }
-  for (const [index, text] of (isFolded ? [] : limitTexts([high, low], plot.format)).entries()) {
-    const middle = index ? top + height - 9 : top + 9;
-    context.fillStyle = theme.shade;
-    context.fillRect(0, middle - 7, widthOf(context, text) + 8, 14);
-    context.fillStyle = theme.muted;
-    context.fillText(text, 4, middle);
-  }
+  if (!isFolded) drawLimits(context, limitTexts([high, low], plot.format), top, height);
 }
 
 /**

@@ -3,7 +3,6 @@
 import { findZone, showInterval, threadKey } from "../core/actions.js";
 import {
   count,
-  counted,
   duration,
   exactDuration,
   isolated,
@@ -27,6 +26,7 @@ import { withStateStrip } from "../timeline/state_strip.js";
 import { withTaskStrips } from "../timeline/task_strips.js";
 import { withWaitMarks } from "../timeline/wait_marks.js";
 import { FLAGS } from "../timeline/windows.js";
+import { mergedTip, siteOf } from "../timeline/zone_spans.js";
 
 /** @import {Site, Thread} from "../core/types.js" */
 /** @import {Lanes, Style} from "../timeline/bars.js" */
@@ -41,12 +41,6 @@ const PAD = 2;
 
 /** @type {Map<number, number>} by track */
 const lanesInSight = new Map();
-
-/**
- * @param {Spans} spans
- * @param {number} index
- */
-const siteOf = (spans, index) => spans.words.sites[spans.site_id[index]];
 
 /**
  * @param {Spans} spans
@@ -153,14 +147,10 @@ function zoneHit(thread, { spans, index }) {
   if (spans.count[index] > 1) {
     return {
       extent: [start, end],
-      tip: {
-        title: counted(spans.count[index], "zone"),
-        facts: [
-          ["Time in them", `${duration(spans.total[index])} of ${duration(end - start)}`],
-          ["Longest", `${isolated(site.name)}, ${duration(spans.high[index])}`],
-          [thread.takes_turns ? "Track" : "Thread", thread.name],
-        ],
-      },
+      tip: mergedTip({ spans, index }, "zone", [
+        thread.takes_turns ? "Track" : "Thread",
+        thread.name,
+      ]),
       click: (event) =>
         event.ctrlKey || event.metaKey ? findZone(site.id) : showInterval([start, end]),
     };

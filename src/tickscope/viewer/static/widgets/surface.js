@@ -108,3 +108,20 @@ export function drawTag({ context, width }, text, { x, y, color }) {
   context.fillStyle = theme.page;
   context.fillText(text, left + 5, y + 0.5);
 }
+
+/**
+ * The highest and the lowest value of a graph, in its left corners.
+ * @param {CanvasRenderingContext2D} context
+ * @param {string[]} texts
+ * @param {number} top
+ * @param {number} height
+ */
+export function drawLimits(context, texts, top, height) {
+  for (const [index, text] of texts.entries()) {
+    const middle = index ? top + height - 9 : top + 9;
+    context.fillStyle = theme.shade;
+    context.fillRect(0, middle - 7, widthOf(context, text) + 8, 14);
+    context.fillStyle = theme.muted;
+    context.fillText(text, 4, middle);
+  }
+}

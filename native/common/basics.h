@@ -34,3 +34,13 @@
 #else
 #define NO_GIL_SLOT
 #endif
+
+/* Defines the module `tickscope.PACKAGE.NAME`, which has one type and nothing else. */
+#define MODULE_OF_ONE_TYPE(package, name, type) \
+    static int module_exec(PyObject *module) { return PyModule_AddType(module, &type); } \
+    static struct PyModuleDef definition = { \
+        PyModuleDef_HEAD_INIT, \
+        .m_name = "tickscope." #package "." #name, \
+        .m_slots = (PyModuleDef_Slot[]){{Py_mod_exec, module_exec}, NO_GIL_SLOT{0}}, \
+    }; \
+    PyMODINIT_FUNC PyInit_##name(void) { return PyModuleDef_Init(&definition); }

@@ -107,12 +107,4 @@ static PyTypeObject TreeType = {
         },
 };
 
-static int module_exec(PyObject *module) { return PyModule_AddType(module, &TreeType); }
-
-static struct PyModuleDef definition = {
-    PyModuleDef_HEAD_INIT,
-    .m_name = "tickscope.formats._tracy_tree",
-    .m_slots = (PyModuleDef_Slot[]){{Py_mod_exec, module_exec}, NO_GIL_SLOT{0}},
-};
-
-PyMODINIT_FUNC PyInit__tracy_tree(void) { return PyModuleDef_Init(&definition); }
+MODULE_OF_ONE_TYPE(formats, _tracy_tree, TreeType)

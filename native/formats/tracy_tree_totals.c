@@ -186,12 +186,4 @@ static PyTypeObject TotalsType = {
         },
 };
 
-static int module_exec(PyObject *module) { return PyModule_AddType(module, &TotalsType); }
-
-static struct PyModuleDef definition = {
-    PyModuleDef_HEAD_INIT,
-    .m_name = "tickscope.formats._tracy_tree_totals",
-    .m_slots = (PyModuleDef_Slot[]){{Py_mod_exec, module_exec}, NO_GIL_SLOT{0}},
-};
-
-PyMODINIT_FUNC PyInit__tracy_tree_totals(void) { return PyModuleDef_Init(&definition); }
+MODULE_OF_ONE_TYPE(formats, _tracy_tree_totals, TotalsType)

@@ -5,8 +5,10 @@
 #include <setjmp.h>
 #include <signal.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
 #include <unistd.h>
+#ifdef __linux__
+#include <sys/syscall.h>
+#endif
 
 #define SIGNAL_STACK_BYTES (1 << 20) /* other handlers will run on it too */
 

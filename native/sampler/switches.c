@@ -476,12 +476,4 @@ static PyTypeObject PairerType = {
         },
 };
 
-static int module_exec(PyObject *module) { return PyModule_AddType(module, &PairerType); }
-
-static struct PyModuleDef definition = {
-    PyModuleDef_HEAD_INIT,
-    .m_name = "tickscope.sampler._switches",
-    .m_slots = (PyModuleDef_Slot[]){{Py_mod_exec, module_exec}, NO_GIL_SLOT{0}},
-};
-
-PyMODINIT_FUNC PyInit__switches(void) { return PyModuleDef_Init(&definition); }
+MODULE_OF_ONE_TYPE(sampler, _switches, PairerType)

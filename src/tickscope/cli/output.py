@@ -10,6 +10,8 @@ import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, TextIO
 
+from tickscope.model.json_values import json_value
+
 # Control characters, and those that reorder or break a line.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _PROGRESS_AFTER_SECONDS = 0.5
@@ -41,13 +43,6 @@ def say(text: str) -> None:
 def say_problems(problems: Iterable[Mapping[str, Any]]) -> None:
     for problem in problems:
         say(f"{problem['kind']} ({problem['count']:,}): {problem['detail']}")
-
-
-def json_value(value: Any) -> Any:
-    """JSON has no NaN or infinity, so those become strings that `float()` and `Number()` read."""
-    if isinstance(value, float) and not math.isfinite(value):
-        return json.dumps(value)
-    return value
 
 
 def print_json(report: dict[str, Any]) -> None:

@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterable, Sequence
 from decimal import Decimal
 from typing import Any
 
-from tickscope.cli.output import is_terminal, json_value, printable
+from tickscope.cli.output import is_terminal, printable
 from tickscope.formats.csv_text import defused
+from tickscope.model.json_values import json_value
 from tickscope.query.lazy_batch import Batch
 
 

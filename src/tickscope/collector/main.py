@@ -111,7 +111,7 @@ def _take_over(arena_path: str, output: str) -> tuple[Channel, Options, TraceWri
     if not arena.lock(channel):
         raise RecordingError("its collector is still running")
     options, reader = channel.read_options(), TraceReader(output)
-    notes = dict(reader.definitions["notes"].values())
+    notes = reader.notes()
     if notes.get("monotonic_origin_ns", channel["origin_ns"]) != channel["origin_ns"]:
         raise RecordingError("the trace was replaced by that of another recording")
     if reader.is_finished or reader.stop_reason:

@@ -29,8 +29,6 @@ if TYPE_CHECKING:
     from tickscope.collector.flight.recorder import FlightRecorder
     from tickscope.model.options import Options
 
-_SAVE_SECONDS = 0.25
-_WATCHED_SAVE_SECONDS = 0.04  # while a viewer follows the newest events
 _SOURCE_SECONDS = 0.002
 _STATUS_SECONDS = 0.05
 _GRACE_SECONDS = 1.0  # for descendants to end after the program has
@@ -58,7 +56,7 @@ class Recording:
         self._root: ExitWatch | None = None
         self._most_held = min(256, os.fstat(channel.descriptor).st_size // BLOCK_BYTES // 8)
         self._saved_at = self._status_due = 0.0
-        self._save_seconds = _SAVE_SECONDS
+        self._save_seconds = channel.save_seconds()
         self._is_arena_read = True
         self._process_count, self._steady_from = 0, 0.0
         self._grace_ends: float | None = None
@@ -188,9 +186,8 @@ class Recording:
 
     def _exchange_status(self) -> None:
         channel = self._channel
-        channel["heartbeat_ns"] = now_ns = time.monotonic_ns()
-        is_watched = now_ns < channel["watched_until_ns"]
-        self._save_seconds = _WATCHED_SAVE_SECONDS if is_watched else _SAVE_SECONDS
+        channel["heartbeat_ns"] = time.monotonic_ns()
+        self._save_seconds = channel.save_seconds()
         channel["event_count"] = self.intake.event_count
         channel["file_bytes"] = self._writer.size
         channel["process_count"] = len(self._processes.rows)

@@ -8,6 +8,7 @@ from __future__ import annotations
 import marshal
 import os
 import sys
+import time
 
 from tickscope.model.system.files import memory_folder, open_no_link, read_at, user_id, write_at
 
@@ -44,6 +45,8 @@ STARTING, RECORDING, STOPPED, FINISHED = range(4)
 # Stop requests. After the program's exit, its descendants get a moment to end too.
 STOP_NOW, STOP_AFTER_EXIT = 1, 2
 
+_SAVE_SECONDS, _WATCHED_SAVE_SECONDS, _WATCH_NS = 0.25, 0.04, 2_000_000_000
+
 _REASON_AT, _REASON_BYTES = 768, 256
 _NOTICE_AT, _NOTICE_BYTES = 1024, 3072
 _OPTIONS_AT, OPTIONS_BYTES = 4096, 38 * 1024
@@ -77,6 +80,14 @@ class Channel:
         blocks = os.fstat(self.descriptor).st_size // BLOCK_BYTES
         claimed = int.from_bytes(read_at(self.descriptor, blocks // 8, _CLAIMED_AT), "little")
         return (claimed >> _FIRST_BLOCK).bit_count() / max(blocks - _FIRST_BLOCK, 1)
+
+    def keep_fresh(self) -> None:
+        """Has the collector save more often for a while, since a viewer follows it."""
+        self["watched_until_ns"] = time.monotonic_ns() + _WATCH_NS
+
+    def save_seconds(self) -> float:
+        is_watched = time.monotonic_ns() < self["watched_until_ns"]
+        return _WATCHED_SAVE_SECONDS if is_watched else _SAVE_SECONDS
 
     def read_options(self) -> Options:
         length = min(self["options_length"], OPTIONS_BYTES)

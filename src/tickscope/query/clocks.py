@@ -48,7 +48,7 @@ def _integer(value: Any) -> int | None:
 
 
 def clock_of(reader: TraceReader) -> Clock:
-    notes = dict(reader.definitions["notes"].values())
+    notes = reader.notes()
     monotonic_ns, unix_ns = map(_integer, map(notes.get, ("monotonic_origin_ns", "unix_origin_ns")))
     # A .tracy file has a time of day too, but only to the second.
     if unix_ns is None and monotonic_ns is not None:

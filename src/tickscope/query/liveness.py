@@ -34,7 +34,7 @@ def _arenas_of(collector: int) -> Iterator[str]:
 
 def _held_by_collector(reader: TraceReader) -> list[str]:
     """The files that the process named in the trace has open, if it is writing this trace."""
-    collector = dict(reader.definitions["notes"].values()).get("collector_pid")
+    collector = reader.notes().get("collector_pid")
     if type(collector) is not int:
         return []
     status = os.fstat(reader.fileno())
@@ -68,7 +68,7 @@ def open_settled(path: str) -> TraceReader:
     reader = TraceReader(path)
     if reader.is_finished or not is_being_written(reader):
         return reader if reader.size == os.path.getsize(path) else TraceReader(path)
-    owner = dict(reader.definitions["notes"].values()).get("owner_pid")
+    owner = reader.notes().get("owner_pid")
     roots = [row.pid for row in reader.definitions["processes"].values() if row.parent_pid == owner]
     if any(map(is_running, [owner, *roots])):
         return reader

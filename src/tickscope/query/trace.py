@@ -146,13 +146,13 @@ class Trace:
     ) -> dict[str, Any]:
         """What `tickscope stats --json` prints. Times are nanoseconds, or text such as "1.5s"."""
         selection = selection_of(name, track, start, end)
-        return {
-            "duration_ns": self._reader.end_ns,
-            "zones": zone_statistics(self._lookups, selection, exact, progress),
-            "frames": frame_statistics(self._lookups, selection, exact),
-            "gpu_zones": gpu_statistics(self._lookups, selection, exact, progress),
-            "problems": self._problems(),
-        }
+        return self._report(
+            {
+                "zones": zone_statistics(self._lookups, selection, exact, progress),
+                "frames": frame_statistics(self._lookups, selection, exact),
+                "gpu_zones": gpu_statistics(self._lookups, selection, exact, progress),
+            }
+        )
 
     def sample_stats(
         self,
@@ -168,11 +168,7 @@ class Trace:
         if layer not in LAYERS:
             raise OptionError(f"there is no layer {layer!r}; the layers are {', '.join(LAYERS)}")
         selection = selection_of(name, track, start, end)
-        return {
-            "duration_ns": self._reader.end_ns,
-            **sample_statistics(self._lookups, selection, layer, progress),
-            "problems": self._problems(),
-        }
+        return self._report(sample_statistics(self._lookups, selection, layer, progress))
 
     def memory_stats(
         self,
@@ -185,11 +181,7 @@ class Trace:
     ) -> dict[str, Any]:
         """What `tickscope stats --memory --json` prints. `name` picks pools."""
         selection = selection_of(name, track, start, end)
-        return {
-            "duration_ns": self._reader.end_ns,
-            **memory_statistics(self._lookups, selection, progress),
-            "problems": self._problems(),
-        }
+        return self._report(memory_statistics(self._lookups, selection, progress))
 
     def wait_stats(
         self,
@@ -202,11 +194,7 @@ class Trace:
     ) -> dict[str, Any]:
         """What `tickscope stats --waits --json` prints. `name` picks locks."""
         selection = selection_of(name, track, start, end)
-        return {
-            "duration_ns": self._reader.end_ns,
-            **wait_statistics(self._lookups, selection, progress),
-            "problems": self._problems(),
-        }
+        return self._report(wait_statistics(self._lookups, selection, progress))
 
     def task_stats(
         self,
@@ -218,13 +206,8 @@ class Trace:
         progress: Progress = iter,
     ) -> dict[str, Any]:
         """What `tickscope stats --tasks --json` prints. `name` picks the functions of tasks."""
-        return {
-            "duration_ns": self._reader.end_ns,
-            "tasks": task_statistics(
-                self._lookups, selection_of(name, track, start, end), progress
-            ),
-            "problems": self._problems(),
-        }
+        selection = selection_of(name, track, start, end)
+        return self._report({"tasks": task_statistics(self._lookups, selection, progress)})
 
     def explain(
         self,
@@ -251,11 +234,7 @@ class Trace:
             while done < step / 100:
                 done = explanation.advance(0.1)
         explanation.check_subject()
-        return {
-            "duration_ns": self._reader.end_ns,
-            **explanation.result(),
-            "problems": self._problems(),
-        }
+        return self._report(explanation.result())
 
     def info(self, *, verify: bool = False, progress: Progress = iter) -> dict[str, Any]:
         """What `tickscope info --json` prints. `verify` checks every checksum first."""
@@ -294,6 +273,10 @@ class Trace:
             ],
             "problems": self._problems(),
         }
+
+    def _report(self, found: Mapping[str, Any]) -> dict[str, Any]:
+        """The problems come last, since reading may have met damage."""
+        return {"duration_ns": self._reader.end_ns, **found, "problems": self._problems()}
 
     def _problems(self) -> list[dict[str, Any]]:
         reader = self._reader

@@ -1,20 +1,17 @@
 """The machine's CPUs, and what /proc says of a thread's time on them."""
 
-import contextlib
 import os
-from pathlib import Path
 
-_CPUS = Path("/sys/devices/system/cpu")
+from tickscope.model.system import read_kernel_file
+from tickscope.model.system.processes import listing
 
-
-def _read(path: str | Path) -> bytes:
-    with contextlib.suppress(OSError), open(path, "rb", buffering=0) as file:
-        return file.read(4096)
-    return b""
+_CPUS = "/sys/devices/system/cpu"
 
 
 def online_cpus() -> list[int]:
-    ranges = [each.split(b"-") for each in _read(_CPUS / "online").strip().split(b",") if each]
+    ranges = [
+        each.split(b"-") for each in read_kernel_file(f"{_CPUS}/online").strip().split(b",") if each
+    ]
     cpus = [cpu for ends in ranges for cpu in range(int(ends[0]), int(ends[-1]) + 1)]
     return cpus or list(range(os.cpu_count() or 1))
 
@@ -24,7 +21,7 @@ def topology() -> list[list[int]]:
     found = []
     for cpu in online_cpus():
         package, die, core = (
-            _read(_CPUS / f"cpu{cpu}/topology/{name}_id")
+            read_kernel_file(f"{_CPUS}/cpu{cpu}/topology/{name}_id")
             for name in ("physical_package", "die", "core")
         )
         if core:
@@ -33,22 +30,20 @@ def topology() -> list[list[int]]:
 
 
 def threads_of(pid: int) -> list[int]:
-    with contextlib.suppress(OSError):
-        return sorted(map(int, os.listdir(f"/proc/{pid}/task")))
-    return []
+    return sorted(map(int, listing(f"/proc/{pid}/task")))
 
 
 def state_of(pid: int, tid: int) -> tuple[bytes, int]:
     """The kernel's letter for it, and its latest CPU."""
-    fields = _read(f"/proc/{pid}/task/{tid}/stat").rpartition(b")")[2].split()
+    fields = read_kernel_file(f"/proc/{pid}/task/{tid}/stat").rpartition(b")")[2].split()
     return (fields[0], int(fields[36])) if len(fields) > 36 else (b"X", -1)
 
 
 def times_of(pid: int, tid: int) -> tuple[int, int] | None:
     """How long it has run, and waited for a CPU. A kernel that does not count gives zeros."""
-    fields = _read(f"/proc/{pid}/task/{tid}/schedstat").split()
+    fields = read_kernel_file(f"/proc/{pid}/task/{tid}/schedstat").split()
     return (int(fields[0]), int(fields[1])) if len(fields) == 3 and fields[2] != b"0" else None
 
 
 def name_of(pid: int, tid: int) -> bytes:
-    return _read(f"/proc/{pid}/task/{tid}/comm").removesuffix(b"\n")
+    return read_kernel_file(f"/proc/{pid}/task/{tid}/comm").removesuffix(b"\n")

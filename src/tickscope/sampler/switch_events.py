@@ -11,6 +11,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from tickscope.model.system.processes import pid_namespace
 from tickscope.model.thread_states import BLOCKED, RUNNING, UNKNOWN
 from tickscope.sampler import _switches, cpus
 from tickscope.sampler.perf_rings import (
@@ -25,7 +26,7 @@ from tickscope.sampler.perf_rings import (
     open_event,
 )
 from tickscope.sampler.tracepoints import find_tracepoint
-from tickscope.store.columns import Columns
+from tickscope.store.columns import Columns, columns_of_words
 
 _SLICE = (
     "thread", "start_ns", "end_ns", "cpu", "ending", "ready_ns", "from_cpu", "woken_by", "waker"
@@ -56,12 +57,8 @@ class Taken(NamedTuple):
     @classmethod
     def of(cls, pairer: _switches.Pairer, running_ns: int, off_ns: int) -> Self:
         threads, slices, absences, names, lost = pairer.take(running_ns, off_ns)
-        rows = _columns(slices, _SLICE), _columns(absences, _ABSENCE)
+        rows = columns_of_words(slices, _SLICE), columns_of_words(absences, _ABSENCE)
         return cls(np.frombuffer(threads, np.int64).tolist(), *rows, names, lost)
-
-
-def _columns(rows: bytes, names: tuple[str, ...]) -> Columns:
-    return dict(zip(names, np.frombuffer(rows, np.int64).reshape(-1, len(names)).T, strict=True))
 
 
 def check_whole_machine() -> None:
@@ -73,7 +70,7 @@ def _waking() -> tuple[list[Event], int]:
     """The event, if it may be had, and where it names the thread that is woken."""
     with contextlib.suppress(OSError):
         # A tracepoint's ids are not translated for a container.
-        is_outside = os.stat("/proc/self/ns/pid").st_ino == _FIRST_PID_NAMESPACE
+        is_outside = pid_namespace() == _FIRST_PID_NAMESPACE
         if is_outside and (found := find_tracepoint("sched/sched_waking", "pid")):
             return [Event(_TRACEPOINT, found[0], 1, _TID_TIME | _RAW, _TIMED)], found[1]
     return [], 0

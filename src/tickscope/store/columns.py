@@ -54,6 +54,11 @@ class Texts:
 Columns = Mapping[str, Any]  # each an Array or Texts, all of one length
 
 
+def columns_of_words(rows: bytes, names: tuple[str, ...]) -> Columns:
+    """Of rows that C has written, with 64 bits for each name."""
+    return dict(zip(names, np.frombuffer(rows, np.int64).reshape(-1, len(names)).T, strict=True))
+
+
 def concatenate(batches: Sequence[Columns]) -> Columns:
     if len(batches) == 1:
         return batches[0]

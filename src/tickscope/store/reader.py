@@ -10,7 +10,7 @@ from functools import cached_property, partial
 from io import FileIO
 from itertools import groupby
 from operator import attrgetter
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -137,6 +137,10 @@ class TraceReader:
             )
         self._definitions_read = len(frames)
         return self._definitions
+
+    def notes(self) -> dict[str, Any]:
+        """The latest value of each key."""
+        return dict(self.definitions["notes"].values())
 
     def verify(self, frames: Iterable[Frame]) -> None:
         for frame in frames:

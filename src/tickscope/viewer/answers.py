@@ -1,10 +1,11 @@
 """Turns what a route returns into a response."""
 
 import json
-import math
 from typing import Any
 
 from starlette.responses import Response
+
+from tickscope.model.json_values import json_value
 
 
 def _finite(value: Any) -> Any:
@@ -12,11 +13,10 @@ def _finite(value: Any) -> Any:
         return {key: _finite(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return list(map(_finite, value))
-    return json.dumps(value) if isinstance(value, float) and not math.isfinite(value) else value
+    return json_value(value)
 
 
 def encode_json(value: Any) -> bytes:
-    """JSON has no NaN or infinity, so those become strings that `Number()` reads."""
     try:
         return json.dumps(value, allow_nan=False, separators=(",", ":")).encode()
     except ValueError:

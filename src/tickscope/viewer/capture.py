@@ -1,7 +1,6 @@
 """The viewer's side of a recording that is under way: its pace, and the way to steer it."""
 
 import os
-import time
 from collections import deque
 from collections.abc import Iterable
 from typing import Any, Self
@@ -12,7 +11,6 @@ from tickscope.model.parameters import key_of, read_settings, write_setting
 from tickscope.query import liveness
 from tickscope.store.reader import TraceReader
 
-_WATCH_NS = 2_000_000_000
 _RATE_NS = 1_000_000_000
 _UNSAVED_NS = 300_000_000  # what happened since may not be in the file yet
 
@@ -37,8 +35,7 @@ class Capture:
         os.close(self._channel.descriptor)
 
     def keep_fresh(self) -> None:
-        """Has the collector save more often for a while."""
-        self._channel["watched_until_ns"] = time.monotonic_ns() + _WATCH_NS
+        self._channel.keep_fresh()
 
     def stop(self) -> None:
         self._channel["viewer_stop"] = 1

@@ -58,7 +58,6 @@ def main(arguments: argparse.Namespace) -> int:
     if rows:
         report.line()
         report.table(["process", ">pid", ">start", ">length", "end"], rows)
-    if len(info["processes"]) > len(rows):
-        report.line(f"and {len(info['processes']) - len(rows):,} more", "dim")
+    report.more(len(info["processes"]) - len(rows))
     report.problems(info["problems"])
     return 0

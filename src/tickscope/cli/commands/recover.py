@@ -20,7 +20,7 @@ def main(arguments: argparse.Namespace) -> int:
     if reader.is_finished or reader.stop_reason:
         say(f"{arguments.file} was closed properly, so there is nothing to recover")
         return 0
-    arena = str(dict(reader.definitions["notes"].values()).get("arena", ""))
+    arena = str(reader.notes().get("arena", ""))
     collector = Collector(arena, os.path.abspath(arguments.file))
     try:
         if not (arena.endswith(".arena") and os.path.isfile(arena)):

@@ -5,13 +5,18 @@ tickscope stats trace.tick --samples
 """
 
 import argparse
+import contextlib
 import sys
-from typing import Any
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
 
 import tickscope
 from tickscope.cli import fleet_flags
 from tickscope.cli.output import print_json, progress_bar
 from tickscope.model.errors import OptionError
+
+if TYPE_CHECKING:
+    from tickscope.cli.reports.report import Report
 
 _ORDERS = {
     "self": "self_ns",
@@ -72,32 +77,45 @@ def _selection(arguments: argparse.Namespace) -> dict[str, Any]:
     return chosen | {"progress": progress_bar}
 
 
+def _limit(arguments: argparse.Namespace, default: int = 15) -> int:
+    return default if arguments.limit is None else int(arguments.limit)
+
+
+def _print_json(arguments: argparse.Namespace, found: dict[str, Any], *lists: str) -> int:
+    print_json(found | {key: found[key][: arguments.limit or None] for key in lists})
+    return 0
+
+
+@contextlib.contextmanager
+def _report(info: dict[str, Any], found: dict[str, Any]) -> Iterator["Report"]:
+    """Between its headline and its problems."""
+    from tickscope.cli.reports.report import Report
+
+    report = Report(sys.stdout)
+    report.headline(info)
+    yield report
+    report.problems(found["problems"])
+
+
 def _show_samples(arguments: argparse.Namespace) -> int:
     if arguments.exact or arguments.sort not in ("self", "total"):
         raise OptionError("--samples takes --sort self or --sort total, and no --exact")
     with tickscope.open(arguments.files[0]) as trace:
-        samples = trace.sample_stats(
-            **_selection(arguments),
-            layer=arguments.layer or "all",
-        )
+        samples = trace.sample_stats(**_selection(arguments), layer=arguments.layer or "all")
         info = trace.info()
     if arguments.json:
-        for key in ("functions", "lines", "program_lines"):
-            rows = sorted(samples[key], key=lambda row: -row[_ORDERS[arguments.sort]])
-            samples[key] = rows[: arguments.limit or None]
-        print_json(samples)
-        return 0
+        for key in (lists := ("functions", "lines", "program_lines")):
+            samples[key].sort(key=lambda row: -row[_ORDERS[arguments.sort]])
+        return _print_json(arguments, samples, *lists)
 
-    from tickscope.cli.reports.report import Report
     from tickscope.cli.reports.samples import report_samples
 
-    report, limit = Report(sys.stdout), 15 if arguments.limit is None else arguments.limit
-    report.headline(info)
-    if samples["functions"]:
-        report_samples(report, samples, limit, order=arguments.sort, waiting_limit=limit)
-    else:
-        report.line("No samples match." if info["counts"]["samples"] else "It has no samples.")
-    report.problems(samples["problems"])
+    with _report(info, samples) as report:
+        if samples["functions"]:
+            limit = _limit(arguments)
+            report_samples(report, samples, limit, order=arguments.sort, waiting_limit=limit)
+        else:
+            report.line("No samples match." if info["counts"]["samples"] else "It has no samples.")
     return 0
 
 
@@ -105,32 +123,23 @@ def _show_memory(arguments: argparse.Namespace) -> int:
     if arguments.exact or arguments.sort not in ("self", "count"):
         raise OptionError("--memory sorts by size unless you give --sort count, and has no --exact")
     with tickscope.open(arguments.files[0]) as trace:
-        memory = trace.memory_stats(
-            **_selection(arguments),
-        )
-        info = trace.info()
-    for key in ("peak_lines", "leaks"):
-        if arguments.sort == "count":
+        memory, info = trace.memory_stats(**_selection(arguments)), trace.info()
+    if arguments.sort == "count":
+        for key in ("peak_lines", "leaks"):
             memory[key].sort(key=lambda line: -line["count"])
-        if arguments.json:
-            memory[key] = memory[key][: arguments.limit or None]
     if arguments.json:
-        print_json(memory)
-        return 0
+        return _print_json(arguments, memory, "peak_lines", "leaks")
 
     from tickscope.cli.reports.memory import report_memory, report_pools
-    from tickscope.cli.reports.report import Report
 
-    report, limit = Report(sys.stdout), 15 if arguments.limit is None else arguments.limit
-    report.headline(info)
-    if memory["pools"]:
-        report_pools(report, memory["pools"], limit)
-        report_memory(report, memory, limit)
-    elif info["counts"]["allocations"]:
-        report.line("No allocations match.")
-    else:
-        report.line("It has no allocations. Record them with tickscope run --memory.")
-    report.problems(memory["problems"])
+    with _report(info, memory) as report:
+        if memory["pools"]:
+            report_pools(report, memory["pools"], _limit(arguments))
+            report_memory(report, memory, _limit(arguments))
+        elif info["counts"]["allocations"]:
+            report.line("No allocations match.")
+        else:
+            report.line("It has no allocations. Record them with tickscope run --memory.")
     return 0
 
 
@@ -142,26 +151,20 @@ def _show_waits(arguments: argparse.Namespace) -> int:
     order = {"self": "total_ns", "count": "waits"}.get(arguments.sort, _ORDERS[arguments.sort])
     for key in ("locks", "pairs"):
         waits[key].sort(key=lambda row: -row[order])
-        if arguments.json:
-            waits[key] = waits[key][: arguments.limit or None]
     if arguments.json:
-        print_json(waits)
-        return 0
+        return _print_json(arguments, waits, "locks", "pairs")
 
-    from tickscope.cli.reports.report import Report
     from tickscope.cli.reports.waits import report_waits
 
-    report = Report(sys.stdout)
-    report.headline(info)
-    if waits["locks"]:
-        report_waits(report, waits, 15 if arguments.limit is None else arguments.limit)
-    elif info["counts"]["waits"] or info["counts"]["holds"]:
-        report.line("No waits match.")
-    else:
-        report.line(
-            "It has no waits. To record locks, use tickscope.Lock or tickscope run --locks."
-        )
-    report.problems(waits["problems"])
+    with _report(info, waits) as report:
+        if waits["locks"]:
+            report_waits(report, waits, _limit(arguments))
+        elif info["counts"]["waits"] or info["counts"]["holds"]:
+            report.line("No waits match.")
+        else:
+            report.line(
+                "It has no waits. To record locks, use tickscope.Lock or tickscope run --locks."
+            )
     return 0
 
 
@@ -170,22 +173,42 @@ def _show_tasks(arguments: argparse.Namespace) -> int:
         raise OptionError("--tasks takes --sort self, total, count or max, and no --exact")
     with tickscope.open(arguments.files[0]) as trace:
         found, info = trace.task_stats(**_selection(arguments)), trace.info()
-    groups = sorted(found["tasks"], key=lambda group: -group[_TASK_ORDERS[arguments.sort]])
+    found["tasks"].sort(key=lambda group: -group[_TASK_ORDERS[arguments.sort]])
     if arguments.json:
-        print_json({**found, "tasks": groups[: arguments.limit or None]})
-        return 0
+        return _print_json(arguments, found, "tasks")
 
-    from tickscope.cli.reports.report import Report
     from tickscope.cli.reports.tasks import report_blocked_loop, report_tasks
 
-    report = Report(sys.stdout)
-    report.headline(info)
-    if groups:
-        report_tasks(report, groups, 15 if arguments.limit is None else arguments.limit)
-        report_blocked_loop(report, groups)
-    else:
-        report.line("No tasks match." if info["counts"]["turns"] else "It has no tasks.")
-    report.problems(found["problems"])
+    with _report(info, found) as report:
+        if found["tasks"]:
+            report_tasks(report, found["tasks"], _limit(arguments))
+            report_blocked_loop(report, found["tasks"])
+        else:
+            report.line("No tasks match." if info["counts"]["turns"] else "It has no tasks.")
+    return 0
+
+
+def _show_zones(arguments: argparse.Namespace) -> int:
+    with tickscope.open(arguments.files[0]) as trace:
+        stats = trace.stats(**_selection(arguments), exact=arguments.exact)
+        stats["zones"].sort(key=lambda zone: -zone[_ORDERS[arguments.sort]])
+        gpu_order = _ORDERS["total" if arguments.sort == "self" else arguments.sort]
+        stats["gpu_zones"].sort(key=lambda zone: -zone[gpu_order])
+        if arguments.json:
+            return _print_json(arguments, stats, "zones", "gpu_zones")
+        info, limit = trace.info(), _limit(arguments, 40)
+
+    from tickscope.cli.reports.gpus import report_gpu_zones
+
+    with _report(info, stats) as report:
+        if not (stats["zones"] or stats["gpu_zones"]):
+            report.line("No zones match.")
+        report.zones(stats["zones"], limit)
+        report_gpu_zones(report, stats["gpu_zones"], limit)
+        report.frames(stats["frames"], limit)
+        if info["counts"]["samples"]:
+            report.line()
+            report.line("It has samples too; --samples names the hot functions and lines.", "dim")
     return 0
 
 
@@ -201,16 +224,13 @@ def _show_fleet(arguments: argparse.Namespace) -> int:
     order = _ORDERS[arguments.sort]
     for key in ("zones", "gpu_zones", "functions"):
         stats[key].sort(key=lambda row: -row.get(order, 0))
-        if arguments.json:
-            stats[key] = stats[key][: arguments.limit or None]
     if arguments.json:
-        print_json(stats)
-        return 0
+        return _print_json(arguments, stats, "zones", "gpu_zones", "functions")
 
     from tickscope.cli.reports.fleets import report_fleet_stats
     from tickscope.cli.reports.report import Report
 
-    limit = 40 if arguments.limit is None else arguments.limit
+    limit = _limit(arguments, 40)
     report_fleet_stats(Report(sys.stdout), stats, limit, of_samples=arguments.samples)
     return 0
 
@@ -230,31 +250,4 @@ def main(arguments: argparse.Namespace) -> int:
         return _show_waits(arguments)
     if arguments.tasks:
         return _show_tasks(arguments)
-    with tickscope.open(arguments.files[0]) as trace:
-        stats = trace.stats(
-            **_selection(arguments),
-            exact=arguments.exact,
-        )
-        stats["zones"].sort(key=lambda zone: -zone[_ORDERS[arguments.sort]])
-        gpu_order = _ORDERS["total" if arguments.sort == "self" else arguments.sort]
-        stats["gpu_zones"].sort(key=lambda zone: -zone[gpu_order])
-        if arguments.json:
-            cut = {key: stats[key][: arguments.limit or None] for key in ("zones", "gpu_zones")}
-            print_json(stats | cut)
-            return 0
-
-        from tickscope.cli.reports.gpus import report_gpu_zones
-        from tickscope.cli.reports.report import Report
-
-        report, limit = Report(sys.stdout), 40 if arguments.limit is None else arguments.limit
-        report.headline(info := trace.info())
-    if not (stats["zones"] or stats["gpu_zones"]):
-        report.line("No zones match.")
-    report.zones(stats["zones"], limit)
-    report_gpu_zones(report, stats["gpu_zones"], limit)
-    report.frames(stats["frames"], limit)
-    if info["counts"]["samples"]:
-        report.line()
-        report.line("It has samples too; --samples names the hot functions and lines.", "dim")
-    report.problems(stats["problems"])
-    return 0
+    return _show_zones(arguments)

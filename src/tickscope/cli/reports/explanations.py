@@ -42,8 +42,7 @@ def report_explanation(report: Report, found: Row, noun: str, *, is_one: bool) -
     for row in sorted(sets, key=lambda row: -row["slow"])[:_MOST_SETS]:
         pid = f" (pid {row['pid']})" if len({each["pid"] for each in sets}) > 1 else ""
         report.line(f"{row['set']}{pid}: {_verdict(row, noun)}.")
-    if len(sets) > _MOST_SETS:
-        report.line(f"and {len(sets) - _MOST_SETS:,} more", "dim")
+    report.more(len(sets) - _MOST_SETS)
     if not is_one and 0 < len(frames) < sum(row["slow"] for row in sets):
         report.line(f"This is about the slowest {len(frames):,}; --limit 0 takes all.", "dim")
     for finding in () if is_one else findings[:_MOST_FINDINGS]:

@@ -68,8 +68,7 @@ def _report_traces(report: Report, found: Row, limit: int) -> None:
     ]
     report.line()
     report.table(columns, rows, ["host"])
-    if len(rows) < len(traces):
-        report.line(f"and {len(traces) - len(rows):,} more", "dim")
+    report.more(len(traces) - len(rows))
 
 
 def _report_pooled(
@@ -88,8 +87,7 @@ def _report_pooled(
     ]
     report.line()
     report.table([title, ">count", *times, *_SPREAD], cells, list(times)[:0:-1])
-    if len(cells) < len(rows):
-        report.line(f"and {len(rows) - len(cells):,} more", "dim")
+    report.more(len(rows) - len(cells))
 
 
 def report_fleet_stats(report: Report, stats: Row, limit: int, *, of_samples: bool) -> None:

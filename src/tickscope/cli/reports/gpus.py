@@ -1,8 +1,6 @@
 """What GPU zones cost, for people to read."""
 
-import os
-
-from tickscope.cli.reports.report import Report, Row
+from tickscope.cli.reports.report import Report, Row, place
 from tickscope.model.units import format_duration
 
 _TIMES = {">total": "total_ns", ">mean": "mean_ns", ">p99": "p99_ns", ">max": "max_ns"}
@@ -22,11 +20,10 @@ def report_gpu_zones(report: Report, zones: list[Row], limit: int) -> None:
                     zone["name"],
                     f"{zone['count']:,}",
                     *(format_duration(zone[key]) for key in _TIMES.values()),
-                    f"{os.path.basename(zone['file'])}:{zone['line']}" if zone["file"] else "",
+                    place(zone),
                 ]
                 for zone in own
             ],
             [">max delay", ">p99", "where", ">max"],
         )
-    if len(shown) < len(zones):
-        report.line(f"and {len(zones) - len(shown):,} more", "dim")
+    report.more(len(zones) - len(shown))

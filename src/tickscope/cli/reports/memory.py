@@ -14,11 +14,6 @@ def _place(frame: Row | None) -> str:
     return f"{os.path.basename(file)}:{frame['line']}"
 
 
-def _more(report: Report, rows: list[Row], shown: list[Row]) -> None:
-    if len(shown) < len(rows):
-        report.line(f"and {len(rows) - len(shown):,} more", "dim")
-
-
 def _lines(report: Report, title: str, rows: list[Row], limit: int) -> None:
     shown, whole = rows[: limit or None], sum(row["bytes"] for row in rows) or 1
     columns = {
@@ -35,7 +30,7 @@ def _lines(report: Report, title: str, rows: list[Row], limit: int) -> None:
     optional = [name for name in (">share", ">count", "pool", "where") if name in columns]
     if shown:
         report.table(list(columns), list(zip(*columns.values(), strict=True)), optional)
-    _more(report, rows, shown)
+    report.more(len(rows) - len(shown))
 
 
 def report_pools(report: Report, pools: list[Row], limit: int) -> None:
@@ -55,7 +50,7 @@ def report_pools(report: Report, pools: list[Row], limit: int) -> None:
     report.line()
     columns = ["pool", ">pid", ">peak", ">at", ">in the end", ">allocated", ">count"]
     report.table(columns, rows, [">count", ">at"])
-    _more(report, pools, shown)
+    report.more(len(pools) - len(shown))
 
 
 def report_memory(report: Report, memory: Row, limit: int) -> None:

@@ -21,8 +21,8 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}" + ("" if count == 1 else "es" if noun.endswith("s") else "s")
 
 
-def _place(zone: Row) -> str:
-    return f"{os.path.basename(zone['file'])}:{zone['line']}" if zone["file"] else ""
+def place(row: Row) -> str:
+    return f"{os.path.basename(row['file'])}:{row['line']}" if row["file"] else ""
 
 
 class Report:
@@ -32,6 +32,10 @@ class Report:
 
     def line(self, text: str = "", style: str = "") -> None:
         self._write([(printable(text), style)])
+
+    def more(self, left_out: int) -> None:
+        if left_out > 0:
+            self.line(f"and {left_out:,} more", "dim")
 
     def _write(self, pieces: Iterable[tuple[str, str]]) -> None:
         if self._console is None:
@@ -97,7 +101,7 @@ class Report:
                 format_duration(zone["self_ns"]),
                 f"{zone['self_ns'] / all_self_ns:.1%}",
                 *(format_duration(zone[key]) for key in times.values()),
-                _place(zone),
+                place(zone),
             ]
             for zone in shown
         ]
@@ -108,8 +112,7 @@ class Report:
         ]
         self.line()
         self.table(["zone", ">calls", ">self", ">share", *times, "where"], rows, optional)
-        if len(shown) < len(zones):
-            self.line(f"and {len(zones) - len(shown):,} more", "dim")
+        self.more(len(zones) - len(shown))
 
     def frames(self, sets: list[Row], limit: int) -> None:
         if not sets:

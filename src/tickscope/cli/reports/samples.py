@@ -37,8 +37,7 @@ def _table(
     report.line()
     columns = [title, ">self", ">share", ">total", ">of all", "where"]
     report.table(columns, cells, [">of all", "where"])
-    if len(shown) < len(rows):
-        report.line(f"and {len(rows) - len(shown):,} more", "dim")
+    report.more(len(rows) - len(shown))
 
 
 def _by(rows: list[Row], key: str) -> list[Row]:

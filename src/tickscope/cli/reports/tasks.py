@@ -1,20 +1,14 @@
 """What tasks cost, for people to read."""
 
-import os
-
-from tickscope.cli.reports.report import Report, Row
+from tickscope.cli.reports.report import Report, Row, place
 from tickscope.model.units import format_duration
 
 _BLOCKING_NS = 50_000_000
 
 
-def _place(row: Row) -> str:
-    return f"{os.path.basename(row['file'])}:{row['line']}" if row["file"] else ""
-
-
 def _culprit(group: Row) -> str:
     line = group["longest_in"]
-    return f"{line['name']} ({_place(line)})" if line else ""
+    return f"{line['name']} ({place(line)})" if line else ""
 
 
 def report_tasks(report: Report, groups: list[Row], limit: int) -> None:
@@ -30,14 +24,13 @@ def report_tasks(report: Report, groups: list[Row], limit: int) -> None:
                 f"{group['turns']:,}",
                 format_duration(group["longest_ns"]),
                 _culprit(group),
-                _place(group),
+                place(group),
             ]
             for group in groups[: limit or None]
         ],
         ["where", ">turns", ">mean life"],
     )
-    if limit and len(groups) > limit:
-        report.line(f"and {len(groups) - limit:,} more", "dim")
+    report.more(len(groups) - (limit or len(groups)))
 
 
 def report_blocked_loop(report: Report, groups: list[Row]) -> None:

@@ -25,11 +25,6 @@ def _times(row: Row) -> list[str]:
     return [f"{row['waits']:,}", *times]
 
 
-def _more(report: Report, rows: list[Row], limit: int) -> None:
-    if limit and len(rows) > limit:
-        report.line(f"and {len(rows) - limit:,} more", "dim")
-
-
 def report_waits(report: Report, waits: Row, limit: int) -> None:
     locks, pairs = waits["locks"], waits["pairs"]
     has_pids = len({lock["process_id"] for lock in locks}) > 1
@@ -52,7 +47,7 @@ def report_waits(report: Report, waits: Row, limit: int) -> None:
         ],
         ["where", ">mean", ">held"],
     )
-    _more(report, locks, limit)
+    report.more(len(locks) - (limit or len(locks)))
     if not pairs:
         return
     report.line()
@@ -70,7 +65,7 @@ def report_waits(report: Report, waits: Row, limit: int) -> None:
         ],
         [">mean", ">longest", ">waits"],
     )
-    _more(report, pairs, limit)
+    report.more(len(pairs) - (limit or len(pairs)))
     if waits["pairs_cut"]:
         report.line("There were too many pairs to keep, so their figures may be too low.", "dim")
 

@@ -8,7 +8,7 @@ import numpy as np
 from tickscope.collector import _drain
 from tickscope.model.tables import STORED, Occupant, Site, Track
 from tickscope.query.tasks.lanes import unended_tasks
-from tickscope.store.columns import Columns, Texts, column_kinds
+from tickscope.store.columns import Columns, Texts, column_kinds, columns_of_words
 from tickscope.store.reader import TraceReader
 from tickscope.store.writer import TraceWriter
 
@@ -17,12 +17,8 @@ _FLOW = ("from_track_id", "from_ns", "to_track_id", "to_ns")
 _TURN, _TASK = (tuple(column_kinds(STORED[table].columns)) for table in ("turns", "tasks"))
 
 
-def _columns(rows: bytes, names: tuple[str, ...]) -> Columns:
-    return dict(zip(names, np.frombuffer(rows, np.int64).reshape(-1, len(names)).T, strict=True))
-
-
 def _task_columns(rows: bytes, text: bytes) -> Columns:
-    columns = _columns(rows, _TASK)
+    columns = columns_of_words(rows, _TASK)
     return {**columns, "name": Texts(columns["name"], text)}
 
 
@@ -62,12 +58,12 @@ class Tasks:
         if flow_rows and self._has_flows:
             if _FIRST_ID not in self._writer.definitions.rows["sites"]:
                 self._writer.define("sites", _FIRST_ID, Site("flow", "task"))
-            flows = _columns(flow_rows, _FLOW)
+            flows = columns_of_words(flow_rows, _FLOW)
             sites = np.full(len(flows["to_ns"]), _FIRST_ID)
             self._writer.add_rows("flows", {"site_id": sites, **flows})
         if not turn_rows:
             return 0
-        self._writer.add_rows("turns", turns := _columns(turn_rows, _TURN))
+        self._writer.add_rows("turns", turns := columns_of_words(turn_rows, _TURN))
         return len(turns["start_ns"])
 
     def hand_over(self) -> None:

@@ -29,7 +29,6 @@ if TYPE_CHECKING:
 
 _STEP_SECONDS = 0.02
 _PAUSE_SECONDS = 0.005  # waking for each frame would cost more
-_SAVE_SECONDS, _WATCHED_SAVE_SECONDS = 0.25, 0.04
 _ROLL_CALL_SECONDS = 0.3  # for the other clients that are running, since the oldest sets time zero
 _LINGER_SECONDS = 3.0  # for one to come back
 _REFUSED_SECONDS = 0.5
@@ -211,7 +210,7 @@ class Capture:
                 self._tell(notice)
         if channel["viewer_stop"] and not self.stop_requests:
             self.stop()
-        return _WATCHED_SAVE_SECONDS if now_ns < channel["watched_until_ns"] else _SAVE_SECONDS
+        return channel.save_seconds()
 
 
 def _describe(writer: TraceWriter, link: Link, clocks: Clocks) -> None:

@@ -13,6 +13,7 @@ from tickscope.formats.chrome.profiles import Profiles
 from tickscope.formats.chrome.reader import COPY_CATEGORY, FRAME_CATEGORY, SECTION_CATEGORY
 from tickscope.formats.chrome.zones import OWN_KEYS
 from tickscope.model.gpu_lanes import side_of
+from tickscope.model.json_values import json_value
 from tickscope.query import rows as tables
 from tickscope.query.explorer import Explorer
 from tickscope.query.statistics import Row, as_rows
@@ -35,10 +36,6 @@ _encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
 def _microseconds(ns: int) -> str:
     """Written from the integer, since a double would lose nanoseconds."""
     return f"{'-' * (ns < 0)}{abs(ns) // 1000}.{abs(ns) % 1000:03}"
-
-
-def _plain(value: Any) -> Any:
-    return json.dumps(value) if isinstance(value, float) and not math.isfinite(value) else value
 
 
 class _Export:
@@ -117,7 +114,7 @@ class _Export:
             if zone[key] is not None
         }
         place = {"loc": f"{zone['file']}:{zone['line']}"} if zone["file"] and zone["line"] else {}
-        arguments = {key: _plain(value) for key, value in (said | own | place).items()}
+        arguments = {key: json_value(value) for key, value in (said | own | place).items()}
         name, track_id, start_ns = zone["name"], zone["track_id"], zone["start_ns"]
         if crosses or zone["run_ns"] != zone["dur_ns"]:  # it does not nest on its thread
             family: dict[str, Any] = {"cat": zone["function"] or "zone", "id": hex(zone["zone_id"])}

@@ -6,7 +6,7 @@ import os
 from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from tickscope.formats.merging import sources
 from tickscope.formats.merging.alignment import Alignment
@@ -52,10 +52,6 @@ class Crop(NamedTuple):
     processes: Sequence[str] = ()
     tracks: Sequence[str] = ()
     without: Sequence[str] = ()  # names of stored tables, and "sources"
-
-
-def _notes(trace: Explorer) -> dict[str, Any]:
-    return dict(trace.reader.definitions["notes"].values())
 
 
 def _range_of_frames(trace: Explorer, first: int, last: int) -> tuple[int, int]:
@@ -106,7 +102,7 @@ def _chosen(trace: Explorer, crop: Crop) -> tuple[set[int], frozenset[int]]:
 def _copy_words(
     traces: Sequence[Explorer], writer: TraceWriter, alignment: Alignment, start_ns: int
 ) -> None:
-    notes = list(map(_notes, traces))
+    notes = list(each.reader.notes() for each in traces)
     for key in _SHARED_NOTES + (() if start_ns else _ORIGINS):
         if len(said := {each.get(key) for each in notes}) == 1 and None not in said:
             writer.note(key, said.pop())
@@ -146,7 +142,7 @@ def _find_sources(traces: Sequence[Explorer], writer: TraceWriter, paths: set[st
             writer.definitions.rows if len(traces) == 1 else trace.reader.definitions,
         )
         with contextlib.suppress(KeyError, TypeError, ValueError, OverflowError):
-            started = datetime.fromisoformat(_notes(trace)["started"]).timestamp()
+            started = datetime.fromisoformat(trace.reader.notes()["started"]).timestamp()
         named = {row.file for name in ("sites", "stack_frames") for row in tables[name].values()}
         for path, text in sources.found(named - paths, started):
             paths.add(path)
@@ -185,7 +181,7 @@ def merge(
 
     sink, serials, next_section = Sink(writer), Counter[str](), 1
     parts: dict[int, Part] = {}
-    hosts = [_notes(trace).get("host") for trace in traces]
+    hosts = [trace.reader.notes().get("host") for trace in traces]
     for place, (trace, placed) in enumerate(zip(traces, placements, strict=True)):
         process_ids, track_ids = chosen[place]
         own_start_ns = max(placed.own(start_ns), 0)

@@ -51,7 +51,7 @@ class CsvExport(CsvLayout):
 
     def __init__(self, lookups: Lookups, options: CsvOptions, progress: Progress = iter) -> None:
         self._lookups, self._reader, self._progress = lookups, lookups.reader, progress
-        notes = dict(self._reader.definitions["notes"].values())
+        notes = self._reader.notes()
         super().__init__(options, self._reader.definitions["sites"], notes.get("tracy_locations"))
 
     def _counted_rows(self) -> Iterator[Array]:

@@ -13,7 +13,6 @@ from tickscope.model.tables import STORED, Process
 from tickscope.query import liveness
 from tickscope.store.reader import TraceReader
 
-_WATCH_NS = 2_000_000_000
 _LIVENESS_SECONDS = 0.25
 _USUAL_SAMPLING_NS = 1_000_000
 _ARCHITECTURES = {"i686": 1, "x86_64": 2, "armv7l": 3, "aarch64": 4, "arm64": 4}
@@ -48,10 +47,8 @@ class Recording:
         return liveness.is_running(self._owner_pid)
 
     def keep_fresh(self) -> None:
-        """Has the collector save more often for a while."""
         if self._channel is not None:
-            now_ns = time.monotonic_ns()
-            self._channel["watched_until_ns"] = now_ns + _WATCH_NS
+            self._channel.keep_fresh()
 
     def has_begun(self) -> bool:
         return self.is_over or bool(self.reader.definitions["processes"])
@@ -63,13 +60,13 @@ class Recording:
 
     def started(self) -> int:
         """In Unix seconds."""
-        notes = dict(self.reader.definitions["notes"].values())
+        notes = self.reader.notes()
         with contextlib.suppress(ValueError):
             return max(int(datetime.fromisoformat(str(notes.get("started"))).timestamp()), 1)
         return int(time.time())
 
     def welcome(self) -> Welcome:
-        notes, program = dict(self.reader.definitions["notes"].values()), self.program()
+        notes, program = self.reader.notes(), self.program()
         facts = {
             "OS": notes.get("system"),
             "Host": notes.get("host"),

@@ -45,7 +45,7 @@ def _disassembler(reader: TraceReader) -> Any:
         raise _UnavailableError(
             "Disassembly needs Capstone. Install it with: pip install 'tickscope[disassembly]'"
         ) from None
-    notes = dict(reader.definitions["notes"].values())
+    notes = reader.notes()
     system = f"{notes.get('system')} {notes.get('host_info')}"
     for pattern, names in _PROCESSORS.items():
         if re.search(rf"\b({pattern})\b", system, re.IGNORECASE):

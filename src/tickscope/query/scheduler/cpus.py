@@ -18,7 +18,7 @@ _PLACES = ("cpu", "package", "die", "core", "thread")
 
 def topology(lookups: Lookups) -> list[dict[str, int]]:
     """`thread` counts the CPUs of one core, from 0."""
-    text = dict(lookups.reader.definitions["notes"].values()).get("topology")
+    text = lookups.reader.notes().get("topology")
     try:
         listed = np.array(json.loads(str(text)), np.int64).reshape(-1, 4).tolist()
     except (ValueError, TypeError, OverflowError, RecursionError):

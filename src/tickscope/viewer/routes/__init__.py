@@ -12,6 +12,7 @@ from tickscope.viewer.shown import Shown
 Handler = Callable[[Shown, Parameters], Any]
 _Handler = TypeVar("_Handler", bound=Handler)
 
+_MOST_GROUPS = 300
 _HANDLERS: dict[str, dict[str, Handler]] = {}
 
 
@@ -27,6 +28,12 @@ def so_far(asked: Parameters, done: float, result: Callable[[], dict[str, Any]])
     """A stepwise query's answer. With `brief`, an unfinished one is not put together."""
     is_brief = asked.flag("brief") and done < 1
     return {"done": done, "brief": True} if is_brief else {"done": done, **result()}
+
+
+def first_groups(groups: list[Any], size: Callable[[Any], float]) -> dict[str, Any]:
+    """The largest, and how many there are."""
+    ranked = sorted(groups, key=size, reverse=True)
+    return {"groups": ranked[:_MOST_GROUPS], "group_count": len(groups)}
 
 
 def load() -> dict[str, dict[str, Handler]]:

@@ -1,15 +1,15 @@
 """GPU zones: their statistics, all about one, and those that a zone on the CPU asked for."""
 
+from operator import itemgetter
 from typing import Any
 
 from tickscope.query.gpu.totals import GpuTotals
 from tickscope.query.gpu.zones import caused_during, zone_starting
 from tickscope.viewer.parameters import Parameters
-from tickscope.viewer.routes import route, so_far
+from tickscope.viewer.routes import first_groups, route, so_far
 from tickscope.viewer.shown import Shown
 
 _ORDERS = ("total_ns", "count", "mean_ns", "p99_ns", "max_ns", "delay_mean_ns", "delay_max_ns")
-_MOST_SHOWN = 300
 
 
 @route("gpu-statistics")
@@ -18,12 +18,7 @@ def gpu_statistics(shown: Shown, asked: Parameters) -> dict[str, Any]:
     totals, done = explorer.advance(
         ("gpu", selection), lambda: GpuTotals(explorer.lookups, selection)
     )
-
-    def result() -> dict[str, Any]:
-        groups = sorted(totals.result(), key=lambda row: -row[order])
-        return {"groups": groups[:_MOST_SHOWN], "group_count": len(groups)}
-
-    return so_far(asked, done, result)
+    return so_far(asked, done, lambda: first_groups(totals.result(), itemgetter(order)))
 
 
 @route("gpu-zone")

@@ -4,11 +4,10 @@ from typing import Any
 
 from tickscope.query.tasks.totals import TaskTotals, task_at
 from tickscope.viewer.parameters import Parameters
-from tickscope.viewer.routes import route, so_far
+from tickscope.viewer.routes import first_groups, route, so_far
 from tickscope.viewer.shown import Shown
 
 _ORDERS = ("run_ns", "count", "dur_ns", "turns", "longest_ns")
-_MOST_SHOWN = 300
 
 
 @route("tasks")
@@ -18,12 +17,10 @@ def tasks(shown: Shown, asked: Parameters) -> dict[str, Any]:
         ("tasks", selection), lambda: TaskTotals(explorer.lookups, selection)
     )
 
-    def result() -> dict[str, Any]:
-        groups = totals.result()
-        groups.sort(key=lambda row: -row[order] / (row["count"] if order == "dur_ns" else 1))
-        return {"groups": groups[:_MOST_SHOWN], "group_count": len(groups)}
+    def size(row: dict[str, Any]) -> float:
+        return float(row[order] / (row["count"] if order == "dur_ns" else 1))
 
-    return so_far(asked, done, result)
+    return so_far(asked, done, lambda: first_groups(totals.result(), size))
 
 
 @route("task")

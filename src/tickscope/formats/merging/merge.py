@@ -102,7 +102,7 @@ def _chosen(trace: Explorer, crop: Crop) -> tuple[set[int], frozenset[int]]:
 def _copy_words(
     traces: Sequence[Explorer], writer: TraceWriter, alignment: Alignment, start_ns: int
 ) -> None:
-    notes = list(each.reader.notes() for each in traces)
+    notes = [each.reader.notes() for each in traces]
     for key in _SHARED_NOTES + (() if start_ns else _ORIGINS):
         if len(said := {each.get(key) for each in notes}) == 1 and None not in said:
             writer.note(key, said.pop())

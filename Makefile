@@ -2,6 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 NATIVE := $(wildcard native/*/*.[ch] src/tickscope/include/*.h)
+STUBS := $(subst /,.,$(patsubst src/%.pyi,%,$(wildcard src/tickscope/*/*.pyi)))
 
 .PHONY: demo test torch lint format clean
 
@@ -20,6 +21,7 @@ lint: $(VENV)/.installed $(VENV)/.test $(VENV)/.libraries $(VENV)/.lint node_mod
 	$(BIN)/ruff format --check .
 	$(BIN)/clang-format --dry-run -Werror $(NATIVE)
 	$(BIN)/mypy
+	$(BIN)/python -m mypy.stubtest --mypy-config-file pyproject.toml $(STUBS)
 	$(BIN)/lint-imports
 	npx tsc
 	npx biome ci --error-on-warnings

@@ -16,15 +16,12 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from tickscope.fleet.jobs import Job, Unreadable, attempt
-from tickscope.model.channel import SESSION_VARIABLE
 from tickscope.model.system.machine import usable_cpus
 from tickscope.model.system.processes import apart
+from tickscope.model.workers import worker_command, worker_environment
 
 # Up to here, starting workers would take longer than the work.
 _FEW_TRACES, _FEW_BYTES = 24, 4 << 20
-_BOOTSTRAP = (
-    "import sys; sys.path[:] = sys.argv[1:]; from tickscope.fleet.cores import serve; serve()"
-)
 
 
 def serve() -> None:
@@ -42,12 +39,11 @@ class _Worker:
 
     def ask(self, job: Job, path: str) -> Any:
         if self._process is None:
-            unrecorded = {key: text for key, text in os.environ.items() if key != SESSION_VARIABLE}
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-c", _BOOTSTRAP, *map(str, sys.path)],
+                worker_command(__name__),
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
-                env=unrecorded | {"OPENBLAS_NUM_THREADS": "1"},
+                env=worker_environment(),
                 **apart(),  # Ctrl-C is for the caller, who then ends it
             )
         process = self._process

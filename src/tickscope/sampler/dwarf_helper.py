@@ -13,7 +13,7 @@ import subprocess
 import sys
 from collections import deque
 
-from tickscope.model.channel import SESSION_VARIABLE
+from tickscope.model.workers import worker_command, worker_environment
 from tickscope.sampler.dwarf import Dwarf, Place
 
 _MOST_ASKED = 256  # so few that their pipe never fills
@@ -76,22 +76,20 @@ class DwarfHelper:
 
 
 def _start() -> subprocess.Popen[bytes]:
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
-    environment.pop(SESSION_VARIABLE, None)
     process = subprocess.Popen(
-        [sys.executable, "-P", "-m", __name__],
+        worker_command(__name__),
         bufsize=0,
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
-        env=environment,
+        env=worker_environment(),
     )
     for pipe in filter(None, (process.stdin, process.stdout)):
         os.set_blocking(pipe.fileno(), False)
     return process
 
 
-def _serve() -> None:
+def serve() -> None:
     os.nice(5)
     with contextlib.ExitStack() as files:
         opened = functools.cache(lambda path: Dwarf(files.enter_context(open(path, "rb"))))
@@ -99,7 +97,3 @@ def _serve() -> None:
             signal.alarm(_LONGEST_SECONDS)
             print(json.dumps(opened(path).places(address)), flush=True)
             signal.alarm(0)
-
-
-if __name__ == "__main__":
-    _serve()

@@ -3,13 +3,12 @@
 import asyncio
 import contextlib
 import json
-import os
 import secrets
-import sys
 from typing import Any
 
 from tickscope.model.system.files import path_of
 from tickscope.model.system.processes import apart
+from tickscope.model.workers import worker_command, worker_environment
 from tickscope.store.reader import TraceReader
 from tickscope.viewer.parameters import RequestError
 
@@ -17,11 +16,8 @@ _MOST_JOBS = 2
 _WAIT_SECONDS = 0.25
 ABANDONED_SECONDS = 15.0  # without a question about it, as when the page was closed
 _LONGEST_LINE = 64 << 20
-_BOOTSTRAP = (
-    "import sys; sys.path += sys.argv[1:]; from tickscope.viewer.sql_worker import main; main()"
-)
 # Arrow's own allocator reserves a gigabyte at once, which would count against the worker's limit.
-_TUNING = {"ARROW_DEFAULT_MEMORY_POOL": "system", "OPENBLAS_NUM_THREADS": "1"}
+_TUNING = {"ARROW_DEFAULT_MEMORY_POOL": "system"}
 _DIED = "the query ended its process, likely for lack of memory; select less"
 
 
@@ -36,11 +32,11 @@ class _Job:
             # By its descriptor, since an import has no path, and a path may lead elsewhere by now.
             descriptor = reader.fileno()
             process = await asyncio.create_subprocess_exec(
-                *(sys.executable, "-P", "-c", _BOOTSTRAP, *filter(None, sys.path)),
+                *worker_command("tickscope.viewer.sql_worker"),
                 stdin=asyncio.subprocess.PIPE,
                 stdout=asyncio.subprocess.PIPE,
                 stderr=asyncio.subprocess.DEVNULL,
-                env={k: v for k, v in os.environ.items() if "TICKSCOPE" not in k} | _TUNING,
+                env=worker_environment(**_TUNING),
                 **apart(descriptor),
                 limit=_LONGEST_LINE,
             )

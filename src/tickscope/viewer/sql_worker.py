@@ -72,7 +72,7 @@ def _answer(request: dict[str, Any], teller: _Teller) -> dict[str, Any]:
     return {**found, "problems": [each for each in trace.table("problems") if each not in known]}
 
 
-def main() -> None:
+def serve() -> None:
     request, teller = json.loads(sys.stdin.readline()), _Teller()
     threading.Thread(target=_leave_with_the_server, daemon=True).start()
     try:

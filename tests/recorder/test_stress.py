@@ -64,8 +64,8 @@ PROGRAM = """
         if index < rounds - 1: here_or_not(ts.stop)
     is_running = False
     """
-# Each stop cuts through all that is under way.
-EXPECTED = {"open_zones", "unmatched_ends", "unmatched_flows", "late_frames", "waited"}
+# Each start and stop cuts through all that is under way, forks too.
+EXPECTED = {"open_zones", "unmatched_ends", "unmatched_flows", "unfollowed_child", "waited"}
 
 
 @pytest.mark.parametrize("seed", range(max(ROUNDS // 10, 1)))

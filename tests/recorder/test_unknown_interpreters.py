@@ -1,11 +1,14 @@
 """An interpreter whose internals are not known is refused in words, and runs on unharmed."""
 
+import shlex
 import sys
+import types
 from pathlib import Path
 
 import pytest
 
 import tickscope
+from tickscope.recorder.targets import Targets
 from tickscope.sampler.python_layout import UnknownInterpreterError, find_layout
 
 # Real ones are seldom at hand, so this one is dressed up, in Python or in its own memory.
@@ -71,3 +74,15 @@ time.sleep(1); print("fine")
     assert (process.returncode, process.stdout, "Error" in process.stderr) == (0, "fine\n", False)
     details = {row["kind"]: row["detail"] for row in work.read().rows("problems")}
     assert "cannot load it" in details["unfollowed_child"]
+
+
+def test_a_debug_build_of_3_11_keeps_its_functions_as_they_are(monkeypatch):
+    monkeypatch.setattr(sys, "abiflags", "d")
+    function, targets = shlex.quote, Targets(["shlex.quote"])
+    targets.mark_loaded()
+    try:
+        assert (type(function), shlex.quote("a b")) == (types.FunctionType, "'a b'")
+        assert (shlex.quote is function) == (sys.version_info >= (3, 12))
+    finally:
+        targets.unmark()
+    assert shlex.quote is function

@@ -19,6 +19,11 @@ _FUNCTION = type(lambda: None)
 _IMPOSED = 4  # MODE_IMPOSED in native/recorder/recorder.h
 
 
+def _can_mark_in_place() -> bool:
+    """On 3.11 that gives the function a subtype, which an assertion in a debug build forbids."""
+    return sys.version_info >= (3, 12) or "d" not in sys.abiflags
+
+
 def _member(owner: object, name: str) -> Any:
     """Like getattr, but it wakes no lazy module and binds no method."""
     for holder in owner.__mro__ if isinstance(owner, type) else (owner,):
@@ -92,7 +97,7 @@ class Targets:
         marked = _native.mark(
             function, None, plain_options("function"), None, call_mode(function) | _IMPOSED
         )
-        if issubclass(type(function), _FUNCTION):
+        if issubclass(type(function), _FUNCTION) and _can_mark_in_place():
             _native.mark_in_place(marked, True)
             self._undo.append(lambda: _native.mark_in_place(marked, False))
             return True

@@ -74,7 +74,8 @@ bool write_record(Thread *thread, unsigned type, const uint64_t *head, size_t he
     }
     stream_start_record(thread, type, words);
     stream_write(thread, head, head_words * sizeof *head);
-    for (const Value *value = values; value < values + value_count; value++) {
+    for (size_t index = 0; index < value_count; index++) {
+        const Value *value = &values[index];
         stream_write(thread, &value->tag, sizeof value->tag);
         const void *body =
             value_type(value) == VALUE_TEXT ? (const void *)value->text : &value->integer;

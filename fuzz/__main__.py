@@ -64,7 +64,9 @@ def main() -> int:
     flags = [str(corpus), *_FLAGS.split(), f"-artifact_prefix={findings}/"]
     # A sanitizer's report ends the worker. The next takes up the corpus.
     while (left := arguments.minutes * 60 - _cpu_seconds()) > 0:
-        subprocess.run([sys.executable, "-m", "fuzz.worker", name, str(findings), str(left), *flags])
+        subprocess.run(
+            [sys.executable, "-m", "fuzz.worker", name, str(findings), str(left), *flags]
+        )
     found = sorted(path.name for path in findings.iterdir() if path.suffix != ".txt")
     print(f"{_cpu_seconds():.0f} s of CPU time, {len(found)} findings", *found, sep="\n")
     return bool(found)

@@ -24,6 +24,7 @@ from tickscope.viewer.shown import Shown
 
 Question = Callable[[Shown, Random], object]
 
+_ROUTES = routes.load()
 _SERIES_KINDS = {"frames": "frame", "plots": "plot", "locks": "lock", "lock_users": "lock"}
 
 # A word in braces stands for something that the trace has.
@@ -96,7 +97,7 @@ def _things(shown: Shown, random: Random) -> dict[str, Any]:
 
 
 def _ask(route: str, shown: Shown, asked: dict[str, str]) -> object:
-    return answer(routes.load()[route]["GET"](shown, Parameters(asked)))
+    return answer(_ROUTES[route]["GET"](shown, Parameters(asked)))
 
 
 def _request(line: str, shown: Shown, random: Random) -> object:

@@ -8,7 +8,7 @@ from random import Random
 from fuzz import questions
 from fuzz.targets import Target
 
-EVERY_QUESTION = len(questions.QUESTIONS)
+FEW_QUESTIONS, EVERY_QUESTION = 4, len(questions.QUESTIONS)
 
 
 def attempt(target: Target, data: bytes, question_count: int = EVERY_QUESTION) -> int:

@@ -1,6 +1,7 @@
 """The process that libFuzzer drives. It keeps one input for each kind of exception, and goes on."""
 
 import gc
+import os
 import re
 import signal
 import sys
@@ -12,11 +13,9 @@ from types import FunctionType
 import atheris
 
 from fuzz import mutating, targets, trial
-from tickscope.viewer import routes
 
-_QUESTIONS_PER_INPUT = 3
 _HANG_SECONDS = 8  # of CPU time
-_PARSING = re.compile("/tickscope/(collector|formats|query|store|viewer/routes)/")
+_WATCHED = re.compile("/tickscope/(collector|formats|query|store|viewer/routes)/")
 
 
 class _Hang(BaseException):
@@ -35,14 +34,15 @@ def _kind(error: BaseException) -> str:
 
 def _instrument() -> None:
     """Function by function, since Atheris's import hook cannot see into an editable install."""
-    routes.load()
     for each in gc.get_objects():
         is_function = type(each) is FunctionType and "<locals>" not in each.__code__.co_qualname
-        if is_function and _PARSING.search(each.__code__.co_filename):
-            atheris.instrument_func(each)
+        if is_function and (found := _WATCHED.search(each.__code__.co_filename)):
+            # Following comparisons helps with magic values, and costs much.
+            each.__code__ = atheris.patch_code(each.__code__, found[1] == "formats")
 
 
 def main(name: str, findings: Path, cpu_seconds: float, flags: list[str]) -> None:
+    del os.environ["LD_PRELOAD"]  # the symbolizer cannot start with it
     sys.modules["capstone"] = None  # type: ignore[assignment]  # it cannot be loaded beside ASan
     target = targets.load(name)
     _instrument()
@@ -52,7 +52,7 @@ def main(name: str, findings: Path, cpu_seconds: float, flags: list[str]) -> Non
             signal.raise_signal(signal.SIGUSR1)  # libFuzzer's own way to end
         try:
             signal.setitimer(signal.ITIMER_PROF, _HANG_SECONDS)
-            trial.attempt(target, data, _QUESTIONS_PER_INPUT)
+            trial.attempt(target, data, trial.FEW_QUESTIONS)
         except (Exception, _Hang) as error:
             if not (path := findings / _kind(error)).exists():
                 path.write_bytes(data)

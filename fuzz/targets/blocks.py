@@ -77,8 +77,8 @@ def mutate(data: bytes, mutator: Mutator) -> bytes:
     if not rest or mutator.random() < 0.03:
         return mutator.bytes(data)
     if mutator.random() < 0.05:
-        place = (mutator.randrange(8), mutator.randrange(10))
-        scribbles += _SCRIBBLE.pack(*place, mutator.number(_FIRST_BLOCK + 2) % 2**32)
+        half = (mutator.randrange(8), mutator.randrange(10))
+        scribbles += _SCRIBBLE.pack(*half, mutator.number(_FIRST_BLOCK + 2) % 2**32)
     streams = list(map(_events, rest))
     for _ in range(mutator.choice([1, 2, 6, 16])):
         events = mutator.choices(streams, list(map(len, streams)))[0]
@@ -104,7 +104,10 @@ def _fill(channel: Channel, data: bytes) -> None:
         heads |= 1 << index
         header, words = stream[: _HEAD.size].ljust(_HEAD.size, b"\0"), stream[_HEAD.size :]
         for start in range(0, len(words) or 1, room):
-            piece, following = words[start : start + room], (index + 1) * (start + room < len(words))
+            piece, following = (
+                words[start : start + room],
+                (index + 1) * (start + room < len(words)),
+            )
             block = _LINKS.pack(len(piece) // 8, following) + header + piece
             os.pwrite(channel.descriptor, block, index * BLOCK_BYTES)
             index += 1

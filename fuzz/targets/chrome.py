@@ -9,13 +9,14 @@ from fuzz.mutating import Mutator
 from fuzz.samples import samples
 from tickscope.store.compression import zstd
 
-_WORDS = [*"BEXiICbneSTpFstfPNODMvVRc()"] + (
-    "ph name cat pid tid ts dur tdur args id id2 local global scope bind_id flow_in flow_out bp sf "
-    "stack parent category loc a.c:3 value data cpuProfile nodes children samples timeDeltas "
-    "startTime callFrame url lineNumber Profile ProfileChunk process_name thread_name frame weight "
-    "traceEvents stackFrames systemTraceEvents tickscope.frame tickscope.section tickscope.level "
-    "tickscope.stack_id tickscope.color tickscope.text tickscope.label tickscope.value"
-).split()
+_WORDS = """
+B E X i I C b n e S T p F s t f P N O M v R c ( name cat ph pid tid ts dur tts tdur args id id2
+local global scope bind_id flow_in flow_out bp sf stack parent category loc a.c:3 value data
+cpuProfile nodes samples timeDeltas startTime callFrame url lineNumber Profile ProfileChunk V8Sample
+process_name thread_name frame traceEvents stackFrames systemTraceEvents tickscope.frame
+tickscope.section tickscope.level tickscope.stack_id tickscope.color tickscope.text tickscope.label
+tickscope.value tickscope.weight_ns
+"""
 
 
 def _of_each_kind() -> dict[str, Any]:
@@ -23,7 +24,7 @@ def _of_each_kind() -> dict[str, Any]:
     profile = {"cpuProfile": {"nodes": nodes, "samples": [1, 2]}, "timeDeltas": [1, 2]}
     own = {"tickscope.color": 255, "tickscope.text": "t", "tickscope.value": 2, "loc": "a.c:3"}
     events: list[dict[str, Any]] = [
-        *({"ph": phase, "id": 1, "args": {"a": 1.5}} for phase in "BbnSTstfFeENODiC"),
+        *({"ph": phase, "id": 1, "tts": 1, "args": {"a": 1.5}} for phase in "BbnSTstfFeENODiC"),
         *({"ph": "i", "name": "frame"} for _ in range(3)),
         {"ph": "X", "dur": 9, "tdur": 2, "sf": 2, "args": own, "bind_id": 1, "flow_out": True},
         {"ph": "X", "dur": 9.5, "stack": ["f", "g"], "bind_id": 1, "flow_in": True, "tid": 2},
@@ -61,7 +62,7 @@ def mutate(data: bytes, mutator: Mutator) -> bytes:
     if mutator.random() < 0.2:
         return mutator.bytes(data)
     for _ in range(mutator.randint(1, 6)):
-        value = mutator.json(value, _WORDS)
+        value = mutator.json(value, _WORDS.split())
     return json.dumps(value).encode()
 
 

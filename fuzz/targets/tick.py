@@ -19,8 +19,10 @@ from tickscope.store.log import INDEX_ENTRY
 from tickscope.store.reader import TraceReader
 
 _HEADER = struct.Struct("<4sIIqqI")  # the fields of `_Frame`, with the length of its payload
-_WORDS = "id name kind parent_id process_id zone frame plot lock pool lane fiber gpu thread".split()
-_WORDS += "topology clock trigger keep_ns arena builtin_key key stack_id color [] [[1]] {} 1".split()
+_WORDS = """
+id name kind parent_id process_id zone frame plot lock pool lane fiber gpu thread topology clock
+merged_clock parameter trigger keep_ns origin_ns builtin_key key stack_id color [] [[1]] {} 1
+"""
 
 
 @dataclass
@@ -42,7 +44,8 @@ class _Frame:
 
 
 def _payload(parts: framing.Parts) -> bytes:
-    return zstd.decompress(framing.Packer().pack(parts))
+    names = (struct.pack("<IB", len(parts[name]), len(name)) + name.encode() for name in parts)
+    return b"".join([len(parts).to_bytes(2, "little"), *names, *parts.values()])
 
 
 def _join(frames: list[_Frame]) -> bytes:
@@ -84,7 +87,7 @@ def seeds(folder: Path) -> list[bytes]:
 def _mutate_part(part: bytes, mutator: Mutator) -> bytes:
     if part.startswith(b'{"'):
         with contextlib.suppress(ValueError, RecursionError):
-            return json.dumps(mutator.json(json.loads(part), _WORDS)).encode()
+            return json.dumps(mutator.json(json.loads(part), _WORDS.split())).encode()
     with contextlib.suppress(DamageError, IndexError):
         rows = (len(part) - 1) // (part[0] & 127 or 1)
         values = columns.unpack_columns({"a": part}, {"a": "int"}, rows)["a"].copy()

@@ -1,8 +1,11 @@
 """Tracy's protocol. An input is a version, the numbers of a welcome, and frames before LZ4."""
 
+import contextlib
 import itertools
+import select
 import socket
 import struct
+import threading
 import time
 from pathlib import Path
 
@@ -72,7 +75,7 @@ def seeds(folder: Path) -> list[bytes]:
         names = [name for name in names if not protocol.events[name].time_bias]
         frames = [
             b"".join(_encode(protocol, name, key, next(ticks)) for name in (*_FIRST, *names))
-            for key in ((1, 0, 1) if place < 2 else (1,))
+            for key in ((1, 0, 1) if place == 0 else (1,))
         ]
         head = _HEAD.pack(place, 1.0, 0, 0, 1, 0, 1, 1, 100, place * 5 & 13)
         found.append(head + _NEXT_FRAME.join(frames))
@@ -130,12 +133,21 @@ def _sent(data: bytes, protocol: Protocol) -> bytes:
     return b"".join(pieces)
 
 
+def _send(connection: socket.socket, data: bytes) -> None:
+    with contextlib.suppress(OSError):  # the reader has had enough
+        connection.sendall(data)
+        connection.shutdown(socket.SHUT_WR)
+
+
 def _record(link: Link, writer: TraceWriter) -> None:
     clients = Clients(destination := Destination(writer), Clocks.starting_with([link]))
     client = clients.admit(link, lambda _: _Direct(destination.sink))
     try:  # not by `read_frame`, which would turn any exception into a note of damage
         while (frame := link.next_frame()) is not None or not link.is_closed:
-            client.reader.read(frame or b"", client._knots)
+            if frame is None:
+                select.select([link], [], [])
+                continue
+            client.reader.read(frame, client._knots)
             client.pass_on()
     except ForeignDamageError as error:
         client.damage = str(error)
@@ -151,9 +163,7 @@ def make_file(data: bytes, folder: Path) -> Path:
         listener.accept()[0] as theirs,
         TraceWriter.create(str(path)) as writer,
     ):
-        theirs.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 1 << 20)
-        theirs.sendall(_sent(data, protocol))
-        theirs.shutdown(socket.SHUT_WR)
+        threading.Thread(target=_send, args=(theirs, _sent(data, protocol))).start()
         try:
             link = Link(ours, Address(*listener.getsockname()), protocol, time.monotonic_ns())
         except ConnectionError:  # the welcome was refused

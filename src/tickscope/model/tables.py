@@ -58,7 +58,8 @@ class Site(NamedTuple):
     fill: bool = False
 
 
-MOST_SITES = 2_000_000
+MOST_SITES, MOST_TRACKS = 2_000_000, 1_000_000
+LONGEST_TEXT = 256 * 1024
 FIRST_NATIVE_ID = 1 << 28  # in a recording, the ids from here on are for Tracy's clients
 
 

@@ -2,7 +2,8 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import compress
 from typing import Any, get_type_hints
 
 from tickscope.model.tables import (
@@ -20,7 +21,7 @@ Tables = dict[str, dict[int, Any]]
 
 # These are written only where events use them. All others are written when they change.
 _ON_USE = ("sites", "stack_frames")
-_MOST_PER_FRAME = 16384
+_MOST_PER_FRAME, _ENOUGH_CHARACTERS = 16384, 1 << 20
 
 
 def _is_restated(table: str, row: Definition) -> bool:
@@ -81,16 +82,25 @@ class Definitions:
     def any_due(self) -> bool:
         return any(self._due.values())
 
-    def take_due(self, tables: Iterable[str] = DEFINITIONS) -> Parts:
-        """The next frame's worth of rows to write, or nothing."""
-        parts = {}
-        for table in tables:
-            due = self._due[table]
-            if row_ids := sorted(due)[:_MOST_PER_FRAME]:
-                columns = zip(*(due.pop(row_id) for row_id in row_ids), strict=True)
-                named = dict(zip(DEFINITIONS[table]._fields, columns, strict=True))
-                parts[table] = json.dumps({"id": row_ids, **named}, separators=(",", ":")).encode()
-        return parts
+    def take_due(self, tables: Iterable[str] = DEFINITIONS) -> Iterator[Parts]:
+        """The rows to write, a frame's worth at a time."""
+        sources = {table: self._take_parts(table) for table in tables if self._due[table]}
+        while parts := {key: part for key, each in sources.items() if (part := next(each, b""))}:
+            yield parts
+
+    def _take_parts(self, table: str) -> Iterator[bytes]:
+        due = self._due[table]
+        row_ids, rows, characters = list[int](), list[Definition](), 0
+        for row_id in sorted(due):
+            row_ids.append(row_id)
+            rows.append(row := due.pop(row_id))
+            for value in row:
+                if type(value) is str:
+                    characters += len(value)
+            if not due or len(rows) == _MOST_PER_FRAME or characters >= _ENOUGH_CHARACTERS:
+                named = dict(zip(DEFINITIONS[table]._fields, zip(*rows, strict=True), strict=True))
+                yield json.dumps({"id": row_ids, **named}, separators=(",", ":")).encode()
+                row_ids, rows, characters = [], [], 0
 
 
 _TYPES = {table: get_type_hints(row_type) for table, row_type in DEFINITIONS.items()}
@@ -106,6 +116,11 @@ def _is_sound(values: object, kind: Any, count: int) -> bool:
     return fits and all(issubclass(found, kind) for found in types)
 
 
+def _are_ids(values: Sequence[int], least: int) -> bool:
+    """Queries take 0 for none, and pack two ids into one number."""
+    return least <= min(values, default=least) and max(values, default=0) < 2**31
+
+
 def _are_known(row_ids: list[Any], columns: list[Any], known: dict[int, Any]) -> bool:
     """Every segment repeats its definitions, and this is far quicker than checking them."""
     try:
@@ -116,6 +131,7 @@ def _are_known(row_ids: list[Any], columns: list[Any], known: dict[int, Any]) ->
 
 def read_definitions(parts: Parts, into: Tables, changes: Counter[str]) -> None:
     """Tables and columns that a later version added are passed over."""
+    has_bad_ids = False
     for table in parts.keys() & DEFINITIONS.keys():
         row_type = DEFINITIONS[table]
         try:
@@ -135,6 +151,16 @@ def read_definitions(parts: Parts, into: Tables, changes: Counter[str]) -> None:
             _is_sound(*pair, count) for pair in zip([row_ids, *columns], kinds, strict=True)
         ):
             raise DamageError("a definition has the wrong type")
-        into[table].update(
-            zip(row_ids, map(row_type._make, zip(*columns, strict=True)), strict=True)
+        rows: Iterator[tuple[int, Any]] = zip(
+            row_ids, map(row_type._make, zip(*columns, strict=True)), strict=True
         )
+        links = [each for key, each in zip(row_type._fields, columns, strict=True) if "_id" in key]
+        if not (_are_ids(row_ids, 1) and all(_are_ids(each, 0) for each in links)):
+            are_sound = [
+                _are_ids(ids[:1], 1) and _are_ids(ids, 0)
+                for ids in zip(row_ids, *links, strict=True)
+            ]
+            rows, has_bad_ids = compress(rows, are_sound), True
+        into[table].update(rows)
+    if has_bad_ids:
+        raise DamageError("a definition has an id that is out of range")

@@ -3,12 +3,12 @@
 import contextlib
 from collections.abc import Iterator
 from io import FileIO
-from typing import Protocol, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 
 from tickscope.model.problems import PROBLEMS
-from tickscope.model.tables import REFERENCES, STORED, Definition, Note, Problem
+from tickscope.model.tables import LONGEST_TEXT, REFERENCES, STORED, Definition, Note, Problem
 from tickscope.store import _kernels, framing, sources, zone_chunks, zone_layout
 from tickscope.store.columns import Array, Columns, Texts, concatenate, pack_columns, take
 from tickscope.store.definitions import Definitions
@@ -115,14 +115,24 @@ class TraceWriter:
         return self._log.segment, len(self._log.frames)
 
     def define(self, table: str, row_id: int, row: Definition) -> None:
-        self.definitions.put(table, row_id, row)
+        self.definitions.put(table, row_id, row := self._shortened(row))
         if self.watcher is not None:
             self.watcher.on_definition(row_id, row)
 
     def define_late(self, table: str, row_id: int, row: Definition) -> None:
         """For one whose rows may be written already."""
-        self.definitions.put(table, row_id, row)
+        self.definitions.put(table, row_id, self._shortened(row))
         self.definitions.require(table, [row_id])
+
+    def _shortened(self, row: Definition) -> Definition:
+        for value in row:
+            if type(value) is str and len(value) > LONGEST_TEXT:
+                self.report("cut_texts")
+                cut: list[Any] = [
+                    each[:LONGEST_TEXT] if type(each) is str else each for each in row
+                ]
+                return type(row)(*cut)
+        return row
 
     def note(self, key: str, value: str | float | None) -> None:
         notes = self.definitions.rows["notes"]
@@ -155,8 +165,8 @@ class TraceWriter:
     def add_rows(self, table: str, columns: Columns) -> None:
         if rows := len(columns[STORED[table].key]):
             self._batches.setdefault(table, []).append(columns)
-            # An image takes the memory of hundreds of rows.
-            self.pending += rows + (len(columns["dxt1"].data) >> 7 if table == "images" else 0)
+            # An image or a long text takes the memory of hundreds of rows.
+            self.pending += rows + (_text_bytes(columns) >> (7 if table == "images" else 9))
 
     def take_rows(self) -> dict[str, Columns]:
         """Those that wait for a flush, which then will not write them."""
@@ -215,9 +225,8 @@ class TraceWriter:
         self._log.set_stop_reason(reason)
         self.report(reason, 1, f"{PROBLEMS[reason]} ({detail})" if detail else "")
         with contextlib.suppress(StoppedError):
-            self._log.append(
-                framing.DEFINITIONS, self.definitions.take_due(["problems"]), closing=True
-            )
+            for parts in self.definitions.take_due(["problems"]):
+                self._log.append(framing.DEFINITIONS, parts, closing=True)
             self._finish(0, has_open_zones=True)
         self._log.close()
 
@@ -235,9 +244,7 @@ class TraceWriter:
     def _split(self, table: str, columns: Columns) -> Iterator[Columns]:
         key = STORED[table].key
         keys = columns[key]
-        text_bytes = sum(
-            len(column.data) for column in columns.values() if isinstance(column, Texts)
-        )
+        text_bytes = _text_bytes(columns)
         cut = 0
         if len(keys) > self._chunk_rows or text_bytes > min(
             _CHUNK_TEXT_BYTES, self._chunk_rows * 64
@@ -317,7 +324,7 @@ class TraceWriter:
             ]
         for table, row_ids in references or ():
             self.definitions.require(table, _distinct(row_ids))
-        while parts := self.definitions.take_due():
+        for parts in self.definitions.take_due():
             self._log.append(framing.DEFINITIONS, parts)
         if open_zones is not None:
             state = zone_chunks.pack_state(open_zones, self.nesting.next_zone_id())
@@ -338,6 +345,10 @@ class TraceWriter:
             self._log.append(
                 framing.SUMMARY, summary.pack(), segments, (summary.first_ns, summary.last_ns)
             )
+
+
+def _text_bytes(columns: Columns) -> int:
+    return sum(len(column.data) for column in columns.values() if isinstance(column, Texts))
 
 
 def _stable_order(keys: Array) -> Array:

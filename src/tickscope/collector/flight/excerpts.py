@@ -75,7 +75,7 @@ class Recent(Explorer):
                 writer.definitions.require(
                     REFERENCES[name], np.unique(pending[table][name]).tolist()
                 )
-        while parts := writer.definitions.take_due(("sites", "tracks", "stack_frames")):
+        for parts in writer.definitions.take_due(("sites", "tracks", "stack_frames")):
             read_definitions(parts, known, Counter())
 
     def save(self, path: str, triggers: Iterable[Trigger]) -> None:

@@ -10,11 +10,13 @@ typedef struct {
 } OpenZone;
 
 #define SITE_CLASSES 256
+#define SEARCHED 256 /* entries at the bottom of a stack */
 
 typedef struct {
     VECTOR(OpenZone) stack;
     /* Stack entries by the low bits of their site: zero rules out recursion without a search. */
     uint32_t by_class[SITE_CLASSES];
+    Map deep_counts; /* of the entries above those that are searched, by site */
 } Track;
 
 typedef struct {
@@ -34,6 +36,7 @@ static Track *get_track(Nesting *self, uint32_t track_id) {
 
 static void free_track(Track *track) {
     vector_free(&track->stack);
+    map_free(&track->deep_counts);
     free(track);
 }
 
@@ -44,12 +47,36 @@ static void release_if_idle(Nesting *self, Track *track, uint32_t track_id) {
     free_track(track);
 }
 
-static bool push(Track *track, const OpenZone *zone) {
-    OpenZone *top = vector_push(&track->stack);
-    if (!top) return false;
-    *top = *zone;
-    track->by_class[zone->site_id % SITE_CLASSES]++;
+/* Takes in the entry that lies just above the stack. */
+HOT bool raise_stack(Track *track, uint32_t site_id) {
+    if (unlikely(track->stack.count >= SEARCHED)) {
+        MapSlot *slot = map_claim(&track->deep_counts, site_id);
+        if (!slot) return false;
+        slot->value++;
+    }
+    track->stack.count++;
+    track->by_class[site_id % SITE_CLASSES]++;
     return true;
+}
+
+HOT OpenZone *lower_stack(Track *track) {
+    OpenZone *zone = &track->stack.items[--track->stack.count];
+    track->by_class[zone->site_id % SITE_CLASSES]--;
+    if (unlikely(track->stack.count >= SEARCHED)) {
+        MapSlot *slot = map_probe(&track->deep_counts, zone->site_id);
+        if (slot->value > 1) {
+            slot->value--;
+        } else {
+            map_delete(&track->deep_counts, zone->site_id);
+        }
+    }
+    return zone;
+}
+
+static bool push(Track *track, const OpenZone *zone) {
+    if (!vector_reserve(&track->stack, 1)) return false;
+    track->stack.items[track->stack.count] = *zone;
+    return raise_stack(track, zone->site_id);
 }
 
 static bool park(Nesting *self, const OpenZone *zone) {
@@ -67,7 +94,8 @@ static bool park(Nesting *self, const OpenZone *zone) {
 
 HOT bool is_on_stack(const Track *track, uint32_t site_id) {
     if (likely(!track->by_class[site_id % SITE_CLASSES])) return false;
-    for (size_t index = track->stack.count; index--;) {
+    if (map_get(&track->deep_counts, site_id)) return true;
+    for (size_t index = track->stack.count < SEARCHED ? track->stack.count : SEARCHED; index--;) {
         if (track->stack.items[index].site_id == site_id) return true;
     }
     return false;
@@ -89,16 +117,13 @@ HOT bool begin(Nesting *self, Track *track, const ZoneEvent *event) {
         .running_on = event->track_id,
     };
     self->next_zone_id = plus(self->next_zone_id, 1);
-    track->stack.count++;
-    track->by_class[site_id % SITE_CLASSES]++;
-    return true;
+    return raise_stack(track, site_id);
 }
 
 HOT OpenZone *end_slice(Track *track, int64_t time_ns) {
-    OpenZone *zone = &track->stack.items[--track->stack.count];
+    OpenZone *zone = lower_stack(track);
     int64_t length = clamp(minus(time_ns, zone->slice_ns), INT64_MAX);
     zone->run_ns = plus(zone->run_ns, length);
-    track->by_class[zone->site_id % SITE_CLASSES]--;
     if (track->stack.count) zone[-1].child_ns = plus(zone[-1].child_ns, length);
     return zone;
 }

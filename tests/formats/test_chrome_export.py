@@ -136,6 +136,7 @@ def test_perfetto_gets_every_sample_with_its_function(work):
 @given(st.lists(st.tuples(st.integers(0, 12), st.integers(0, 8)), max_size=12))
 def test_spans_in_one_lane_never_cross(spans):
     lanes = Lanes()
+    spans = [(0, 2)] + [(1, 2 + number) for number in range(len(spans) % 2 * 70)] + spans
     placed = [(lanes.take("it", start, start + dur), start, start + dur) for start, dur in spans]
     assert not any(
         lane == other and a < b < a_end < b_end

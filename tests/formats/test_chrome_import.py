@@ -1,19 +1,24 @@
 """Chrome's JSON: traces published by others, and small ones for each phase."""
 
 import gzip
+import io
 import json
 import random
 from collections import Counter
 from decimal import Decimal
 
 import pytest
+from builders import new_writer
 from hypothesis import given
 from hypothesis import strategies as st
 from support import shared
 
 import tickscope as ts
 from tickscope.formats.chrome import sorter, stream, values
-from tickscope.model.tables import COLUMNS
+from tickscope.formats.chrome import writer as chrome_writer
+from tickscope.formats.sink import Sink
+from tickscope.model.tables import COLUMNS, Process, Track
+from tickscope.query.explorer import Explorer
 from tickscope.store.compression import zstd
 
 
@@ -196,7 +201,10 @@ def test_flows_counters_instants_frames_and_the_rest(load):
         {
             "otherData": {"version": "9"},
             "traceEvents": [
-                *(event(phase, "job", time, id=7, tid=time) for time, phase in enumerate("stfsf")),
+                *(
+                    event(phase, "job", time, id=7, tid=time, bp="e")
+                    for time, phase in enumerate("stfsf")
+                ),
                 event("X", "send", 5, dur=1, bind_id="0x1", flow_out=True),
                 event("X", "take", 7, dur=1, bind_id="0x1", flow_in=True, tid=2),
                 event("C", "heap", 1, args={"used_bytes": "12", "cats": 1.5, "odd": "many"}),
@@ -225,6 +233,92 @@ def test_flows_counters_instants_frames_and_the_rest(load):
         {"bad_values": 1},
         ['otherData: {"version": "9"}'],
     )
+
+
+def test_async_spans_may_end_in_another_process(load):
+    steps = [("b", 0, 1), ("b", 1, 2), ("e", 2, 1), ("e", 4, 2), ("b", 5, 1), ("e", 9, 3)]
+    events = [event(phase, "get", time, id=1, pid=pid) for phase, time, pid in steps]
+    events += [
+        event("b", "own", 10, id2={"local": 1}),
+        event("e", "own", 11, id2={"local": 1}, pid=2),
+    ]
+    events += [event("S", "old", 10, id=1, cat="a"), event("F", "old", 12, id=1, cat="b")]
+    found = load(events)
+    assert some(found["zones"], "start_ns", "name", "pid", "dur_ns", "open") == [
+        (0, "get", 1, 2000, False),
+        (1000, "get", 2, 3000, False),
+        (5000, "get", 1, 4000, False),
+        (10_000, "old", 1, 2000, False),
+        (10_000, "own", 1, 2000, True),
+    ]
+    assert found["problems"] == {"open_zones": 1, "unmatched_ends": 1}
+
+
+def test_flows_go_by_name_fan_out_and_bind_to_the_next_span(load):
+    found = load(
+        [
+            *(event("s", name, time, id=1) for time, name in enumerate("abc")),
+            event("f", "a", 3, id=1, tid=2),
+            event("f", "b", 4, id=1, tid=2, bp="e"),
+            event("f", "c", 9, id=1, tid=2),
+            event("X", "around", 2, dur=8, tid=2),
+            event("X", "next", 6, dur=1, tid=2),
+            event("X", "elsewhere", 20, dur=1, tid=3),
+            event("X", "send", 10, bind_id=5, flow_out=True),
+            *(event("X", "take", time, dur=1, bind_id=5, flow_in=True, tid=3) for time in (11, 13)),
+            event("f", "stray", 14, id=1),
+        ]
+    )
+    assert some(found["flows"], "kind", "from_ns", "to_ns", "to_track") == [
+        ("a", 0, 6000, "thread 2"),
+        ("b", 1000, 4000, "thread 2"),
+        ("c", 2000, 9000, "thread 2"),
+        ("send", 10_000, 11_000, "thread 3"),
+        ("send", 10_000, 13_000, "thread 3"),
+    ]
+    assert found["problems"] == {"open_zones": 1, "unmatched_flows": 1}
+
+
+def test_thread_times_missing_tids_and_items_that_are_no_events(load):
+    begin = {"ph": "B", "name": "a", "ts": 0, "pid": 7, "tts": 100}
+    found = load([begin, event("E", "a", 9, pid=7, tid=7, tts=102.5), 5, "text", {}])
+    assert some(found["zones"], "track", "dur_ns") == [("thread 7", 9000)]
+    assert some(found["attributes"], "key", "value") == [("thread_time_ns", 2500)]
+    assert found["problems"] == {"bad_events": 2}
+
+
+def test_samples_may_come_before_what_explains_them(load):
+    def chunk(time, step):
+        profile = {"nodes": [{"id": 1, "callFrame": {"functionName": "js"}}], "samples": [1]}
+        data = {"cpuProfile": profile, "timeDeltas": [step]}
+        return event("P", "ProfileChunk", time, id=1, tid=9, args={"data": data})
+
+    head = event("P", "Profile", 0, id=1, args={"data": {"startTime": 10}})
+    events = [chunk(60, 4), chunk(50, 1), head, event("P", "named", 5, tid=3)]
+    found = load({"samples": [{"tid": 3, "ts": 7, "stack": ["f"]}], "traceEvents": events})
+    assert some(found["samples"], "time_ns", "pid", "track", "stack") == [
+        (5000, 1, "thread 3", ["named"]),
+        (7000, 1, "thread 3", ["f"]),
+        (11_000, 1, "thread 1", ["js"]),
+        (15_000, 1, "thread 1", ["js"]),
+    ]
+
+
+def test_an_export_brings_back_its_samples_and_has_ids_of_32_bits(load, tmp_path):
+    with new_writer(tmp_path / "it.tick") as writer:
+        writer.define("processes", 1, Process(pid=2**40))
+        writer.define("tracks", 1, Track(1, "odd", tid=-5))
+        (sink := Sink(writer)).row("samples", 1, 0, 70, 1, 0)
+        sink.row("samples", 1, 500, 9, 0, 0)
+        sink.close()
+    with Explorer(str(tmp_path / "it.tick")) as trace:
+        chrome_writer.write(trace, text := io.StringIO())
+    events = json.loads(text.getvalue())["traceEvents"]
+    assert all(0 <= each.get(key, 0) < 2**31 for each in events for key in ("pid", "tid"))
+    assert some(load(text.getvalue().encode())["samples"], "state", "weight_ns", "track") == [
+        ("running", 9, "odd"),
+        ("waiting", 70, "odd"),
+    ]
 
 
 def test_samples_in_all_three_forms(load):

@@ -3,6 +3,7 @@
 import json
 import random
 import shutil
+import socket
 import zlib
 from pathlib import Path
 from urllib.parse import urlencode, urlsplit
@@ -95,6 +96,16 @@ def test_it_listens_on_loopback_only(game):
         for _, local, _, state, *_ in sockets
         if local.endswith(f":{port:04X}") and state == "0A"
     ] == [f"0100007F:{port:04X}"]
+
+
+def test_a_body_or_an_endless_request_is_refused_unread(game):
+    for header in ({"Content-Length": str(2**40)}, {"Transfer-Encoding": "chunked"}):
+        response = game.served.send("api/quit", "POST", **header)
+        assert (response.status, response.headers["connection"]) == (413, "close")
+    address = ("127.0.0.1", urlsplit(game.served.url).port)
+    with socket.create_connection(address, 60) as connection, pytest.raises(ConnectionError):
+        connection.sendall(b"GET /" + b"a" * (64 << 20))
+    assert game.served.send("").status == 200
 
 
 def test_nothing_is_served_without_the_token(game, serve):

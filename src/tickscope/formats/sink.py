@@ -7,15 +7,27 @@ from typing import Any
 
 import numpy as np
 
-from tickscope.model.tables import STORED, Site
+from tickscope.model.tables import MOST_SITES, MOST_TRACKS, STORED, Site
 from tickscope.store.columns import Array, Columns, Texts, column_kinds
 from tickscope.store.writer import CHUNK_EVENTS, TraceWriter
 
-_MOST_WAITING = 8192
+_WITH_TEXT = {table for table, stored in STORED.items() if ":text" in stored.columns}
+_TOO_MANY = "<too many names>"
+_MOST_WAITING, _MOST_WAITING_TEXT = 8192, 4 << 20
 
 
 class ForeignDamageError(Exception):
     """A file of another format cannot be read beyond this point."""
+
+
+class LimitError(ForeignDamageError):
+    """It holds more than docs/limits.md allows."""
+
+
+def check_track_count(writer: TraceWriter) -> None:
+    rows = writer.definitions.rows
+    if max(len(rows["tracks"]), len(rows["processes"])) > MOST_TRACKS:
+        raise LimitError(f"it has over {MOST_TRACKS:,} tracks or processes")
 
 
 def _column(values: tuple[Any, ...], kind: str) -> Array | Texts:
@@ -35,10 +47,14 @@ class Sink:
         self._site_ids: dict[tuple[Site, Hashable], int] = {}
         self.unused_site_ids = itertools.count(first_site_id)
         self._rows: dict[str, list[tuple[Any, ...]]] = defaultdict(list)
+        self._waiting_text = 0
 
     def site(self, site: Site, identity: Hashable = None) -> int:
         """`identity` keeps apart sites that look alike."""
         if (site_id := self._site_ids.get((site, identity))) is None:
+            if len(self._site_ids) >= MOST_SITES and site.name != _TOO_MANY:
+                self.writer.report("too_many_sites")
+                return self.site(Site(site.kind, _TOO_MANY))
             site_id = self._site_ids[site, identity] = next(self.unused_site_ids)
             self.writer.define("sites", site_id, site)
         return site_id
@@ -51,7 +67,11 @@ class Sink:
     def row(self, table: str, *values: Any) -> None:
         """The values are in the order of the stored columns. Last numbers left out are zeros."""
         self._rows[table].append(values)
-        if len(self._rows[table]) >= _MOST_WAITING or table == "images":
+        if table in _WITH_TEXT:
+            self._waiting_text += sum(len(each) for each in values if isinstance(each, str | bytes))
+        if self._waiting_text > _MOST_WAITING_TEXT:
+            self.hand_over()
+        elif len(self._rows[table]) >= _MOST_WAITING or table == "images":
             self._pass_on(table)
 
     def columns(self, table: str, **columns: Any) -> None:
@@ -77,6 +97,7 @@ class Sink:
 
     def hand_over(self) -> None:
         """Gives the writer the single rows that are waiting."""
+        self._waiting_text = 0
         for table in list(self._rows):
             self._pass_on(table)
 

@@ -9,6 +9,8 @@ from tickscope.store.writer import TraceWriter
 # Each such stack gets an innermost frame of its own, numbered from here. A parent's id must be
 # lower than its child's, so the outer frames, which stacks share, stay below.
 FIRST_STACK_ID = 1 << 30
+DEEPEST, _MOST_FRAMES = 10_000, 8_000_000
+CUT_SHORT = f"call stacks were cut short, at {DEEPEST:,} deep or {_MOST_FRAMES:,} distinct frames"
 
 
 class Stacks:
@@ -27,7 +29,9 @@ class Stacks:
     def define(self, stack_id: int, frames: Sequence[StackFrame]) -> None:
         """The frames are innermost first."""
         parent_id = 0
-        for frame in frames[:0:-1]:
+        if len(frames) > (room := DEEPEST if len(self._shared) < _MOST_FRAMES else 1):
+            self._writer.report("too_many_stacks", 1, CUT_SHORT)
+        for frame in frames[room - 1 : 0 : -1]:
             linked = frame._replace(parent_id=parent_id)
             if not (parent_id := self._shared.get(linked, 0)):
                 parent_id = self._shared[linked] = next(self._unused_ids)

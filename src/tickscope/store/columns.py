@@ -13,7 +13,7 @@ from tickscope.store.framing import DamageError, Parts
 Array = NDArray[Any]
 
 _DELTAS = 0x80
-MOST_ROWS = 1 << 24
+MOST_ROWS, _MOST_RECORDS = 1 << 17, 1 << 22  # in a frame; a column of zeros takes no room there
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,7 @@ def _pack_numbers(values: Array) -> bytes:
 
 def _unpack_numbers(data: bytes, rows: int) -> Array:
     width = data[0] & ~_DELTAS if data else 9
-    if width > 8 or not 0 <= rows <= MOST_ROWS or len(data) != 1 + width * rows:
+    if width > 8 or len(data) != 1 + width * rows:
         raise DamageError("a column has the wrong length")
     octets = np.zeros((rows, 8), np.uint8)
     octets[:, :width] = np.frombuffer(data, np.uint8, offset=1).reshape(width, rows).T
@@ -125,6 +125,8 @@ def column_kinds(description: str) -> dict[str, str]:
 
 def unpack_columns(parts: Parts, kinds: Mapping[str, str], rows: int) -> Columns:
     """A column that an older writer did not have reads as zeros, or as empty text."""
+    if not 0 <= rows <= MOST_ROWS:
+        raise DamageError("a frame has too many rows")
     columns: dict[str, Array | Texts] = {}
     for name, kind in kinds.items():
         values = _unpack_numbers(parts.get(name, b"\0"), rows)
@@ -147,7 +149,7 @@ def pack_records(prefix: str, records: Array) -> dict[str, bytes]:
 def unpack_records(prefix: str, parts: Parts, layout: np.dtype[np.void]) -> Array:
     rows = int.from_bytes(parts.get(prefix, b""), "little")
     # Only a column of zeros takes no room, and no table of records is all zeros.
-    if rows > max(1, sum(map(len, parts.values()))):
+    if rows > min(max(1, sum(map(len, parts.values()))), _MOST_RECORDS):
         raise DamageError("a table is longer than its frame")
     records = np.empty(rows, layout)
     for name in layout.names or ():

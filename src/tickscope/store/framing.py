@@ -21,6 +21,7 @@ ZONES, OPEN_ZONES, DEFINITIONS = b"ZONE", b"OPEN", b"DEFS"
 SUMMARY, SOURCE, INDEX, END = b"SUMM", b"SRCE", b"INDX", b"END "
 
 LARGEST_PAYLOAD = 256 << 20
+_LARGEST_DEFINITIONS = 32 << 20  # since JSON can take twenty times as much in memory
 _OWN_BLOCK_BYTES = 512
 _TIMING_PARTS = ("g0", "g1", "g2", "t0", "t1", "t2")
 _ALWAYS_CODE_LITERALS = 1002  # ZSTD_c_literalCompressionMode, which Zstandard calls experimental
@@ -100,12 +101,13 @@ class Packer:
 def unpack(frame: Frame, payload: bytes) -> dict[str, bytes]:
     if len(payload) != frame.length or zlib.crc32(payload) != frame.checksum:
         raise DamageError("wrong checksum")
+    most = _LARGEST_DEFINITIONS if frame.tag == DEFINITIONS else LARGEST_PAYLOAD
     try:
         decompressor = zstd.ZstdDecompressor()
-        data = decompressor.decompress(payload, LARGEST_PAYLOAD)
+        data = decompressor.decompress(payload, most)
         if rest := decompressor.unused_data:
             decompressor = zstd.ZstdDecompressor()
-            data += decompressor.decompress(rest, LARGEST_PAYLOAD - len(data))
+            data += decompressor.decompress(rest, most - len(data))
         lengths, position = {}, 2
         for _ in range(int.from_bytes(data[:2], "little")):
             length, name_length = _PART.unpack_from(data, position)

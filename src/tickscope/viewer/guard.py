@@ -23,6 +23,10 @@ _HEADERS = {
 }
 
 
+def _has_body(headers: Headers) -> bool:
+    return "transfer-encoding" in headers or headers.get("content-length", "0") != "0"
+
+
 class Guard:
     """The token is the first part of the path, so the page's relative links carry it."""
 
@@ -38,6 +42,10 @@ class Guard:
 
         if reason := self._objection(scope):
             await refusal(reason, 403)(scope, receive, send_with_headers)
+        elif _has_body(Headers(scope=scope)):
+            response = refusal("no route takes a body; give the parameters in the URL", 413)
+            response.headers["connection"] = "close"  # or the body would be read to its end
+            await response(scope, receive, send_with_headers)
         else:
             self.last_visit = time.monotonic()
             await self._app(scope, receive, send_with_headers)

@@ -5,9 +5,12 @@ import heapq
 import numpy as np
 
 from tickscope.formats.chrome.threads import Threads
+from tickscope.formats.sink import LimitError
 from tickscope.store import zone_layout
 from tickscope.store.columns import Array
 from tickscope.store.zone_layout import ABANDON, BEGIN, END
+
+_DEEPEST = 1 << 20  # as for Tracy's formats
 
 
 def as_zone_events(numbers: list[int], origin_ns: int) -> Array:
@@ -69,6 +72,8 @@ class Lanes:
             heapq.heappush(self._busy, (end_ns, lane, family))
             self.moved += not family
         track_id = self._track_ids[lane]
+        if len(self._stacks[lane]) >= _DEEPEST:
+            raise LimitError(f"its zones are nested over {_DEEPEST:,} deep")
         self._stacks[lane].append((end_ns, track_id, ABANDON if is_open else END))
         self._events += (start_ns, track_id, BEGIN + site_id)
         return track_id

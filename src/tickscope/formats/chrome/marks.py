@@ -1,13 +1,11 @@
-"""Instants, counters, frames, sections and flows."""
+"""Instants, counters, frames and sections."""
 
 from collections import Counter
-from functools import cache
-from itertools import count, groupby
-from operator import itemgetter
+from itertools import count
 
-from tickscope.formats.chrome.sorter import Sorter, with_next
+from tickscope.formats.chrome.sorter import Sorter
 from tickscope.formats.sink import Sink
-from tickscope.model.tables import Section, Site
+from tickscope.model.tables import Section
 
 
 class Marks:
@@ -17,11 +15,9 @@ class Marks:
         self._sink = sink
         self._turns = count()  # so that equal times keep the file's order
         self._messages, self._points, self._frames, self._sections = (Sorter(2) for _ in range(4))
-        self._flow_steps = Sorter(4)
-        self._flow_site = cache(lambda name: sink.site(Site("flow", name)))
 
     def close(self) -> None:
-        for each in (self._messages, self._points, self._frames, self._sections, self._flow_steps):
+        for each in (self._messages, self._points, self._frames, self._sections):
             each.close()
 
     def message(self, time_ns: int, track_id: int, site_id: int, stack_id: int, text: str) -> None:
@@ -38,11 +34,6 @@ class Marks:
     def section(self, start_ns: int, process_id: int, name: str, dur_ns: int) -> None:
         self._sections.add((start_ns, next(self._turns), process_id, name, dur_ns), len(name))
 
-    def flow_step(self, family: str, time_ns: int, step: int, track_id: int, name: str) -> None:
-        """Steps are 0 for a start, 1 between and 2 for an end. An id may be used again."""
-        row = (family, time_ns, step, next(self._turns), track_id, name)
-        self._flow_steps.add(row, len(family) + len(name))
-
     def write(self, first_ns: int) -> None:
         sink = self._sink
         for time_ns, _, track_id, site_id, stack_id, text in self._messages.drain():
@@ -55,7 +46,6 @@ class Marks:
                 "sections", number, Section(process_id, name, start_ns, start_ns + dur_ns, False)
             )
         self._write_frames(first_ns)
-        self._write_flows(first_ns)
 
     def _write_frames(self, first_ns: int) -> None:
         counts, last_marks = Counter[tuple[int, int]](), dict[tuple[int, int], int]()
@@ -68,14 +58,3 @@ class Marks:
                 start_ns, dur_ns = before, start_ns - before
             self._sink.row("frames", *key, counts[key], start_ns - first_ns, dur_ns, 0)
             counts[key] += 1
-
-    def _write_flows(self, first_ns: int) -> None:
-        for _, steps in groupby(self._flow_steps.drain(), itemgetter(0)):
-            is_linked = False
-            for (_, time_ns, step, _, track_id, name), after in with_next(steps):
-                if goes_on := step < 2 and after is not None and after[2] > 0:
-                    ends = (track_id, time_ns - first_ns, after[4], after[1] - first_ns)
-                    self._sink.row("flows", self._flow_site(name), *ends)
-                elif not is_linked:
-                    self._sink.writer.report("unmatched_flows")
-                is_linked = goes_on

@@ -1,9 +1,12 @@
 """Perfetto drops a span that overlaps another on its thread without nesting. These find such."""
 
+import heapq
 from collections import defaultdict
 from collections.abc import Hashable
 
 from tickscope.query.lazy_batch import Batch
+
+_MOST_SEARCHED = 64
 
 
 class Crossings:
@@ -35,6 +38,7 @@ class Lanes:
     def __init__(self) -> None:
         # For each span that may still get children: where its free part begins, and its end.
         self._lanes: dict[Hashable, list[list[list[int]]]] = defaultdict(list)
+        self._further: dict[Hashable, list[tuple[int, int]]] = defaultdict(list)  # ends and lanes
 
     def take(self, track: Hashable, start_ns: int, end_ns: int) -> int:
         lanes = self._lanes[track]
@@ -45,5 +49,12 @@ class Lanes:
                 stack[-1][0] = end_ns
                 stack.append([start_ns, end_ns])
                 return number
-        lanes.append([[end_ns, 2**63], [start_ns, end_ns]])
-        return len(lanes) - 1
+        if len(lanes) < _MOST_SEARCHED:
+            lanes.append([[end_ns, 2**63], [start_ns, end_ns]])
+            return len(lanes) - 1
+        # Nothing nests in further lanes, so a heap finds one.
+        heap = self._further[track]
+        is_free = heap and heap[0][0] <= start_ns
+        number = heapq.heappop(heap)[1] if is_free else len(lanes) + len(heap)
+        heapq.heappush(heap, (end_ns, number))
+        return number

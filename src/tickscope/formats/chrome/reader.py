@@ -6,13 +6,13 @@ from functools import cache
 from io import BufferedReader
 from typing import Any
 
-from tickscope.formats.chrome import stream, values
+from tickscope.formats.chrome import flows, stream, values
 from tickscope.formats.chrome.marks import Marks
 from tickscope.formats.chrome.samples import Samples
 from tickscope.formats.chrome.spans import NEVER, Spans
 from tickscope.formats.chrome.threads import Threads
 from tickscope.formats.chrome.zones import OWN_KEYS, Describer
-from tickscope.formats.sink import ForeignDamageError, Sink
+from tickscope.formats.sink import ForeignDamageError, LimitError, Sink
 from tickscope.model.options import LEVELS
 from tickscope.model.tables import Site
 from tickscope.store.writer import TraceWriter
@@ -21,7 +21,9 @@ Event = dict[str, Any]
 
 FRAME_CATEGORY, SECTION_CATEGORY = OWN_KEYS + "frame", OWN_KEYS + "section"
 COPY_CATEGORY = OWN_KEYS + "copy"  # of what an export has in a second form, for Perfetto
+WEIGHT_KEY = OWN_KEYS + "weight_ns"  # of a sample, whose name is then its state
 _INSTANTS = ("i", "I", "R", "n", "T", "p")
+_FLOW_STEPS = {"s": flows.START, "t": flows.BETWEEN, "f": flows.END}
 _MOST_NOTES, _LONGEST_NOTE = 1000, 16_000
 _SHOWN_ONLY = ("displayTimeUnit", "thread_sort_index", "process_sort_index")
 
@@ -32,9 +34,10 @@ class _Importer:
         self._threads = Threads(writer)
         self._spans, self._samples, self._marks = (
             Spans(self._sink, self._threads),
-            Samples(self._sink),
+            Samples(self._sink, self._threads),
             Marks(self._sink),
         )
+        self._flows = flows.Flows(self._sink)
         self._describe = Describer(self._sink, self._samples).describe
         self._site = cache(self._new_site)
         self._first_ns, self._last_ns = 2**63, -(2**63)
@@ -44,14 +47,14 @@ class _Importer:
         self._handlers: dict[str, Callable[[Event, int], None]] = {
             **dict.fromkeys("BE", self._edge),
             **dict.fromkeys("beSF", self._async_edge),
-            **dict.fromkeys("stf", self._flow),
+            **dict.fromkeys(_FLOW_STEPS, self._flow),
             "X": self._whole,
             "C": self._counter,
             "P": self._sample,
         }
 
     def close(self) -> None:
-        for part in (self._spans, self._samples, self._marks):
+        for part in (self._spans, self._samples, self._marks, self._flows):
             part.close()
 
     def take(self, key: str, value: Any) -> None:
@@ -71,13 +74,17 @@ class _Importer:
             self._note(key, value)
 
     def finish(self) -> None:
+        for times in self._samples.settle():
+            self._reach(times)
         first_ns, last_ns = (
             (self._first_ns, self._last_ns) if self._first_ns <= self._last_ns else (0, 0)
         )
         self._sink.writer.note("imported_from", "Chrome JSON")
         self._sink.writer.note("origin_ns", first_ns)
         self._samples.define_stacks()
-        self._spans.write(first_ns, last_ns)
+        self._flows.link(first_ns)
+        self._spans.write(first_ns, last_ns, self._flows)
+        self._flows.finish()
         self._marks.write(first_ns)
         self._samples.write(first_ns)
         self._sink.end_ns = last_ns - first_ns
@@ -113,15 +120,16 @@ class _Importer:
                 continue
             self.event_count += 1
             self._reach([time_ns])
-            track_id = self._threads.track_of_sample(sample)
-            self._samples.add(track_id, time_ns, self._samples.stack_of(sample))
+            self._samples.add_listed(sample, time_ns)
 
     def _events(self, events: list[Any]) -> None:
         handlers, instant, times = self._handlers, self._instant, []
         for event in events:
-            if not event or type(event) is not dict:
+            if not event:
                 continue  # writers end an array with {} to spare a comma
-            if (phase := event.get("ph")) == "M":
+            if type(event) is not dict:
+                self._report("bad_events")
+            elif (phase := event.get("ph")) == "M":
                 self._metadata(event)
             elif phase in ("P", "X") and event.get("cat") == COPY_CATEGORY:
                 continue
@@ -151,22 +159,23 @@ class _Importer:
             (name := event.get("name")) and (type(name) is str or values.truth(name))
         ):
             site_id = 0
-        self._spans.add_edge(owner, family, time_ns, is_end, site_id, records, texts)
+        thread_ns = values.nanoseconds(event["tts"]) if "tts" in event and not family else None
+        self._spans.add_edge(owner, family, time_ns, is_end, (site_id, records, texts), thread_ns)
         if "bind_id" in event:
             self._bound_flow(event, time_ns)
 
     def _async_edge(self, event: Event, time_ns: int) -> None:
-        # The older kind does not nest, and goes by its name too.
-        self._edge(event, time_ns, _family(event) + (_name(event) if event["ph"] in "SF" else ""))
+        # The older kind does not nest, and goes by its name in place of its category.
+        group = f"\n{_name(event)}" if event["ph"] in "SF" else values.identity(event.get("cat"))
+        self._edge(event, time_ns, _family(event, group))
 
     def _whole(self, event: Event, time_ns: int) -> None:
-        dur_ns = values.nanoseconds(event.get("dur"))
+        dur_ns, category = values.nanoseconds(event.get("dur")), event.get("cat")
         if dur_ns is None or dur_ns < 0 or (end_ns := time_ns + dur_ns) >= 2**62:
-            self._spans.add_whole(self._threads.track(event), time_ns, NEVER, self._describe(event))
-            return
-        if end_ns > self._last_ns:
+            dur_ns, end_ns, category = 0, NEVER, None
+        elif end_ns > self._last_ns:
             self._last_ns = end_ns
-        if (category := event.get("cat")) == FRAME_CATEGORY:
+        if category == FRAME_CATEGORY:
             site_id = self._site("frame", _name(event))
             self._marks.frame(time_ns, self._threads.process(event), site_id, dur_ns)
         elif category == SECTION_CATEGORY:
@@ -181,16 +190,20 @@ class _Importer:
     def _bound_flow(self, event: Event, time_ns: int) -> None:
         comes_in, goes_out = (bool(values.truth(event.get(key))) for key in ("flow_in", "flow_out"))
         if comes_in or goes_out:
-            family, step = values.identity(event["bind_id"]), comes_in + (not goes_out)
-            self._marks.flow_step(family, time_ns, step, self._threads.track(event), _name(event))
+            step = flows.START if not comes_in else flows.BETWEEN if goes_out else flows.END
+            family = values.identity(event["bind_id"])
+            self._flows.add(family, time_ns, step, self._threads.track(event), _name(event))
 
     def _flow(self, event: Event, time_ns: int) -> None:
-        step, track_id = "stf".index(event["ph"]), self._threads.track(event)
-        self._marks.flow_step(_family(event), time_ns, step, track_id, _name(event))
+        step, name = _FLOW_STEPS[event["ph"]], _name(event)
+        if step == flows.END and event.get("bp") != "e":
+            step = flows.END_AT_NEXT_SPAN
+        family = _family(event, f"{values.identity(event.get('cat'))}\n{name}")
+        self._flows.add(family, time_ns, step, self._threads.track(event), name)
 
     def _instant(self, event: Event, time_ns: int) -> None:
         name, arguments = _name(event), values.mapping(event.get("args"))
-        if event["ph"] in "iI" and name.lower() == "frame" and not arguments:
+        if event["ph"] in ("i", "I") and name.lower() == "frame" and not arguments:
             site_id = self._site("frame", "main")
             self._marks.frame(time_ns, self._threads.process(event), site_id, None)
             return
@@ -220,29 +233,30 @@ class _Importer:
             self._marks.point(time_ns, track_id, self._site("plot", name), float(value))
 
     def _sample(self, event: Event, time_ns: int) -> None:
-        data = values.mapping(values.mapping(event.get("args")).get("data"))
-        if _name(event) in ("Profile", "ProfileChunk"):
+        name, track_id, samples = _name(event), self._threads.track(event), self._samples
+        if name in ("Profile", "ProfileChunk"):
             profile = f"{self._threads.process(event)} {values.identity(event.get('id'))}"
-            track_id = self._threads.track(event)
-            self._reach(self._samples.add_profile(profile, track_id, time_ns, data))
-        elif stack_id := self._samples.stack_of(event):
-            self._samples.add(self._threads.track(event), time_ns, stack_id)
-        else:
+            data = values.mapping(values.mapping(event.get("args")).get("data"))
+            samples.add_profile(profile, name != "Profile", track_id, time_ns, data)
+        elif type(weight_ns := event.get(WEIGHT_KEY)) is int and 0 <= weight_ns < 2**60:
+            samples.add(track_id, time_ns, samples.stack_of(event), name == "waiting", weight_ns)
+        elif name == "V8Sample":  # an old kind, with addresses that only other events explain
             self._instant(event, time_ns)
+        else:
+            samples.add(track_id, time_ns, samples.stack_of(event) or samples.stack_named([name]))
 
 
 def _name(event: Event) -> str:
     return values.name(event.get("name"))
 
 
-def _family(event: Event) -> str:
+def _family(event: Event, group: str) -> str:
     key = event.get("id")
     if scoped := values.mapping(event.get("id2")):
         key = scoped.get(
             "global", [event.get("pid"), scoped["local"]] if "local" in scoped else key
         )
-    category, scope = values.identity(event.get("cat")), values.identity(event.get("scope"))
-    return f"{category}\n{scope}\n{values.identity(key)}\n"
+    return f"{group}\n{values.identity(event.get('scope'))}\n{values.identity(key)}\n"
 
 
 def read(file: BufferedReader, writer: TraceWriter) -> None:
@@ -252,7 +266,7 @@ def read(file: BufferedReader, writer: TraceWriter) -> None:
             for key, value in stream.entries(file):
                 importer.take(key, value)
         except ForeignDamageError as error:
-            if not importer.event_count:
+            if isinstance(error, LimitError) or not importer.event_count:
                 raise
             writer.report("damaged_input", 1, f"the file was read only up to where {error}")
         problems = writer.definitions.rows["problems"].values()

@@ -1,30 +1,34 @@
 """Samples and their stacks, in the three forms that traces have them."""
 
+from collections.abc import Iterator
 from itertools import count, groupby
 from operator import itemgetter
 from typing import Any
 
 from tickscope.formats.chrome import values
 from tickscope.formats.chrome.sorter import Sorter, with_next
+from tickscope.formats.chrome.threads import Threads
 from tickscope.formats.sink import Sink
-from tickscope.formats.stacks import FIRST_STACK_ID
+from tickscope.formats.stacks import CUT_SHORT, DEEPEST, FIRST_STACK_ID
 from tickscope.model.tables import StackFrame
-
-_DEEPEST = 10_000
 
 
 class Samples:
     """A node is a frame with a link to its parent. Each profile of V8's numbers its own."""
 
-    def __init__(self, sink: Sink) -> None:
-        self._sink, self._samples = sink, Sorter(3)  # track, time, turn; stack
+    def __init__(self, sink: Sink, threads: Threads) -> None:
+        self._sink, self._threads = sink, threads
+        self._samples = Sorter(3)  # track, time, turn; stack, is waiting, weight
+        # These need events that may come later in the file.
+        self._without_pid = Sorter(1)  # turn; tid, time, stack
+        self._pieces = Sorter(4)  # profile, is a chunk, time, turn; track, start, stacks, steps
         self._turns = count()
         self._nodes: dict[tuple[str, str], tuple[StackFrame, str | None]] = {}
         self._stack_ids: dict[tuple[str, str], int] = {}
-        self._profiles: dict[str, tuple[int, int]] = {}  # the track, and the last sample's time
 
     def close(self) -> None:
-        self._samples.close()
+        for each in (self._samples, self._without_pid, self._pieces):
+            each.close()
 
     def _stack_id(self, profile: str, node: Any) -> int:
         return self._stack_ids.setdefault(
@@ -36,8 +40,13 @@ class Samples:
             return self._stack_id("", event["sf"])
         if "stack" not in event:
             return 0
+        return self.stack_named(values.sequence(event["stack"]))
+
+    def stack_named(self, names: list[Any]) -> int:
+        """The outermost comes first."""
         parent = None
-        for name in map(values.text, values.sequence(event.get("stack"))[:_DEEPEST]):
+        self._sink.writer.report("too_many_stacks", len(names) > DEEPEST, CUT_SHORT)
+        for name in map(values.text, names[-DEEPEST:]):
             node = str(hash((parent, name)))
             self._nodes["inline", node], parent = (StackFrame(0, name), parent), node
         return 0 if parent is None else self._stack_id("inline", parent)
@@ -54,18 +63,31 @@ class Samples:
                 parent,
             )
 
-    def add(self, track_id: int, time_ns: int, stack_id: int) -> None:
-        self._samples.add((track_id, time_ns, next(self._turns), stack_id))
+    def add(
+        self,
+        track_id: int,
+        time_ns: int,
+        stack_id: int,
+        is_waiting: bool = False,
+        weight_ns: int | None = None,
+    ) -> None:
+        self._samples.add((track_id, time_ns, next(self._turns), stack_id, is_waiting, weight_ns))
+
+    def add_listed(self, sample: dict[str, Any], time_ns: int) -> None:
+        """It may name only its thread."""
+        if "pid" in sample:
+            self.add(self._threads.track(sample), time_ns, self.stack_of(sample))
+        else:
+            tid = values.identity(sample.get("tid", 0))
+            self._without_pid.add(
+                (next(self._turns), tid, time_ns, self.stack_of(sample)), len(tid)
+            )
 
     def add_profile(
-        self, profile: str, track_id: int, time_ns: int, data: dict[str, Any]
-    ) -> list[int]:
-        """Takes a piece of one of V8's, and returns the times of its samples."""
-        start_ns = values.nanoseconds(data.get("startTime"))
-        track_id, time_ns = self._profiles.get(
-            profile, (track_id, time_ns if start_ns is None else start_ns)
-        )
-        inner, times = values.mapping(data.get("cpuProfile")), []
+        self, profile: str, is_chunk: bool, track_id: int, time_ns: int, data: dict[str, Any]
+    ) -> None:
+        """Takes a piece of one of V8's."""
+        inner = values.mapping(data.get("cpuProfile"))
         for node in map(values.mapping, values.sequence(inner.get("nodes"))):
             call = values.mapping(node.get("callFrame"))
             line = call.get("lineNumber")
@@ -77,16 +99,30 @@ class Samples:
             )
             parent = values.identity(node["parent"]) if "parent" in node else None
             self._nodes[profile, values.identity(node.get("id"))] = (frame, parent)
-        for node, step in zip(
-            values.sequence(inner.get("samples")),
-            values.sequence(data.get("timeDeltas")),
-            strict=False,
-        ):
-            if abs(time_ns := time_ns + (values.nanoseconds(step) or 0)) < 2**62:
-                times.append(time_ns)
-                self.add(track_id, time_ns, self._stack_id(profile, node))
-        self._profiles[profile] = (track_id, time_ns)
-        return times
+        stack_ids = [
+            self._stack_id(profile, each) for each in values.sequence(inner.get("samples"))
+        ]
+        steps = [values.nanoseconds(each) or 0 for each in values.sequence(data.get("timeDeltas"))]
+        key = (profile, is_chunk, time_ns, next(self._turns))
+        start_ns = values.nanoseconds(data.get("startTime"))
+        self._pieces.add((*key, track_id, start_ns, stack_ids, steps), 40 * len(stack_ids + steps))
+
+    def settle(self) -> Iterator[list[int]]:
+        """Adds those that had to wait for the whole file, and yields the times that are new."""
+        for _, tid, time_ns, stack_id in self._without_pid.drain():
+            self.add(self._threads.track_of_tid(tid), time_ns, stack_id)
+        for _, pieces in groupby(self._pieces.drain(), itemgetter(0)):
+            track_id = time_ns = 0
+            for _, _, piece_ns, _, own_track_id, start_ns, stack_ids, steps in pieces:
+                if not track_id:  # the chunks come from a thread of the profiler's own
+                    track_id, time_ns = own_track_id, piece_ns if start_ns is None else start_ns
+                times = []
+                for stack_id, step in zip(stack_ids, steps, strict=False):
+                    if abs(time_ns := time_ns + step) < 2**62:
+                        times.append(time_ns)
+                        self.add(track_id, time_ns, stack_id)
+                self._sink.writer.report("bad_events", len(stack_ids) - len(times))
+                yield times
 
     def define_stacks(self) -> None:
         shared: dict[tuple[str, str], int] = {}
@@ -109,6 +145,7 @@ class Samples:
         """A sample stands for the time until the next; the last, as long as the one before."""
         for track_id, rows in groupby(self._samples.drain(), itemgetter(0)):
             weight_ns = 0
-            for (_, time_ns, _, stack_id), after in with_next(rows):
+            for (_, time_ns, _, stack_id, is_waiting, given_ns), after in with_next(rows):
                 weight_ns = weight_ns if after is None else after[1] - time_ns
-                self._sink.row("samples", track_id, time_ns - first_ns, weight_ns, 0, stack_id)
+                row = (weight_ns if given_ns is None else given_ns, is_waiting, stack_id)
+                self._sink.row("samples", track_id, time_ns - first_ns, *row)

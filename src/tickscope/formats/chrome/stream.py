@@ -4,13 +4,14 @@ import codecs
 import contextlib
 import gzip
 import json
+import os
 import re
 import zlib
 from collections.abc import Iterator
 from io import BufferedIOBase, BufferedReader
 from typing import Any
 
-from tickscope.formats.sink import ForeignDamageError
+from tickscope.formats.sink import ForeignDamageError, LimitError
 from tickscope.store.compression import zstd
 
 EVENTS = "traceEvents"
@@ -18,7 +19,9 @@ STREAMED = (EVENTS, "samples")
 _GZIP, _ZSTANDARD = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
 _READ_BYTES = 1 << 20
 _BATCH_CHARACTERS = 1 << 15
-_LONGEST_VALUE = 64 << 20
+_LONGEST_VALUE, _MOST_PARTS = 64 << 20, 2_000_000  # a part takes up to 100 bytes in memory
+_ANY_UNPACKED_BYTES, _MOST_GROWTH = 64 << 20, 300
+_FRAMES_IN_BATCH = 1000
 _BETWEEN = re.compile(r"[\s,]*")
 # Where one event probably ends and the next begins.
 _SEAM = re.compile(r'\}(?=\s*,\s*\{\s*"(?:ph|name|cat|pid|tid|ts|args)"\s*:)')
@@ -31,6 +34,20 @@ def _unpacked(file: BufferedReader) -> BufferedIOBase:
     if start.startswith(_GZIP):
         return gzip.GzipFile(fileobj=file)
     return zstd.ZstdFile(file) if start.startswith(_ZSTANDARD) else file
+
+
+def _check_growth(file: BufferedReader) -> None:
+    """Before any of it is parsed, which takes fifty times as long."""
+    left = max(_ANY_UNPACKED_BYTES, _MOST_GROWTH * os.fstat(file.fileno()).st_size)
+    if (unpacked := _unpacked(file)) is not file:
+        with contextlib.suppress(*_UNREADABLE):
+            while left >= 0 and (piece := unpacked.read(_READ_BYTES)):
+                left -= len(piece)
+        file.seek(0)
+    if left < 0:
+        raise LimitError(
+            f"it unpacks to over {_MOST_GROWTH} times its size; if that is right, unpack it first"
+        )
 
 
 def is_json(file: BufferedReader) -> bool:
@@ -52,7 +69,8 @@ class _Text:
         self._decode = json.JSONDecoder(parse_float=str.encode, strict=False).raw_decode
 
     def _read_more(self) -> bool:
-        data, wanted = b"", max(_READ_BYTES, len(self._text) - self._place)
+        held = len(self._text) - self._place
+        data, wanted = b"", max(_READ_BYTES, min(held, _LONGEST_VALUE - held))
         try:
             while not self.fault and len(data) < wanted and (piece := self._file.read1(wanted)):
                 data += piece
@@ -94,12 +112,36 @@ class _Text:
             else:
                 # A number may have more to it.
                 if isinstance(value, dict | list | str) or self._text[end : end + 1] not in "+-.eE":
+                    self._check_size(end)
                     self._place = end
                     return value
-            if len(self._text) - self._place > _LONGEST_VALUE:
-                raise self.damage("has a value of over 64 million characters")
+            self._check_size(len(self._text))
             if not self._read_more():
                 raise ForeignDamageError(self.fault or "it ends too soon")
+
+    def _check_size(self, end: int) -> None:
+        if end - self._place > _LONGEST_VALUE:
+            raise self.damage(f"has a value of over {_LONGEST_VALUE:,} characters")
+        if end - self._place > _MOST_PARTS and (
+            sum(self._text.count(mark, self._place, end) for mark in ",[{") > _MOST_PARTS
+        ):
+            raise self.damage(f"has a value with over {_MOST_PARTS:,} commas and brackets")
+
+    def key(self) -> str:
+        if not isinstance(key := self.value(), str) or not self.take(":"):
+            raise self.damage("is not valid JSON")
+        return key
+
+    def member_batches(self) -> Iterator[dict[str, Any]]:
+        """Of an object whose brace was taken."""
+        members = {}
+        while not self.take("}"):
+            key = self.key()
+            members[key] = self.value()
+            if len(members) >= _FRAMES_IN_BATCH:
+                yield members
+                members = {}
+        yield members
 
     def batches(self) -> Iterator[list[Any]]:
         """The items of an array whose bracket was taken. The format lets it stay unclosed."""
@@ -141,9 +183,9 @@ def _members(text: _Text) -> Iterator[tuple[str, Any]]:
     others = {}
     try:
         while not text.take("}"):
-            if not isinstance(key := text.value(), str) or not text.take(":"):
-                raise text.damage("is not valid JSON")
-            if key in STREAMED and text.take("["):
+            if (key := text.key()) == "stackFrames" and text.take("{"):
+                yield from ((key, frames) for frames in text.member_batches())
+            elif key in STREAMED and text.take("["):
                 yield from ((key, items) for items in text.batches())
             elif key in STREAMED:
                 others[key] = [] if (value := text.value()) is None else [value]
@@ -163,6 +205,7 @@ def _members(text: _Text) -> Iterator[tuple[str, Any]]:
 
 def entries(file: BufferedReader) -> Iterator[tuple[str, Any]]:
     """The top-level keys with their values. A streamed one gives [], then lists of items."""
+    _check_growth(file)
     text = _Text(file)
     while text.peek():
         if text.take("["):

@@ -3,6 +3,7 @@
 from typing import Any
 
 from tickscope.formats.chrome import values
+from tickscope.formats.sink import check_track_count
 from tickscope.model.tables import Process, Track
 from tickscope.store.writer import TraceWriter
 
@@ -23,6 +24,7 @@ class Threads:
         self._writer, self._rows = writer, writer.definitions.rows
         self._processes: dict[str, int] = {}
         self._tracks: dict[tuple[int, str], int] = {}
+        self._by_tid: dict[str, int] = {}
         self._by_spelling: dict[tuple[Any, Any], int] = {}
 
     def process(self, event: dict[str, Any]) -> int:
@@ -30,9 +32,11 @@ class Threads:
             self._processes[key], pid = len(self._processes) + 1, _as_number(key)
             row = Process(pid or 0, name=key if pid is None else f"process {pid}")
             self._writer.define("processes", self._processes[key], row)
+            check_track_count(self._writer)
         return self._processes[key]
 
     def track(self, event: dict[str, Any]) -> int:
+        """An event without a thread is of its process's first, as in Perfetto."""
         pid, tid = spelling = event.get("pid"), event.get("tid")
         if type(pid) not in _PLAIN or type(tid) not in _PLAIN:
             return self._find_track(event)
@@ -41,24 +45,22 @@ class Threads:
         return track_id
 
     def _find_track(self, event: dict[str, Any]) -> int:
-        process_id, key = self.process(event), _key(event.get("tid"))
+        tid = event.get("tid")
+        process_id, key = self.process(event), _key(event.get("pid") if tid is None else tid)
         if (process_id, key) not in self._tracks:
             tid = _as_number(key)
             row = Track(process_id, key if tid is None else f"thread {tid}", tid=tid)
             self._tracks[process_id, key] = self.add(row)
+            self._by_tid.setdefault(key, self._tracks[process_id, key])
         return self._tracks[process_id, key]
 
-    def track_of_sample(self, sample: dict[str, Any]) -> int:
-        """It may name only its thread."""
-        if "pid" not in sample:
-            tid = _key(sample.get("tid"))
-            for process_id in self._processes.values():
-                if (process_id, tid) in self._tracks:
-                    return self._tracks[process_id, tid]
-        return self.track(sample)
+    def track_of_tid(self, tid: str) -> int:
+        """Of any process."""
+        return self._by_tid.get(tid) or self.track({"tid": tid})
 
     def add(self, row: Track) -> int:
         self._writer.define("tracks", track_id := len(self._rows["tracks"]) + 1, row)
+        check_track_count(self._writer)
         return track_id
 
     def row(self, track_id: int) -> Track:

@@ -8,9 +8,9 @@ import json
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
+from tickscope.model.tables import LONGEST_TEXT
 from tickscope.store.writer import TraceWriter
 
-LONGEST_TEXT = 256 * 1024
 _LATEST_US = 2**62 // 1000
 _LATEST_NS = _LATEST_US * 1000
 _SCALES = (1000, 100, 10, 1)  # by the number of decimals

@@ -10,7 +10,12 @@ import numpy as np
 
 from tickscope.formats.chrome.overlaps import Crossings, Lanes
 from tickscope.formats.chrome.profiles import Profiles
-from tickscope.formats.chrome.reader import COPY_CATEGORY, FRAME_CATEGORY, SECTION_CATEGORY
+from tickscope.formats.chrome.reader import (
+    COPY_CATEGORY,
+    FRAME_CATEGORY,
+    SECTION_CATEGORY,
+    WEIGHT_KEY,
+)
 from tickscope.formats.chrome.zones import OWN_KEYS
 from tickscope.model.gpu_lanes import side_of
 from tickscope.model.json_values import json_value
@@ -29,7 +34,7 @@ _NOT_WRITTEN = (
     "symbols",
     "hardware_samples",
 )
-_FIRST_MADE_UP = 1 << 30  # above real pids and tids
+_FIRST_MADE_UP = 1 << 30  # above real pids and tids; Perfetto takes only 32 bits
 _encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
 
 
@@ -48,16 +53,13 @@ class _Export:
         self._lanes = Lanes()
         taken: set[Any] = set()
         for key, process in trace.reader.definitions["processes"].items():
-            self._pids[key] = (
-                process.pid if process.pid and process.pid not in taken else _FIRST_MADE_UP + key
-            )
+            is_free = 0 < process.pid < _FIRST_MADE_UP and process.pid not in taken
+            self._pids[key] = process.pid if is_free else _FIRST_MADE_UP + len(self._pids)
             taken.add(self._pids[key])
             self._name("process_name", {"pid": self._pids[key]}, process.name)
         for key, track in trace.reader.definitions["tracks"].items():
             is_free = (
-                track.tid
-                and track.tid < _FIRST_MADE_UP
-                and (track.process_id, track.tid) not in taken
+                0 < (track.tid or 0) < _FIRST_MADE_UP and (track.process_id, track.tid) not in taken
             )
             taken.add((track.process_id, track.tid))
             self._place(key, track.process_id, track.name, track.tid if is_free else None)
@@ -191,7 +193,8 @@ class _Export:
         for batch in self._trace.table("samples").batches(self._progress):
             for row in as_rows(batch):
                 stack = row["stack_id"] and str(row["stack_id"])
-                yield self._event("P", row["state"], row["track_id"], row["time_ns"], sf=stack)
+                event = self._event("P", row["state"], row["track_id"], row["time_ns"], sf=stack)
+                yield f'{event[:-1]},"{WEIGHT_KEY}":{row["weight_ns"]}}}'
             for name, track_id, time_ns, data in profiles.events(batch):
                 copy: dict[str, Any] = {
                     "cat": COPY_CATEGORY,

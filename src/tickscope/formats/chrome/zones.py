@@ -8,18 +8,24 @@ import numpy as np
 from tickscope.formats.chrome import values
 from tickscope.formats.chrome.samples import Samples
 from tickscope.formats.sink import Sink
-from tickscope.model.tables import VALUE_TYPES, Site
+from tickscope.model.tables import LONGEST_TEXT, VALUE_TYPES, Site
 from tickscope.store.columns import Texts
 
 OWN_KEYS = "tickscope."  # before `text`, `label` and the like, in our own exports
 _STACK_KEY, _COLOR_KEY = OWN_KEYS + "stack_id", OWN_KEYS + "color"
 _NONE, _BOOL, _INT, _FLOAT, _STR = map(VALUE_TYPES.index, ("none", "bool", "int", "float", "str"))
+_THREAD_TIME = Site("key", "thread_time_ns")
 _MOST_REMEMBERED = 1 << 16
 _BATCH_BYTES = 1 << 17
 
 # Attributes wait as records of a key's site, a type and bits; for a text, its length.
 _RECORD = np.dtype([("site_id", "=i4"), ("type", "=i4"), ("bits", "=i8")])
 _pack, _pack_float = struct.Struct("=iiq").pack, struct.Struct("=iid").pack
+
+
+def thread_time(sink: Sink, ns: int) -> bytes:
+    """The record for the time that a span's thread ran."""
+    return _pack(sink.site(_THREAD_TIME), _INT, ns)
 
 
 class Describer:
@@ -40,7 +46,7 @@ class Describer:
         if has_place:
             del arguments["loc"]
         if "tdur" in event:
-            arguments["thread_time_ns"] = values.nanoseconds(event["tdur"])
+            arguments[_THREAD_TIME.name] = values.nanoseconds(event["tdur"])
         records, texts = self._attributes(arguments) if arguments else (b"", b"")
         if ("sf" in event or "stack" in event) and (stack_id := self._samples.stack_of(event)):
             records += _pack(self._new_key(_STACK_KEY), _INT, stack_id)
@@ -80,7 +86,7 @@ class Describer:
             elif kind is bool or value is None:
                 records.append(_pack(site_id, _BOOL if kind is bool else _NONE, value or 0))
             else:
-                if len(text := values.text(value)) > values.LONGEST_TEXT:
+                if len(text := values.text(value)) > LONGEST_TEXT:
                     text = values.cut(text, self._sink.writer)
                 texts.append(encoded := text.encode())
                 records.append(_pack(site_id, _STR, len(encoded)))

@@ -15,6 +15,7 @@ _BLOCK_BYTES = 1 << 16
 _LARGEST_BLOCK = 2 * _BLOCK_BYTES  # compressed
 _BLOCKS_AT_ONCE = 8  # for each stream
 _LAST_PLAIN_LEVEL = 19
+_ANY_UNPACKED_BYTES, _MOST_GROWTH = 256 << 20, 1000
 
 Write = Callable[[bytes | bytearray | memoryview], None]
 
@@ -65,11 +66,28 @@ def _zstandard_stream() -> Callable[[bytes], bytes]:
     return decompress
 
 
+def _check_growth(file: BinaryIO) -> None:
+    """By counting the blocks, so that none need be unpacked."""
+    start = file.tell()
+    left = max(_ANY_UNPACKED_BYTES, _MOST_GROWTH * file.seek(0, os.SEEK_END))
+    file.seek(start)
+    while length := int.from_bytes(file.read(4), "little"):
+        file.seek(length, os.SEEK_CUR)
+        if (left := left - _BLOCK_BYTES) < 0:
+            raise UnreadableError(
+                f"it unpacks to over {_MOST_GROWTH:,} times its size; "
+                "if that is right, run `tracy-update -4` on it"
+            )
+    file.seek(start)
+
+
 def blocks(file: BinaryIO) -> Iterator[bytes]:
     magic = file.read(4)
     kind, count = file.read(2).ljust(2, b"\0") if magic == _STREAMED else (magic == _ZSTANDARD, 1)
     if kind > 1 or not count:
         raise UnreadableError("its compression is of an unknown kind")
+    if kind:  # LZ4 cannot grow that much
+        _check_growth(file)
     streams = [(_zstandard_stream if kind else _lz4_stream)() for _ in range(count)]
     while True:
         for decompress in streams:

@@ -8,7 +8,8 @@ from typing import Any, BinaryIO
 from tickscope.formats.tracy_file.container import UnreadableError, blocks
 from tickscope.formats.tracy_file.versions import NEWEST, OLDEST, Version, dotted
 
-_LONGEST_STRING = 256 << 20
+_LONGEST_STRING = 128 << 20
+_MOST_ENTRIES = 1 << 25  # of a table, as opposed to a list of events
 _BATCH_BYTES = 1 << 19
 
 packing = cache(lambda fields: struct.Struct("<" + fields))
@@ -55,8 +56,10 @@ class Cursor:
         value: int = self.fields(field)[0]
         return value
 
-    def each(self, count_field: str = "Q") -> range:
-        return range(self.number(count_field))
+    def each(self, count_field: str = "Q", most: int = _MOST_ENTRIES) -> range:
+        if (count := self.number(count_field)) > most:
+            raise UnreadableError(f"a table claims to have {count:,} entries")
+        return range(count)
 
     def take(self, length: int) -> bytes:
         if length > _LONGEST_STRING:
@@ -84,7 +87,7 @@ class Cursor:
         return sum(map(len, self.pieces(item_bytes, count))) // item_bytes
 
     def items(self, fields: str) -> Iterator[tuple[Any, ...]]:
-        for data in self.pieces(packing(fields).size):
+        for data in self.pieces(packing(fields).size, len(self.each())):
             yield from packing(fields).iter_unpack(data)
 
     def version(self) -> Version:

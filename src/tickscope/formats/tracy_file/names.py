@@ -4,9 +4,9 @@ from functools import cached_property
 
 import numpy as np
 
-from tickscope.formats.sink import Sink
+from tickscope.formats.sink import Sink, check_track_count
 from tickscope.formats.tracy_file.cursor import Cursor
-from tickscope.formats.tracy_file.strings import UNKNOWN, Strings
+from tickscope.formats.tracy_file.strings import SHORT_BYTES, UNKNOWN, Strings
 from tickscope.model.tables import Track
 from tickscope.store.columns import Array, Texts
 
@@ -33,6 +33,8 @@ class Names(Strings):
         bounds = np.frombuffer(self._ends, np.int64)
         indexes = np.where((indexes > 0) & (indexes < len(bounds)), indexes, 0)
         starts, ends = bounds[np.maximum(indexes - 1, 0)], bounds[indexes]
+        for place in np.flatnonzero(ends - starts > SHORT_BYTES).tolist():
+            ends[place] = self._end_of(int(starts[place]), int(ends[place]))
         pieces = map(self._pool.__getitem__, map(slice, starts.tolist(), ends.tolist()))
         return Texts(ends - starts, b"".join(pieces))
 
@@ -77,6 +79,7 @@ class Names(Strings):
     def other_track(self, track: Track) -> int:
         self._next_other += 1
         self._sink.writer.define("tracks", self._next_other, track)
+        check_track_count(self._sink.writer)
         return self._next_other
 
     def external_track(self, tid: int, pid: int) -> Track:

@@ -18,7 +18,7 @@ from tickscope.formats.tracy_terms import crash_cause, describe_host
 from tickscope.model.tables import Process, Site
 from tickscope.store.writer import TraceWriter
 
-_MOST_APP_INFO = 1000
+_MOST_APP_INFO, _MOST_CPUS = 1000, 8192
 
 
 def _read_header(context: Context) -> tuple[Process, bool]:
@@ -50,14 +50,16 @@ def _read_header(context: Context) -> tuple[Process, bool]:
 
 
 def _read_topology(context: Context) -> None:
-    payload, has_dies, cpus = context.payload, context.version >= versions.DIES, []
+    payload, has_dies = context.payload, context.version >= versions.DIES
+    cpus: list[tuple[int, int, int, int]] = []
     for _ in payload.each():
         package = payload.number("I")
         for _ in payload.each() if has_dies else range(1):
             die = payload.number("I") if has_dies else 0
             for _ in payload.each():
                 core = payload.number("I")
-                cpus += [(payload.number("I"), package, die, core) for _ in payload.each()]
+                threads = payload.each(most=_MOST_CPUS - len(cpus))
+                cpus += [(payload.number("I"), package, die, core) for _ in threads]
     context.sink.writer.note("topology", json.dumps(sorted(cpus)))
 
 
@@ -115,4 +117,5 @@ def read(file: BinaryIO, writer: TraceWriter) -> None:
     except UnreadableError as error:
         context.report("damaged_input", 1, f"the file was read only up to where {error}")
     threads.write_messages()
+    context.report("cut_texts", names.cut_count, "long texts were repeated too often")
     sink.close()

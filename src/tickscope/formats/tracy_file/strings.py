@@ -10,6 +10,7 @@ from tickscope.model.tables import Site
 
 FIRST_DYNAMIC_SITE = 1 << 15  # a location keeps its number as its site's id
 UNKNOWN = "???"
+SHORT_BYTES, _MOST_REPEATED_BYTES = 4096, 256 << 20
 _PIECE_BYTES = 1 << 16
 _LOCATION = "QB" * 3 + "II"
 
@@ -42,6 +43,7 @@ class Strings:
     ) -> None:
         """The last two are for a pass that adds strings, and so has read the count itself."""
         handles = self._read_pool(cursor, cursor.number() if count is None else count)
+        self._room, self.cut_count = len(self._pool) + _MOST_REPEATED_BYTES, 0
         after_pool()
         keyed, threads = dict(cursor.items("QQ")), dict(cursor.items("QQ"))
         external = {tid: pair for tid, *pair in cursor.items("QQQ")}
@@ -95,8 +97,16 @@ class Strings:
     def indexed(self, index: int) -> str | None:
         if not 0 < index < len(self._ends):
             return None
-        data = self._pool[self._ends[index - 1] : self._ends[index]]
-        return str(data, errors="backslashreplace")
+        start, end = self._ends[index - 1], self._ends[index]
+        if end - start > SHORT_BYTES:
+            end = self._end_of(start, end)
+        return str(self._pool[start:end], errors="backslashreplace")
+
+    def _end_of(self, start: int, end: int) -> int:
+        """Of a long string. A few bytes can name it again, so a small file could fill any disk."""
+        length = end - start if end - start <= self._room else SHORT_BYTES
+        self._room, self.cut_count = self._room - length, self.cut_count + (length < end - start)
+        return start + length
 
     def index_of(self, value: int, flags: int) -> int:
         if not flags & 2:

@@ -1,13 +1,14 @@
 """Call stacks, the scheduler, symbols and source files."""
 
 from array import array
+from itertools import islice
 
 import numpy as np
 
 from tickscope.formats.fibers import Fibers
 from tickscope.formats.off_cpu import ThreadSlices
 from tickscope.formats.spill import Spill
-from tickscope.formats.stacks import FIRST_STACK_ID, Stacks
+from tickscope.formats.stacks import DEEPEST, FIRST_STACK_ID, Stacks
 from tickscope.formats.tracy_file import versions
 from tickscope.formats.tracy_file.context import Context
 from tickscope.formats.tracy_file.names import PROCESS_ID
@@ -60,13 +61,13 @@ def read_stacks(context: Context) -> None:
     stacks = Stacks(writer)
     frame_ids = spill.mapped(np.uint64)
     for number in range(1, len(ends)):
-        frames = [
+        frames = (
             frame
             for frame_id in frame_ids[ends[number - 1] : ends[number]].tolist()
             for frame in resolved.get(frame_id)
             or [StackFrame(0, f"{_address_of(frame_id) % 2**64:#x}", address=_address_of(frame_id))]
-        ]
-        stacks.define(FIRST_STACK_ID + number, frames)
+        )
+        stacks.define(FIRST_STACK_ID + number, list(islice(frames, DEEPEST + 1)))
 
 
 def _with_fiber_starts(switches: Array) -> Array:

@@ -10,8 +10,9 @@ from tickscope.formats.tracy_wire.dispatch import handles
 from tickscope.formats.tracy_wire.peer import Handler, Peer
 from tickscope.model.options import LEVELS
 from tickscope.model.tables import VALUE_TYPES, Site
-from tickscope.store.columns import Array, Columns, Texts, each_distinct
+from tickscope.store.columns import Array, Columns, Texts, each_distinct, take
 
+_BATCH_CHARACTERS = 4 << 20
 _KEYS = ("text", "label", "color", "value", "stack_id")
 _INT, _STR = VALUE_TYPES.index("int"), VALUE_TYPES.index("str")
 
@@ -75,11 +76,17 @@ class Messages(Handler):
         keys = set(key.tolist()) - {0}
 
         def write() -> None:
-            pairs = zip(key.tolist(), text.strings(), strict=True) if keys else ()
-            literals = (self._questions.text(each) if each else given for each, given in pairs)
-            self._sink.batch("messages", {**rows, "text": Texts.of(literals) if keys else text})
+            if not keys:
+                self._sink.batch("messages", {**rows, "text": text})
+                return
+            pairs = zip(key.tolist(), text.strings(), strict=True)
+            said = [self._questions.text(each) if each else given for each, given in pairs]
+            # One frame can repeat a long literal into a gigabyte.
+            step = _BATCH_CHARACTERS // (max(map(len, said)) + 1)
+            for some in (slice(start, start + step) for start in range(0, len(said), step)):
+                self._sink.batch("messages", {**take(rows, some), "text": Texts.of(said[some])})
 
-        self._questions.after("string", keys, write, len(time))
+        self._questions.after("string", keys, write, len(time) + len(text.data) // 64)
 
 
 class Plots(Handler):

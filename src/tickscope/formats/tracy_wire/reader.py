@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from tickscope.formats import _tracy_stream
-from tickscope.formats.sink import ForeignDamageError
+from tickscope.formats.sink import ForeignDamageError, LimitError, check_track_count
 from tickscope.formats.tracy_wire.dispatch import routes_of
 from tickscope.formats.tracy_wire.facts import Facts
 from tickscope.formats.tracy_wire.frames import Frames, Sections
@@ -17,8 +17,11 @@ from tickscope.formats.tracy_wire.resources import Locks, Memory
 from tickscope.formats.tracy_wire.rules import rules
 from tickscope.formats.tracy_wire.scheduler import Externals, Samples, Switches
 from tickscope.formats.tracy_wire.symbols import Symbols
+from tickscope.model.tables import MOST_SITES
 from tickscope.store import zone_layout
 from tickscope.store.columns import Array, Columns
+
+_MOST_UNANSWERED = 2_000_000
 
 
 class Reader:
@@ -76,6 +79,15 @@ class Reader:
                 count = self._routes[group].deliver(cells, text)
                 self.row_count += count * (group >= len(self._answer_groups))
             self._locks.hand_over(self.latest_ns)
+        self._check_limits()
+
+    def _check_limits(self) -> None:
+        """Each of these takes memory for as long as the recording lasts."""
+        check_track_count(self._peer.writer)
+        if self._peer.questions.unanswered > _MOST_UNANSWERED:
+            raise LimitError(f"it left over {_MOST_UNANSWERED:,} questions unanswered")
+        if len(self._peer.writer.definitions.rows["sites"]) > 2 * MOST_SITES:
+            raise LimitError(f"it named over {2 * MOST_SITES:,} places, locks and pools")
 
     def take_events(self) -> Array:
         for kind, count in self._decoder.take_repairs().items():

@@ -4,7 +4,9 @@ import contextlib
 import struct
 from array import array
 from dataclasses import dataclass
+from itertools import chain, islice
 
+from tickscope.formats.stacks import DEEPEST
 from tickscope.formats.tracy_wire.dispatch import handles
 from tickscope.formats.tracy_wire.peer import Handler, Peer
 from tickscope.formats.tracy_wire.protocols import SENDS_CODE, SPLITS_SAMPLES, decode
@@ -65,14 +67,13 @@ class Symbols(Handler):
 
     def joined(self, inner_id: int, outer_id: int) -> int:
         if (key := (inner_id, outer_id)) not in self._joined:
-            self._joined[key] = self.on_stack(
-                b"".join(self._payloads.get(n, b"") for n in key), b""
-            )
+            addresses = b"".join(self._payloads.get(each, b"") for each in key)
+            self._joined[key] = self.on_stack(addresses[: 8 * (DEEPEST + 1)], b"")
         return self._joined[key]
 
     def _define(self, stack: _Unresolved) -> None:
-        frames = [frame for address in stack.addresses for frame in self._frames[address]]
-        self._peer.destination.stacks.define(stack.stack_id, stack.named + frames)
+        frames = chain(stack.named, *map(self._frames.__getitem__, stack.addresses))
+        self._peer.destination.stacks.define(stack.stack_id, list(islice(frames, DEEPEST + 1)))
 
     def _settle(self, address: int, frames: list[StackFrame]) -> None:
         self._frames[address] = frames or [StackFrame(0, f"{address % 2**64:#x}", address=address)]

@@ -8,8 +8,10 @@ from collections import defaultdict
 
 import numpy as np
 import pytest
-from builders import random_zones, write_zones
+from builders import new_writer, random_zones, write_zones
 from support import shared
+
+from tickscope.model.tables import Process, Site, Track
 
 MODES = {
     "default": [],
@@ -129,3 +131,21 @@ def test_a_tracy_file_is_added_up_directly_to_the_same_figures(work, flags):
     assert [row[:9] + row[10:] for row in ours] == [row[:9] + row[10:] for row in slow]
     assert len(ours) == 1 + (4 if flags else 12)
     assert [float(row[9]) for row in ours[1:]] == pytest.approx([float(row[9]) for row in slow[1:]])
+
+
+def test_many_plots_in_small_chunks_come_whole_and_those_of_processes_apart(work):
+    writer = new_writer(work.output)
+    writer.define("processes", 2, Process(78, name="other"))
+    writer.define("tracks", 9, Track(2, "main"))
+    for key in range(100, 140):
+        writer.define("sites", key, Site("plot", f"{key}%d"))
+    for step in range(50):
+        rows = {"site_id": np.r_[100:140, 100], "track_id": np.r_[[1] * 40, 9]}
+        writer.add_rows("plots", rows | {"time_ns": np.full(41, step), "value": np.r_[:41] / 2})
+        writer.flush()
+    writer.close(50)
+    found = defaultdict(list)
+    for name, _, _, time_ns, _, _, value in parsed(export(work, "-up", work.output))[1:]:
+        found[name].append((int(time_ns), float(value)))
+    names = ["made up[77]/100%d", *(f"{key}%d" for key in range(101, 140)), "other[78]/100%d"]
+    assert found == {name: [(n, at / 2) for n in range(50)] for at, name in enumerate(names)}

@@ -1,6 +1,7 @@
 """CSV in which text stays text."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
@@ -19,3 +20,20 @@ def quoter(separator: str, clean: Callable[[str], str] = str) -> Callable[[str |
         return text if special.isdisjoint(text) else '"' + text.replace('"', '""') + '"'
 
     return quote
+
+
+class Column(NamedTuple):
+    format: str  # such as %d
+    values: list[Any]
+
+
+def lines(cells: Sequence[str | Column], count: int, separator: str, end: str = "\n") -> str:
+    """All in one formatting, which is far quicker than a line at a time. A text is in each line."""
+    columns = [cell.values for cell in cells if isinstance(cell, Column)]
+    fields: list[Any] = [None] * (count * len(columns))
+    for place, values in enumerate(columns):
+        fields[place :: len(columns)] = values
+    line = separator.replace("%", "%%").join(
+        cell.format if isinstance(cell, Column) else cell.replace("%", "%%") for cell in cells
+    )
+    return (line + end) * count % tuple(fields)

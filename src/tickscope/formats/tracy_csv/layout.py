@@ -3,7 +3,7 @@
 import math
 from bisect import bisect
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from itertools import accumulate, chain
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 from tickscope.formats import csv_text
@@ -71,14 +71,9 @@ class CsvLayout:
         return self._options.separator.join(map(str, fields)) + "\n"
 
     def _lines(self, prefix: Iterable[object], *columns: Iterable[object]) -> str:
-        """All in one formatting, which is far quicker than a line at a time."""
-        fields = tuple(chain.from_iterable(zip(*columns, strict=True)))
-        start, separator = (
-            each.replace("%", "%%")
-            for each in (self._line(*prefix, "")[:-1], self._options.separator)
-        )
-        line = start + separator.join(["%s"] * len(columns)) + "\n"
-        return line * (len(fields) // len(columns)) % fields
+        varying = [csv_text.Column("%s", list(each)) for each in columns]
+        cells: list[str | csv_text.Column] = [*map(str, prefix), *varying]
+        return csv_text.lines(cells, len(varying[0].values), self._options.separator)
 
     def _site(self, site_id: int) -> Any:
         return self._sites.get(site_id) or Site()

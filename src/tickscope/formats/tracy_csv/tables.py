@@ -1,24 +1,38 @@
 """The tables that `tracy-csvexport` prints, from any trace."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from tickscope.formats.csv_text import Column, lines
 from tickscope.formats.spill import Spill
 from tickscope.formats.tracy_csv import figures as tracy_figures
 from tickscope.formats.tracy_csv.layout import CsvLayout, CsvOptions, Figures
 from tickscope.formats.tracy_terms import zone_text
-from tickscope.model.tables import STORED
+from tickscope.model.tables import STORED, Process
 from tickscope.query import rows as tables
 from tickscope.query.lookups import Lookups
 from tickscope.query.table import Progress
 from tickscope.store import framing
-from tickscope.store.columns import Array, Columns, pick
+from tickscope.store.columns import Array, Columns, concatenate, pick
 
 _CALLS = ["name", "src_file", "src_line", "ns_since_start", "exec_time_ns", "thread", "value"]
 _GPU = ["name", "src_file", "Time from start of program", "GPU execution time"]
 _STOCK_NAME = "Frame"  # what stock calls the default pool and the CPU usage
+_SORTED_ROWS = 1 << 18
+
+
+def _gathered(batches: Iterable[Columns]) -> Iterator[Columns]:
+    """A live capture saves so often that a chunk has only a few rows of each site."""
+    waiting, count = list[Columns](), 0
+    for batch in batches:
+        waiting.append(batch)
+        if (count := count + len(batch["site_id"])) >= _SORTED_ROWS:
+            yield concatenate(waiting)
+            waiting, count = [], 0
+    if waiting:
+        yield concatenate(waiting)
 
 
 def _by_site(
@@ -26,7 +40,7 @@ def _by_site(
 ) -> dict[int, Iterator[Array]]:
     """Regroups rows through the disk. Each site's come as int64 columns, in pieces."""
     spill, pieces = Spill(), defaultdict[int, list[tuple[int, int]]](list)
-    for batch in batches:
+    for batch in _gathered(batches):
         order = np.lexsort((batch[then_by], batch["site_id"]))
         site_ids, starts, counts = np.unique(
             batch["site_id"][order], return_index=True, return_counts=True
@@ -102,9 +116,17 @@ class CsvExport(CsvLayout):
                 yield self._lines(self._place(site_id), *(each.tolist() for each in numbers), texts)
 
     def _plot(self, name: str, times: Array, values: Array) -> str:
-        blank = [""] * len(times)
-        numbers = [f"{value:.6f}" for value in values.tolist()]
-        return self._lines((self._quote(name), "", ""), times.tolist(), blank, blank, numbers)
+        cells = (self._quote(name), "", "", Column("%d", times.tolist()), "", "")
+        return lines((*cells, Column("%.6f", values.tolist())), len(times), self._options.separator)
+
+    def _plot_names(self, keys: Iterable[int]) -> list[tuple[int, str]]:
+        """No column has the process, so it goes before a name that several use."""
+        plots = {key: (self._site(key >> 32).name, key & 0xFFFFFFFF) for key in sorted(keys)}
+        users, names = Counter(name for name, _ in set(plots.values())), []
+        for key, (name, process_id) in plots.items():
+            process = self._reader.definitions["processes"].get(process_id, Process())
+            names.append((key, f"{process.name}[{process.pid}]/" * (users[name] > 1) + name))
+        return names
 
     def plots(self) -> Iterator[str]:
         """More rows for `calls`. The use of each pool of memory is a plot too."""
@@ -131,12 +153,19 @@ class CsvExport(CsvLayout):
                 times[order],
                 np.cumsum(sizes[order]),
             )
-        points = (
-            {**batch, "bits": batch["value"].view(np.int64)} for batch in self._stored("plots")
-        )
-        for site_id, pieces in sorted(_by_site(points, ("time_ns", "bits"), "time_ns").items()):
-            name = self._site(site_id).name
-            for times, bits in pieces:
+
+        def points(batch: Columns) -> Columns:
+            """Forked processes share their sites, so the process is part of the key."""
+            process_ids = self._lookups.of_tracks(batch["track_id"])["process_id"]
+            return {
+                "site_id": batch["site_id"] << 32 | process_ids.astype(np.int64),
+                "time_ns": batch["time_ns"],
+                "bits": batch["value"].view(np.int64),
+            }
+
+        plots = _by_site(map(points, self._stored("plots")), ("time_ns", "bits"), "time_ns")
+        for key, name in self._progress(self._plot_names(plots)):
+            for times, bits in plots[key]:
                 yield self._plot(
                     _STOCK_NAME if is_tracy and name == "CPU usage" else name,
                     times,

@@ -22,7 +22,7 @@
     X(next_site) X(dropped_zones) X(dropped_events) X(bad_values) X(cut_texts) X(waited_ns) \
     X(watched_until_ns) X(viewer_stop) X(connected_pids) X(collector_pid) X(next_flow) \
     X(keep_ns) X(snapshot_count) X(last_snapshot) X(snapshot_asked_ns) X(snapshot_answered_ns) \
-    X(snapshot_answer) X(release)
+    X(snapshot_answer) X(release) X(behind_ns)
 /* clang-format on */
 
 enum { STATE_STARTING, STATE_RECORDING, STATE_STOPPED, STATE_FINISHED };

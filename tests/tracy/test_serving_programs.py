@@ -40,6 +40,20 @@ def free_port():
         return holder.getsockname()[1]
 
 
+def test_our_own_capture_places_a_served_program_by_the_clock_that_they_share(work):
+    program = work.spawn_run(WAITING, "--tracy-port", "0", "--tracy-no-exit")
+    port = port_of(program)
+    program.stdin.write("\n")
+    program.stdin.flush()
+    assert work.cli("capture", "-o", "again.tick", "-p", port).returncode == 0
+    assert program.wait(30) == 0
+    moments = []
+    for recorded in (work.read(), work.read("again.tick")):
+        notes = dict(TraceReader(str(recorded.path)).definitions["notes"].values())
+        moments.append(notes["monotonic_origin_ns"] + recorded.zone("early")["start_ns"])
+    assert moments[0] == pytest.approx(moments[1], abs=1000)
+
+
 def test_a_stock_server_records_a_python_program(work, network):
     source = """
         import threading

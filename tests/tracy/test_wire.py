@@ -17,11 +17,16 @@ from support import Recorded
 
 from tickscope.collector.tracy import capture as capture_module
 from tickscope.collector.tracy import client as client_module
+from tickscope.collector.tracy import clients as clients_module
 from tickscope.collector.tracy.capture import Capture
 from tickscope.formats.tracy_wire.addresses import Address
 from tickscope.formats.tracy_wire.protocols import RELEASES, SPLITS_SAMPLES
+from tickscope.formats.tracy_wire.reader import Reader
+from tickscope.model.channel import Channel
 from tickscope.model.tables import COLUMNS
+from tickscope.store.reader import TraceReader
 from tickscope.store.writer import TraceWriter
+from tickscope.viewer.capture import Capture as Watched
 
 
 @pytest.fixture(autouse=True)
@@ -316,6 +321,35 @@ def test_a_client_older_than_this_machine_and_problems_of_two_clients(work):
     )
     assert found.problems == {"inexact_clock": 2, "connection_lost": 1, "unmatched_ends": 1}
     assert picked(found.rows("samples"), "stack") == [(["0x8000000000000000"],)]
+
+
+def test_a_backlog_of_small_frames_is_read_many_at_a_time_up_to_its_damage(work, monkeypatch):
+    reads, read = [], Reader.read
+    monkeypatch.setattr(Reader, "read", lambda *given: (reads.append(1), read(*given)))
+    script = script_of()
+    small = framed(script.encode("KeepAlive")) * 1000
+    start = len(script.data)
+    script.zone("last", 5)
+    last, script.data = script.data[start:], script.data[:start]
+    found = record(work.output, Pretend(script, ending=small + framed(last) + b"\xff" * 4))
+    assert (len(found.rows("zones")), len(reads) < 100) == (1, True)
+
+
+def test_a_capture_that_cannot_keep_up_tells_its_viewer_by_how_much(work, monkeypatch):
+    monkeypatch.setattr(clients_module, "_TURN_SECONDS", -1)
+    monkeypatch.setattr(Channel, "save_seconds", lambda _: 0)
+    script, seen = script_of(), []
+    script.zone("old", 5)
+    client = Pretend(script, started=int(time.time()) - 100)
+    capture = Capture([Address("127.0.0.1", client.port)], print)
+
+    def look():
+        with contextlib.closing(Watched.of(TraceReader(str(work.output)))) as watched:
+            seen.append(watched.status("out.tick")["behind_ns"])
+
+    with TraceWriter.create(str(work.output)) as writer:
+        capture.record(capture.wait_for_clients(), writer, id, look)
+    assert 99e9 < max(seen) < 200e9
 
 
 def test_a_client_that_never_answers_is_let_go(work, monkeypatch):

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from tickscope.store.writer import TraceWriter
 
+ORIGIN_FACT = "Monotonic origin"  # of our own server's times, in the text about its host
 PLOT_FORMATS = {1: "bytes", 2: "percent"}
 PLOT_FORMAT_NUMBERS = {name: number for number, name in PLOT_FORMATS.items()}
 FIBER_REASON = 99  # of a context switch that is really a fiber's turn on a thread
@@ -35,8 +36,12 @@ def zone_text(text: str | None, value: object) -> list[str]:
     return lines if value is None or value_text(value) in lines else [*lines, value_text(value)]
 
 
+def host_facts(host_info: str) -> dict[str, str]:
+    return dict(line.partition(": ")[::2] for line in host_info.splitlines())
+
+
 def describe_host(writer: TraceWriter, host_info: str) -> None:
-    facts = dict(line.partition(": ")[::2] for line in host_info.splitlines())
+    facts = host_facts(host_info)
     writer.note("host_info", host_info)
     writer.note("host", facts.get("User", "").partition("@")[2].partition(" ")[0] or None)
     writer.note("system", " ".join(filter(None, map(facts.get, ("OS", "Arch")))) or None)

@@ -29,7 +29,7 @@ HEADER_FIELDS = (
     "next_site", "dropped_zones", "dropped_events", "bad_values", "cut_texts", "waited_ns",
     "watched_until_ns", "viewer_stop", "connected_pids", "collector_pid", "next_flow",
     "keep_ns", "snapshot_count", "last_snapshot", "snapshot_asked_ns", "snapshot_answered_ns",
-    "snapshot_answer", "release",
+    "snapshot_answer", "release", "behind_ns",
 )  # fmt: skip
 
 SITE_KINDS = (
@@ -86,7 +86,8 @@ class Channel:
         self["watched_until_ns"] = time.monotonic_ns() + _WATCH_NS
 
     def save_seconds(self) -> float:
-        is_watched = time.monotonic_ns() < self["watched_until_ns"]
+        """One that is behind needs the time to catch up."""
+        is_watched = time.monotonic_ns() < self["watched_until_ns"] and not self["behind_ns"]
         return _WATCHED_SAVE_SECONDS if is_watched else _SAVE_SECONDS
 
     def read_options(self) -> Options:

@@ -74,6 +74,7 @@ class Capture:
             "events_per_second": max(events - before, 0) * 1e9 / max(now_ns - then_ns, 1),
             "dropped": channel["dropped_zones"] + channel["dropped_events"],
             "buffer_share": channel.share_in_use(),
+            "behind_ns": channel["behind_ns"],
             "keep_ns": channel["keep_ns"],
             "is_saving": snapshot_answer(channel, self._asked_ns) is None,
             "snapshot": os.path.basename(self.last_snapshot(output) or ""),

@@ -99,9 +99,8 @@ class _Watch:
             self._wants_viewer = False
             self._show()
         is_late = arguments.seconds is not None and now >= self.began + arguments.seconds
-        if (
-            is_late or 100 * peak_memory_share() > (arguments.memory or 999)
-        ) and not capture.stop_requests:
+        is_large = arguments.memory and 100 * peak_memory_share() > arguments.memory
+        if (is_late or is_large) and not capture.stop_requests:
             capture.stop()
         if is_terminal(sys.stdout) and now > self._last[0] + 0.2:
             rate = (capture.event_count - self._last[1]) / (now - self._last[0])
@@ -110,6 +109,7 @@ class _Watch:
                 f"{now - self.began:.0f} s",
                 f"{capture.event_count:,} events",
                 f"{rate:,.0f}/s",
+                *[f"{format_duration(capture.behind_ns)} behind"] * bool(capture.behind_ns),
             )
             _print("\r\x1b[K" + " | ".join(parts), end="")
 

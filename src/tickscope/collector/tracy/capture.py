@@ -33,6 +33,7 @@ _ROLL_CALL_SECONDS = 0.3  # for the other clients that are running, since the ol
 _LINGER_SECONDS = 3.0  # for one to come back
 _REFUSED_SECONDS = 0.5
 _SILENT_SECONDS = 5
+_FAR_BEHIND_NS = 1_000_000_000
 _IN_TRANSIT_NS = 300_000_000  # of an event, while we keep up with its client
 
 
@@ -61,7 +62,7 @@ class Capture:
         self._refusals: dict[Address, HandshakeError] = {}
         self._ends_at = 0.0
         self.stop_requests = 0  # a second one does not wait for answers
-        self.event_count = self._caught_up_ns = 0
+        self.event_count = self.behind_ns = self._caught_up_ns = 0
         self._flight: FlightRecorder | None = None
         self._notice = ""
         for address in addresses:
@@ -194,6 +195,8 @@ class Capture:
         clients.destination.writer.flush()
         channel["heartbeat_ns"] = now_ns = time.monotonic_ns()
         channel["event_count"] = self.event_count = clients.event_count
+        is_behind = clients.behind_ns > _FAR_BEHIND_NS
+        channel["behind_ns"] = self.behind_ns = clients.behind_ns * is_behind
         if self._flight is not None:
             origin_ns = channel["origin_ns"]
             saved_ns = max(self._caught_up_ns - origin_ns - _IN_TRANSIT_NS, 0)

@@ -15,6 +15,7 @@ _CATCH_UP_SECONDS, _BACKLOG_SECONDS = (
     1.0,
     0.5,
 )  # for the first and the next event from before a stop
+_FRAME_WEIGHT = 512  # in bytes; it bounds the number of empty ones in a turn
 # For the next answer. A large program takes long to load its symbols.
 _PATIENCE_AT_EXIT, _PATIENCE_AT_STOP = 20.0, 3.0
 
@@ -40,9 +41,8 @@ class Client:
     def read_frame(self) -> bool:
         """False if there was none."""
         try:
-            if self.damage or (frame := self.link.next_frame()) is None:
+            if self.damage or (frame := self._read_some()) is None:
                 return False
-            self.reader.read(frame, self._knots)
         except StoppedError:
             raise
         except Exception as error:  # one client must not end the recording of all
@@ -55,6 +55,18 @@ class Client:
         if self._stopped_ns and self.reader.recent_ns < self._stopped_ns - self._origin_ns:
             self._cut_at = max(self._cut_at, time.monotonic() + _BACKLOG_SECONDS)
         return True
+
+    def _read_some(self) -> bytes | None:
+        """Returns the last. Small ones are read as one, or a backlog of them would never clear."""
+        frames, room = list[bytes](), LARGEST_FRAME // 2
+        try:
+            while room > 0 and (frame := self.link.next_frame()) is not None:
+                frames.append(frame)
+                room -= len(frame) + _FRAME_WEIGHT
+        finally:
+            if frames:
+                self.reader.read(b"".join(frames), self._knots)
+        return frames[-1] if frames else None
 
     def pass_on(self) -> None:
         events = self.reader.take_events()

@@ -31,6 +31,7 @@ class Clients:
         self._closed_count = self._forgotten_frames = 0
         self._first_ids: dict[int, tuple[int, int]] = {}  # of an open client's sites and stacks
         self.open: dict[int, Client] = {}  # by descriptor
+        self.behind_ns = 0  # the age of the oldest events that the last turns left unread
 
     @property
     def event_count(self) -> int:
@@ -74,7 +75,7 @@ class Clients:
     def read(self) -> bool:
         """Each client gets a short turn. True if any may have more."""
         self._clocks.adjust()
-        has_more = False
+        has_more, self.behind_ns = False, 0
         for client in self.open.values():
             if self._holder is not client and self._holder is not None:
                 self._holder.pass_on()
@@ -83,7 +84,8 @@ class Clients:
                 if client.reader.held_events >= _ENOUGH_EVENTS:
                     client.pass_on()
                 if time.monotonic() > turn_ends:
-                    has_more = True
+                    late_ns = self._clocks.now_ns() - client.reader.recent_ns
+                    has_more, self.behind_ns = True, max(self.behind_ns, late_ns)
                     break
         return has_more
 

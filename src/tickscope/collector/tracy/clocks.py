@@ -2,13 +2,15 @@
 
 import time
 from array import array
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import NamedTuple
 
 from tickscope.collector import _drain
 from tickscope.collector.timebase import UNIT_SCALE, Knot, Line, knot_ns
+from tickscope.formats.tracy_terms import ORIGIN_FACT, host_facts
 from tickscope.formats.tracy_wire.link import Link
+from tickscope.formats.tracy_wire.protocols import decode
 from tickscope.model.units import format_duration
 
 # What a client on this machine reads: the cycle counter, or else CLOCK_MONOTONIC_RAW.
@@ -30,11 +32,19 @@ class _Reading(NamedTuple):
     doubt: str
 
 
+def _readers(link: Link) -> dict[str, Callable[[], tuple[int, int]]]:
+    """The clocks that it may read, by name. A recording of ours counts from its own start."""
+    origin = host_facts(decode(link.welcome.host_info)).get(ORIGIN_FACT, "")
+    if not (origin.isdecimal() and len(origin) < 19):
+        return dict(_READERS)
+    return {origin: lambda: ((now_ns := time.monotonic_ns()) - int(origin), now_ns)}
+
+
 def _read(link: Link) -> _Reading:
     welcome, scale = link.welcome, round(link.welcome.ns_per_tick * UNIT_SCALE)
     age_ns = time.time_ns() - welcome.started * _SECOND - _SECOND // 2
     # An address does not tell: a tunnel makes another machine look like this one.
-    for clock, read_clocks in _READERS.items() if link.is_local else ():
+    for clock, read_clocks in _readers(link).items() if link.is_local else ():
         knot = (*read_clocks(), scale)
         own_age_ns = knot[1] - knot_ns(knot, welcome.start_ticks)
         if abs(own_age_ns - age_ns) < 2 * _SECOND + age_ns // 1000:
@@ -95,7 +105,7 @@ class Clocks:
             knots = array("q", knot := (ticks, max(knot[1], 0), scale))
         else:
             if clock not in self._lines:
-                self._lines[clock] = Line(_READERS[clock], self.origin_ns, knot)
+                self._lines[clock] = Line(_readers(link)[clock], self.origin_ns, knot)
                 self._own_lines.append(self._lines[clock])
             knots = self._lines[clock].knots
 

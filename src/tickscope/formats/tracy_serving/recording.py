@@ -6,6 +6,7 @@ import time
 from datetime import datetime
 
 from tickscope.formats.tracy_serving.packing import wire_text
+from tickscope.formats.tracy_terms import ORIGIN_FACT
 from tickscope.formats.tracy_wire.protocols import SENDS_CODE, Welcome
 from tickscope.model.channel import FINISHED, Channel
 from tickscope.model.system.machine import architecture
@@ -73,6 +74,7 @@ class Recording:
             "CPU cores": notes.get("cpus"),
             "Python": program.python,
             "Recorded by": "tickscope",
+            ORIGIN_FACT: notes.get("monotonic_origin_ns"),
         }
         host = "".join(f"{name}: {fact}\n" for name, fact in facts.items() if fact)
         return Welcome(

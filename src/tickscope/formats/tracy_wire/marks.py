@@ -92,15 +92,24 @@ class Messages(Handler):
 class Plots(Handler):
     """Keys with the same text are one plot."""
 
+    def __init__(self, peer: Peer) -> None:
+        super().__init__(peer)
+        self._site_ids: dict[str, int] = {}  # hundreds of plots come in every batch
+
     def _site(self, name: str, style: str = "number") -> int:
         return self._sink.site(Site("plot", name, format=style), self._peer.process_id)
+
+    def _site_of(self, key: int) -> int:
+        if (name := self._questions.text(key)) not in self._site_ids:
+            self._site_ids[name] = self._site(name)
+        return self._site_ids[name]
 
     @handles(in_bulk=True)
     def plot(self, key: Array, time: Array, whole: Array, real: Array) -> None:
         def write() -> None:
             self._sink.columns(
                 "plots",
-                site_id=each_distinct(key, lambda each: self._site(self._questions.text(each))),
+                site_id=each_distinct(key, self._site_of),
                 track_id=self._peer.process_track,
                 time_ns=time,
                 value=np.where(whole, whole, real),

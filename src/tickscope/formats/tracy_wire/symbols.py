@@ -52,7 +52,7 @@ class Symbols(Handler):
         stack = _Unresolved(stack_id, _named_frames(named_frames), array("q", addresses[:whole]))
         if self._peer.link.welcome.flags & SPLITS_SAMPLES:
             self._payloads[stack_id] = addresses[:whole]
-        for address in set(stack.addresses) - self._frames.keys():
+        for address in {each for each in stack.addresses if each not in self._frames}:
             self.resolve(address)
             self._waiting[address].append(stack)
             stack.missing += 1

@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ from support import Workspace, shared
 import tickscope
 from tickscope.formats.sink import Sink
 from tickscope.model import thread_states
-from tickscope.model.tables import Site, StackFrame, Track
+from tickscope.model.tables import Process, Site, StackFrame, Track
 from tickscope.query.explaining.sampled import Samples
 from tickscope.store import zone_layout
 
@@ -99,7 +100,9 @@ def test_each_slow_frame_gets_its_causes(game):
         "spawn ran 202 times instead of 2, and took 20.2 ms instead of 200 us"
     )
     assert texts[25] == "Garbage collection took 25.0 ms in update."
-    assert texts[40].startswith("It waited 45.0 ms for the lock world, held by saver in save")
+    assert re.match(
+        r"It waited 45.0 ms for the lock world \(app.py:\d+\), held by saver in save", texts[40]
+    )
 
 
 def test_the_text_and_the_options(game):
@@ -191,6 +194,56 @@ def test_a_request_is_slowed_by_its_own_await_or_by_another_task(work):
     assert cause["text"] == "It waited 50.0 ms for the event loop, held by thumbnail in resize."
 
 
+def test_an_await_on_a_real_clock_is_in_its_zone_and_the_request_is_named(work):
+    source = """
+    import asyncio
+    async def main():
+        for n in range(30):
+            with ts.frame_span("requests"), ts.zone("request") as zone:
+                zone.label("GET /pay" if n % 10 == 9 else "GET /item")
+                with ts.zone("bank"): await asyncio.sleep(0.15 if n % 10 == 9 else 0)
+    asyncio.run(main())
+    """
+    found = work.run(source).trace.explain(budget="140ms")
+    assert ("blocked", "bank", "GET /pay") in {
+        (each["kind"], each["name"], each["label"]) for each in found["findings"]
+    }
+    assert ": GET /pay\n" in work.cli("explain", "--frame=9", "out.tick").stdout
+
+
+def test_a_wait_is_blamed_on_who_made_what_came_and_not_on_who_passed_it_on(tmp_path):
+    writer = new_writer(tmp_path / "made.tick")
+    sink, now = Sink(writer, first_site_id=100), 0
+    writer.define("processes", 2, Process(78, name="loader 0"))
+    writer.define("tracks", 9, Track(2, "MainThread"))
+    stacks = [
+        (0, "main", "train.py"),
+        (1, "poll", "/usr/lib/python3.11/x.py"),
+        (0, "read", "io.py"),
+    ]
+    for key, frame in enumerate(stacks, 1):
+        writer.define("stack_frames", key, StackFrame(*frame, key))
+    for n in range(9):
+        wait = (50 if n == 3 else 1) * MS
+        events = [(now, 0, 1, zone_layout.BEGIN + 1), (now + wait + MS, 0, 1, zone_layout.END)]
+        sink.zone_events(np.array(events, zone_layout.EVENT))
+        sink.row("off_cpu", 1, now, wait, thread_states.BLOCKED)
+        sink.columns("cpu_slices", track_id=1, start_ns=[now + wait], dur_ns=4 * MS, waker_id=2)
+        if n == 3:
+            sink.row("samples", 1, now, wait, True, 2)
+            sink.row("samples", 9, now, wait, True, 3)
+            sent, arrived = now + wait - MS, now + wait + MS // 2
+            sink.row("flows", sink.site(Site("flow", "batch")), 9, sent, 1, arrived)
+        sink.row("frames", sink.site(Site("frame", "main")), 1, n, now, wait + 4 * MS, 0, 1)
+        now += wait + 4 * MS
+    sink.close()
+    (finding,) = tickscope.open(tmp_path / "made.tick").explain()["findings"]
+    assert finding["text"] == (
+        "It was blocked for 50.0 ms instead of 1.00 ms in site 1, at main (train.py:1), "
+        "waiting for loader 0 in read (io.py:3)."
+    )
+
+
 def test_samples_the_scheduler_the_gil_and_the_gpu(tmp_path):
     writer = new_writer(tmp_path / "made.tick")
     sink = Sink(writer, first_site_id=100)
@@ -235,8 +288,10 @@ def test_samples_the_scheduler_the_gil_and_the_gpu(tmp_path):
         5: ["rebuild, which has no zone, took 30.0 ms, mostly in spin (game.py:50)."],
         10: ["It waited 20.0 ms for a CPU, which track 2 had."],
         15: ["It was blocked for 25.0 ms in load (game.py:60)."],
-        20: ["It waited 25.0 ms for the GIL, held by track 3 in rebuild (game.py:30)."],
-        25: ["It waited 25.0 ms for the GPU, which ran shadows (game.py:60)."],
+        20: [
+            "It waited 25.0 ms for the GIL (game.py:30), held by track 3 in rebuild (game.py:40)."
+        ],
+        25: ["It waited 25.0 ms for the GPU (game.py:60), which ran shadows."],
     }
 
 

@@ -30,7 +30,8 @@ def _report_finding(report: Report, finding: Row, noun: str, *, names_set: bool)
     listed = ", ".join(numbers) + ", ..." * (finding["count"] > _MOST_NUMBERS)
     listed = f"{noun}{'s' * (len(numbers) > 1)} {listed}"
     lost, of_set = format_duration(finding["excess_ns"]), f" of {finding['set']}" * names_set
-    report.line(f"{plural(finding['count'], noun)}{of_set} lost {lost} ({listed})", "bold")
+    label = f", {'mostly ' * (finding['count'] > 1)}{finding['label']}" if finding["label"] else ""
+    report.line(f"{plural(finding['count'], noun)}{of_set} lost {lost} ({listed}){label}", "bold")
     report.line(f"  {'In the worst: ' * (finding['count'] > 1)}{finding['text']}")
 
 
@@ -52,8 +53,9 @@ def report_explanation(report: Report, found: Row, noun: str, *, is_one: bool) -
         report.line(f"and {len(findings) - _MOST_FINDINGS:,} more causes", "dim")
     for frame in frames[: None if is_one else _MOST_FRAMES]:
         took, at = format_duration(frame["dur_ns"]), format_duration(frame["start_ns"])
+        label = f": {frame['label']}" if frame["label"] else ""
         report.line()
-        report.line(f"{_title(frame, noun, sets)} took {took}, at {at}", "bold")
+        report.line(f"{_title(frame, noun, sets)} took {took}, at {at}{label}", "bold")
         for cause in frame["causes"]:
             report.line(f"  {'+' + format_duration(cause['excess_ns']):>9}  {cause['text']}")
         if not frame["causes"]:
@@ -67,5 +69,6 @@ def report_top_finding(report: Report, found: Row) -> bool:
     slow = sum(row["slow"] for row in found["sets"] if row["set"] == finding["set"])
     of_set = "" if finding["set"] == "main" else f" of {finding['set']}"
     report.line()
-    report.line(f"{plural(slow, 'slow frame')}{of_set}. Top finding: {finding['text']}", "bold")
+    top = f"Top finding, in {finding['label']}" if finding["label"] else "Top finding"
+    report.line(f"{plural(slow, 'slow frame')}{of_set}. {top}: {finding['text']}", "bold")
     return True

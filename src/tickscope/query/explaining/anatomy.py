@@ -10,8 +10,12 @@ from tickscope.query.explaining.excerpt import Excerpt
 from tickscope.query.explaining.paths import Paths
 from tickscope.query.explaining.periods import Period
 from tickscope.query.explaining.strand import AWAITING, LOCK, QUEUED, STATES, Strand, strand_of
+from tickscope.query.rows import annotations
 from tickscope.store import framing, zone_chunks, zone_layout
 from tickscope.store.columns import Array, pick
+
+_UNWINDING_NS = 200_000  # an `await` suspends a zone a little before its task's turn ends
+_LONG_SHARE = 0.05  # of a period; shorter slices do not count towards its label
 
 
 class Anatomy:
@@ -26,6 +30,7 @@ class Anatomy:
         self._totals = np.zeros((len(STATES) + 1, 1))  # and the calls, by stack
         self._longest = np.empty((3, 0), np.int64)  # the stack, start and length of some slices
         self._cell_numbers, self._cell_lanes = np.zeros((2, len(self.strand.states)), np.int64)
+        self._covers = Counter[tuple[int, int]]()  # by lane and zone
         # By path: the time in each state less that of inner zones, and the calls.
         self.own: Array = np.zeros((len(STATES), 1))
         self.calls: Array = np.zeros(1)
@@ -38,6 +43,19 @@ class Anatomy:
             return None
         place = lengths.argmax()
         return int(paths[place]), int(starts[place]), int(starts[place] + lengths[place])
+
+    def label(self) -> str | None:
+        """The outermost among the zones that fill most of the period: its request's, say."""
+        period = self.period
+        zone_ids = [period.zone_id] * (period.depth >= 0) or [
+            zone_id
+            for (lane, zone_id), ns in sorted(self._covers.items())
+            if lane >= self._around and 2 * ns > period.dur_ns
+        ]
+        distinct = np.unique(np.array(zone_ids, np.int64))
+        said = annotations(self._excerpt.lookups, distinct, ("label",))["label"]
+        labels = dict(zip(distinct.tolist(), said.tolist(), strict=True))
+        return next(filter(None, map(labels.get, zone_ids)), None)
 
     def read(self) -> Iterator[None]:
         excerpt, period = self._excerpt, self.period
@@ -65,10 +83,12 @@ class Anatomy:
         starts, resumes = self.strand.stretches(
             np.isin(self.strand.states, (AWAITING, QUEUED, LOCK))
         )
-        parked = np.flatnonzero(slices["flags"] & zone_layout.FLAG_SUSPENDED)
+        is_parked = slices["flags"] & zone_layout.FLAG_SUSPENDED != 0
+        parked = np.flatnonzero(is_parked & (ends >= self.period.start_ns))
         if len(starts) and len(parked):
-            gaps = np.searchsorted(starts, ends[parked], "right") - 1
-            ends[parked] = np.maximum(ends[parked], np.where(gaps >= 0, resumes[gaps], 0))
+            gaps = np.searchsorted(resumes, ends[parked], "right").clip(max=len(starts) - 1)
+            is_next = starts[gaps] <= ends[parked] + _UNWINDING_NS
+            ends[parked] = np.maximum(ends[parked], np.where(is_next, resumes[gaps], 0))
         return ends
 
     def _add(self, slices: Array, count: int) -> None:
@@ -96,6 +116,8 @@ class Anatomy:
 
         starts, ends = np.maximum(begins, period.start_ns), np.minimum(ends, period.end_ns)
         self._keep_longest(np.stack([numbers, starts, ends - starts]))
+        for row in np.flatnonzero(ends - starts > _LONG_SHARE * period.dur_ns).tolist():
+            self._covers[int(lanes[row]), int(slices["id"][row])] += int(ends[row] - starts[row])
         firsts, lasts = np.searchsorted(self.strand.middles, [starts, ends])
         covering = np.flatnonzero(lasts > firsts)
         for lane in np.unique(lanes[covering]).tolist():

@@ -17,6 +17,9 @@ class Cause:
     typical_ns: int = 0
     culprit: str | None = None
     culprit_ran: str | None = None
+    culprit_file: str | None = None
+    culprit_line: int | None = None
+    culprit_process: str | None = None
     held_the_loop: bool = False
     zone: str | None = None
     calls: int | None = None
@@ -32,26 +35,42 @@ class Cause:
         return usual > 0 and (self.calls or 0) >= max(1.5 * usual, usual + 1)
 
     def sentence(self) -> str:
-        text = self._claim()
-        is_own_code = self.kind in ("zone", "unmarked") and not self.held_the_loop
-        if self.function not in (None, self.name) and is_own_code:
-            text += f", mostly in {self.function}"
-        if self.file:
-            text += f" ({os.path.basename(self.file)}" + (f":{self.line})" if self.line else ")")
-        return text + "."
+        """Each line stands by the one whose line it is."""
+        text, place = self._claim(), _place(self.file, self.line)
+        if self.held_the_loop:
+            return f"{text}{self._about_culprit() if self.culprit else ''}{place}."
+        if self.function not in (None, self.name) and self.kind in _LEADS_TO_FUNCTION:
+            text += f", {_LEADS_TO_FUNCTION[self.kind]} {self.function}"
+        return f"{text}{place}{self._about_culprit() if self.culprit else ''}."
+
+    def _about_culprit(self) -> str:
+        other = str(self.culprit)
+        if self.culprit_process:
+            other = f"{other} of " * (other != "MainThread") + self.culprit_process
+        other += f" in {self.culprit_ran}" if self.culprit_ran else ""
+        if self.held_the_loop:
+            return f", held by {other}"
+        other += _place(self.culprit_file, self.culprit_line)
+        match self.kind:
+            case "gil" | "lock":
+                return f", held by {other}"
+            case "cpu":
+                return f", which {other} had"
+            case "gpu":
+                return f", which ran {self.name}"
+            case "blocked":
+                return f", waiting for {other}"
+        return f", until {other} ended" * (self.kind == "zone")
 
     def _claim(self) -> str:
         name, took = self.name, format_duration(self.dur_ns)
         spent = took + (f" instead of {format_duration(self.typical_ns)}" * (self.typical_ns > 0))
         where = f" in {self.zone}" if self.zone and self.zone != name else ""
-        doing = f" in {self.culprit_ran}" if self.culprit_ran else ""
-        other = f"{self.culprit}{doing}"
-        held = f", held by {other}" if self.culprit else ""
         if self.held_the_loop:
-            return f"It waited {spent} for {EVENT_LOOP}{held}"
+            return f"It waited {spent} for {EVENT_LOOP}"
         match self.kind:
             case "zone":
-                return self._zone_claim(spent) + (f", until {other} ended" if self.culprit else "")
+                return self._zone_claim(spent)
             case "unmarked" if self.function:
                 return f"{name}, which has no zone, took {spent}{where}"
             case "unmarked":
@@ -62,14 +81,13 @@ class Cause:
                 return f"Importing {name} took {spent}{where}"
             case "gil" | "lock":
                 awaited = "the GIL" if self.kind == "gil" else f"the lock {name}"
-                return f"It waited {spent} for {awaited}{held}"
+                return f"It waited {spent} for {awaited}"
             case "cpu":
-                return f"It waited {spent} for a CPU" + f", which {other} had" * bool(self.culprit)
+                return f"It waited {spent} for a CPU"
             case "gpu":
-                return f"It waited {spent}{where} for the GPU, which ran {name}"
+                return f"It waited {spent}{where} for the GPU"
             case "blocked":
-                until = f", waiting for {other}" if self.culprit else ""
-                return f"It was blocked for {spent} in {name}{where}{until}"
+                return f"It was blocked for {spent} in {name}{where}"
         return _UNKNOWN[name].format(
             spent=spent, excess=format_duration(self.excess_ns), where=where
         )
@@ -83,6 +101,11 @@ class Cause:
         return f"{self.name} took {spent}"
 
 
+def _place(file: str | None, line: int | None) -> str:
+    return f" ({os.path.basename(file)}{f':{line}' if line else ''})" if file else ""
+
+
+_LEADS_TO_FUNCTION = {"zone": "mostly in", "unmarked": "mostly in", "blocked": "at"}
 EVENT_LOOP, UNMARKED = "the event loop", "code with no zone"
 SLOWER, SPREAD, UNSEEN = "the same code, slower", "many small things", "no data"
 _UNKNOWN = {

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tickscope.model.tables import Site, StackFrame
+from tickscope.model.tables import Process, Site, StackFrame, Track
 from tickscope.query.explaining import strand
 from tickscope.query.explaining.anatomy import Anatomy
 from tickscope.query.explaining.cause import EVENT_LOOP, SLOWER, SPREAD, UNMARKED, UNSEEN, Cause
@@ -32,7 +32,8 @@ class Aids(NamedTuple):
 
 class Diagnosis:
     def __init__(self, lookups: Lookups, aids: Aids, anatomy: Anatomy, usual: Tally) -> None:
-        self._frames = lookups.reader.definitions["stack_frames"]
+        self._definitions = lookups.reader.definitions
+        self._frames = self._definitions["stack_frames"]
         self._paths, self._samples, self._suspects = aids
         self._anatomy, self._strand = anatomy, anatomy.strand
         self._slow, self._usual = Tally.of(lookups, self._paths, anatomy), usual
@@ -102,6 +103,11 @@ class Diagnosis:
 
     def _accuse(self, cause: Cause, suspect: Suspect) -> None:
         cause.culprit, cause.culprit_ran = suspect.name, suspect.ran
+        place = self._frames.get(suspect.place_id, StackFrame())
+        cause.culprit_file, cause.culprit_line = place.file, place.line
+        process_id = self._definitions["tracks"].get(suspect.track_id, Track()).process_id
+        if process_id not in (0, self._process_id):
+            cause.culprit_process = self._definitions["processes"].get(process_id, Process()).name
 
     def _locate(self, cause: Cause, stack_id: int) -> None:
         if stack_id:
@@ -146,12 +152,19 @@ class Diagnosis:
             longest = self._anatomy.longest(np.arange(len(claim.members)) == path)
             if longest and not (is_blocked and cells.any()):
                 _, cause.start_ns, cause.end_ns = longest
-        is_unmarked = site is None or self._is_in_new_code(cause, path, site, sampled)
+        # The insides of a library's way to wait say less than the zone does.
+        is_plumbing = is_blocked and not (sampled and sampled.is_own)
+        is_unmarked = site is None or (
+            not is_plumbing and self._is_in_new_code(cause, path, site, sampled)
+        )
         cause.name = sampled.function if sampled and is_unmarked else cause.zone or UNMARKED
         cause.kind = "blocked" if is_blocked else "unmarked" if is_unmarked else "zone"
         if sampled:
             is_news = is_unmarked or not site or site.function != sampled.innermost
             cause.function = sampled.innermost if is_news else None
+            if is_blocked and sampled.place_id:
+                waiter = self._frames[sampled.place_id].function
+                cause.function = None if site and waiter == site.function else waiter
             self._locate(cause, sampled.place_id)
         is_unseen = not (self._strand.states[cells] != strand.UNKNOWN).any()
         if self._find_awaited(cause, may_be_waiting=is_blocked or is_unseen):
@@ -188,9 +201,12 @@ class Diagnosis:
         if (gpu := self._suspects.on_the_gpu(*extent)).is_gpu:
             cause.kind, cause.name, cause.culprit = "gpu", str(gpu.ran), gpu.name
         elif may_be_waiting:
-            self._accuse(
-                cause, self._suspects.awaited(self._strand, *extent, cause.kind == "blocked")
-            )
+            is_blocked, suspect = cause.kind == "blocked", Suspect()
+            if is_blocked:
+                suspect = self._suspects.sender(self._anatomy.period.track_id, *extent[1:])
+            if suspect.name is None:
+                suspect = self._suspects.awaited(self._strand, *extent, is_blocked)
+            self._accuse(cause, suspect)
         return cause.culprit is not None
 
     def _is_natural(self, cause: Cause, claim: Claim) -> bool:

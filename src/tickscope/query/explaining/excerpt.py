@@ -18,7 +18,7 @@ _LENGTHS = {
     "gpu_zones": "cpu_dur_ns",
     **dict.fromkeys(("waits", "turns", "cpu_slices", "off_cpu", "cpu_times"), "dur_ns"),
 }
-_NARROWED = {framing.ZONES, *(STORED[table].tag for table in _LENGTHS)}
+_NARROWED = {framing.ZONES, *(STORED[table].tag for table in (*_LENGTHS, "flows"))}
 _CACHED_CHUNKS = 24
 
 

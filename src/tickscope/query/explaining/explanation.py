@@ -65,7 +65,8 @@ class Explanation(Steps):
             causes = [
                 asdict(each) | {"text": each.sentence()} for each in diagnosis.causes(excess_ns)
             ]
-            self._frames.append(self._describe(periods, anatomy.period) | {"causes": causes})
+            frame = self._describe(periods, anatomy.period)
+            self._frames.append(frame | {"label": anatomy.label(), "causes": causes})
             yield share
 
     def _learn(self, periods: PeriodSet, share: float) -> Generator[float, None, tuple[Tally, int]]:
@@ -149,12 +150,14 @@ def findings_of(frames: list[Row]) -> list[Row]:
     for (name_of_set, kind, name), members in groups.items():
         members.sort(key=lambda member: -member[1]["excess_ns"])
         culprits = Counter(cause["culprit"] for _, cause in members)
+        ((label, alike),) = Counter(frame["label"] for frame, _ in members).most_common(1)
         findings.append(
             {
                 "set": name_of_set,
                 "kind": kind,
                 "name": name,
                 "culprit": culprits.most_common(1)[0][0],
+                "label": label if 2 * alike > len(members) else None,
                 "count": len(members),
                 "excess_ns": sum(cause["excess_ns"] for _, cause in members),
                 "frames": [[frame["pid"], frame["index"]] for frame, _ in members],

@@ -18,6 +18,7 @@ class Sampled(NamedTuple):
     callers: tuple[str, ...]
     innermost: str
     is_new: bool  # typical periods have no sample of it there
+    is_own: bool  # it, or something that it calls, is the program's
     place_id: int  # the stack that ends with the program's hottest line in it
 
 
@@ -70,8 +71,9 @@ class Samples:
             depth = 1
         names = [function for function, _ in chain]
         place_id = self.place({key: each for key, each in excess.items() if each > 0})
-        innermost = _innermost_known(chain, depth)
-        return Sampled(names[depth], tuple(names[:depth]), innermost, ratios[depth][1], place_id)
+        innermost, is_new = _innermost_known(chain, depth), ratios[depth][1]
+        is_own = any(not is_library(StackFrame(file=file)) for _, file in chain[depth:])
+        return Sampled(names[depth], tuple(names[:depth]), innermost, is_new, is_own, place_id)
 
 
 def _innermost_known(chain: _Chain, blamed: int) -> str:

@@ -28,6 +28,8 @@ class Suspect(NamedTuple):
     ran: str | None = None
     zone: str | None = None
     is_gpu: bool = False
+    track_id: int = 0
+    place_id: int = 0  # the stack that ends with its line
 
 
 def _heaviest(keys: Array, weights: Array) -> tuple[int, float]:
@@ -70,7 +72,9 @@ class Suspects:
         zone = activity.zone(track_id, start_ns, end_ns, middle)
         stack_id = activity.sampled_stack(track_id, start_ns, end_ns)
         doing = self._doing(zone, stack_id)
-        return Suspect(self._name(track_id, middle), doing, zone["site"]["name"] if zone else None)
+        name, place_id = self._name(track_id, middle), self._samples.place({stack_id: 1})
+        zone_name = zone["site"]["name"] if zone else None
+        return Suspect(name, doing, zone_name, track_id=track_id, place_id=place_id)
 
     def holder(self, strand: Strand, cells: Array) -> tuple[Suspect, int]:
         """With the stack that ends with the line that waited."""
@@ -85,7 +89,11 @@ class Suspects:
             return Suspect(), place_id
         stacks = held["sampled_stack_id"], wait["holder_stack_id"]
         stack_id = stacks[1] or stacks[0] if wait["kind"] == "gil" else stacks[0] or stacks[1]
-        return Suspect(wait["holder"], self._doing(held["zone"], stack_id)), place_id
+        doing, its_place_id = (
+            self._doing(held["zone"], stack_id),
+            self._samples.place({stack_id: 1}),
+        )
+        return Suspect(wait["holder"], doing, place_id=its_place_id), place_id
 
     def on_the_loop(self, strand: Strand, cells: Array) -> Suspect:
         lane_id, _ = _heaviest(strand.queued_behind[cells], np.diff(strand.edges)[cells])
@@ -104,7 +112,22 @@ class Suspects:
         taken = _overlaps(others["start_ns"], others["start_ns"] + others["dur_ns"], starts, ends)
         track_id, taken_ns = _heaviest(others["track_id"], taken)
         is_sure = track_id and taken_ns > 0.4 * (ends - starts).sum()
-        return Suspect(self._name(track_id, int(starts[0]))) if is_sure else Suspect()
+        name = self._name(track_id, int(starts[0]))
+        return Suspect(name, track_id=track_id) if is_sure else Suspect()
+
+    def sender(self, track_id: int, start_ns: int, end_ns: int) -> Suspect:
+        """Who made what came as a wait ended. Its waker may only have passed that on."""
+        slack_ns = max(_WAKING_NS, (end_ns - start_ns) // 4)
+        self._excerpt.move(end_ns - slack_ns, end_ns + slack_ns)
+        flows = self._excerpt.table("flows")
+        sent, arrived = flows["from_ns"], flows["to_ns"]
+        fits = (flows["to_track_id"] == track_id) & (flows["from_track_id"] != track_id)
+        fits &= (sent >= end_ns - slack_ns) & (sent > start_ns) & (sent <= end_ns + _WAKING_NS)
+        fits &= arrived <= end_ns + slack_ns
+        if not fits.any():
+            return Suspect()
+        first = np.flatnonzero(fits)[arrived[fits].argmin()]
+        return self._at_work(int(flows["from_track_id"][first]), start_ns, int(sent[first]))
 
     def awaited(
         self, strand: Strand, process_id: int, start_ns: int, end_ns: int, is_blocked: bool

@@ -16,9 +16,10 @@ import { Table, withShare } from "../widgets/table.js";
 /**
  * @typedef {{kind: string, name: string, excess_ns: number, text: string}} Reason
  * @typedef {Reason & {start_ns: number | null, end_ns: number | null}} Cause
- * @typedef {Reason & {count: number, frames: [pid: number, index: number][]}} Finding
+ * @typedef {Reason & {count: number, label: string | null,
+ *   frames: [pid: number, index: number][]}} Finding
  * @typedef {Frame & Record<"pid" | "typical_ns" | "excess_ns", number>
- *   & {track_id: number | null, causes: Cause[]}} SlowFrame
+ *   & {track_id: number | null, label: string | null, causes: Cause[]}} SlowFrame
  * @typedef {Record<"count" | "slow", number> & Record<"typical_ns" | "slow_from_ns", number | null>
  *   & {set: string}} Figures
  * @typedef {{done: number, sets: Figures[], findings: Finding[], frames: SlowFrame[]}} Explanation
@@ -27,8 +28,14 @@ import { Table, withShare } from "../widgets/table.js";
 /** @param {Reason} reason */
 const keyOf = (reason) => `${reason.kind} ${reason.name}`;
 
-/** @param {Reason} reason */
-const sentence = (reason) => element("bdi", { title: reason.text }, reason.text);
+/** @param {Finding} finding */
+const sentence = ({ label, text }) =>
+  element(
+    "span",
+    { title: text },
+    label && element("bdi", "muted", `${label}: `),
+    element("bdi", {}, text),
+  );
 
 const isAboutCalls = () => state.find !== null && (option("whyOf") === "calls" || !chosenSet());
 const noun = () => (isAboutCalls() ? "call" : "frame");
@@ -72,6 +79,7 @@ function details(frame) {
   const times = `took ${duration(frame.dur_ns)}; the typical one ${duration(frame.typical_ns)}`;
   return [
     element("strong", {}, `${isAboutCalls() ? "Call" : "Frame"} ${count(frame.index)} ${times}`),
+    frame.label && element("p", "muted", element("bdi", {}, frame.label)),
     frame.causes.length
       ? element("ul", "causes", ...frame.causes.map((cause) => causeLine(frame, cause)))
       : element("p", "empty", "It was no slower than that."),

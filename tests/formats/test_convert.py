@@ -147,3 +147,26 @@ def test_it_never_destroys_its_input_or_leaves_half_an_output(work):
         "old.json",
         "small",
     }
+
+
+def test_tasks_are_named_on_their_lanes_and_a_crop_counts_only_their_turns_inside(work):
+    source = """
+    import asyncio
+    async def job():
+        for ns in (100, 20, 30, 400):
+            spend(ns)
+            asyncio.get_running_loop().call_soon(spend, 10)
+            await asyncio.sleep(0)
+    async def main(): await asyncio.create_task(job(), name="job")
+    asyncio.run(main())
+    """
+    work.run(source, "--disable=gc,imports", exact=True)
+    assert (
+        work.cli("convert", "out.tick", "cut.tick", "--start=95ns", "--end=175ns").returncode == 0
+    )
+    (job,) = (row for row in work.read("cut.tick").rows("tasks") if row["name"] == "job")
+    figures = [job[key] for key in ("run_ns", "turns", "longest_ns", "longest_at_ns", "open")]
+    assert figures == [55, 3, 30, 45, True]
+    assert work.cli("convert", "out.tick", "out.json").returncode == 0
+    events = json.loads((work.folder / "out.json").read_text())["traceEvents"]
+    assert next(each["dur"] for each in events if each["name"] == "job") == 0.59

@@ -137,7 +137,7 @@ def test_merging_keeps_every_table_of_every_input(made, tmp_path):
         )
         == 15
     )
-    assert {row["kind"] for row in found["problems"]} == {"unaligned", "bad_times"}
+    assert {row["kind"] for row in found["problems"]} == {"unaligned", "untimed_samples"}
 
 
 def test_recordings_of_one_machine_are_aligned_by_its_clock(work):

@@ -153,6 +153,10 @@ class _Export:
             yield self._aside(row, f"frames: {row['set']}", row["set"], FRAME_CATEGORY)
         for row in self._rows("sections"):
             yield self._aside(row, "sections", row["name"], SECTION_CATEGORY)
+        for row in self._rows("tasks"):
+            if row["track_id"] > LANE_MASK:  # its lane's name does not tell
+                life = row["name"], row["track_id"], row["start_ns"], row["dur_ns"]
+                yield self._event("X", *life, cat=COPY_CATEGORY)
         for row in self._rows("turns"):
             yield self._aside(row, f"tasks on {row['thread']}", row["track"], "turn")
         for row in self._rows("waits"):

@@ -12,6 +12,7 @@ from tickscope.formats.merging.zones import ZoneCopier
 from tickscope.model.parameters import PLOT_PREFIX, declared
 from tickscope.model.tables import REFERENCES, STORED, Track
 from tickscope.query.tasks.lanes import unended_tasks
+from tickscope.query.tasks.turns import on_threads
 from tickscope.store.columns import Array, Columns, take
 
 _MOMENTS = (
@@ -125,7 +126,28 @@ class RowCopier:
             is_kept &= kept.contains(key, columns.get("to_ns", key + columns.get("dur_ns", 0)))
         return is_kept
 
+    def _cut_tasks(self, tasks: Columns) -> Columns:
+        """One that reaches past a crop gets the figures of its turns inside that."""
+        kept, starts = self._part.kept, tasks["start_ns"]
+        ends = starts + tasks["dur_ns"]
+        if not len(cut := np.flatnonzero((starts < kept.start_ns) | (ends > kept.end_ns))):
+            return tasks
+        inside = (np.clip(each[cut], kept.start_ns, kept.end_ns) for each in (starts, ends))
+        turns = on_threads(self._part.trace.lookups, tasks["track_id"][cut], *inside)
+        lengths, rows = turns.ends - turns.starts, cut[turns.places]
+        new = {name: tasks[name].copy() for name in ("run_ns", "turns", "longest_ns")}
+        for column in new.values():
+            column[cut] = 0
+        np.add.at(new["run_ns"], rows, lengths)
+        np.add.at(new["turns"], rows, 1)
+        np.maximum.at(new["longest_ns"], rows, lengths)
+        is_longest, longest_at = lengths == new["longest_ns"][rows], tasks["longest_at_ns"].copy()
+        longest_at[rows[is_longest]] = turns.starts[is_longest]
+        is_open = tasks["open"] | (ends > kept.end_ns)
+        return {**tasks, **new, "longest_at_ns": longest_at, "open": is_open}
+
     def _renumbered(self, table: str, columns: Columns) -> Columns:
+        columns = self._cut_tasks(columns) if table == "tasks" else columns
         part, changed = self._part, dict[str, Any](columns)
         if table == "attributes":
             keys = part.trace.lookups.sites.get(columns["site_id"], kind="kind", name="name")

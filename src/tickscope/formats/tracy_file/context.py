@@ -32,11 +32,13 @@ class Context:
     def is_time(time_ns: int) -> bool:
         return 0 <= time_ns < _LONGEST_NS
 
-    def in_time(self, batches: Iterable[Array], field: str) -> Iterator[Array]:
+    def in_time(
+        self, batches: Iterable[Array], field: str, problem: str = "bad_times"
+    ) -> Iterator[Array]:
         """Leaves out, and counts, the records whose time lies outside any trace."""
         for batch in batches:
             is_sound = (batch[field] >= 0) & (batch[field] < _LONGEST_NS)
-            self.report("bad_times", len(batch) - int(is_sound.sum()))
+            self.report(problem, len(batch) - int(is_sound.sum()))
             if is_sound.any():
                 yield pick(batch, is_sound)
 

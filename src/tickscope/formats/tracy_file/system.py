@@ -19,6 +19,7 @@ from tickscope.store.columns import Array
 from tickscope.store.sources import Source
 
 SWITCH = "wake:i8 start:i8 end:i8 cpu:u1 reason:i1 state:i1 host:u8"
+_UNTIMED = "untimed_samples"  # some kernels stamp every switch with zero, long before the trace
 _OCCUPANCY, _TIME = layout("start:i8 end:i8 thread:u2"), layout("time:i8")
 CPUS = 256
 SERIAL_FRAME = 1 << 62  # marks the id of a frame that has no address
@@ -89,7 +90,9 @@ def read_scheduler(context: Context) -> None:
         with_slices.add(tid := payload.number())
         slices = None
         for batch in context.in_time(
-            map(_with_fiber_starts, payload.timed(switch, "wake", "start", "end")), "start"
+            map(_with_fiber_starts, payload.timed(switch, "wake", "start", "end")),
+            "start",
+            _UNTIMED,
         ):
             is_fiber = batch["reason"] == FIBER_REASON
             turns, batch = batch[is_fiber], batch[~is_fiber]
@@ -105,7 +108,7 @@ def read_scheduler(context: Context) -> None:
     payload.number()  # their total
     others: dict[int, int] = {}
     for cpu in range(CPUS):
-        for batch in context.in_time(payload.timed(_OCCUPANCY, "start", "end"), "start"):
+        for batch in context.in_time(payload.timed(_OCCUPANCY, "start", "end"), "start", _UNTIMED):
             places, members = np.unique(batch["thread"], return_inverse=True)
             tids = [
                 names.external_tids[place] if place < len(names.external_tids) else 0

@@ -10,6 +10,7 @@ from support import TICKSCOPE, unprivileged, wait_until
 from tickscope.cli.invitations import find_listeners
 from tickscope.model.channel import invitation_path
 from tickscope.model.system.processes import children_of
+from tickscope.store.reader import TraceReader
 
 ON = {"TICKSCOPE_DISABLE": ""}
 SERVER = """
@@ -148,3 +149,24 @@ def test_what_cannot_be_attached_to_is_named(work):
         assert words in process.stderr
     assert not list(work.folder.glob("*.tick"))
     ours.communicate("", 30)
+
+
+def test_the_trace_ends_before_the_wait_for_native_names(work):
+    hook = """
+    import pathlib, sys, time
+    if "tickscope.collector" in " ".join(sys.orig_argv):
+        from tickscope.collector.sampling.sampling import Sampling
+        finish = Sampling.finish
+        def noted(self):
+            pathlib.Path(__file__).with_name("began").write_text(str(time.monotonic_ns()))
+            finish(self)
+        Sampling.finish = noted
+    """
+    hooks = work.write("hooks/sitecustomize.py", hook).parent
+    work.write("stranger.py", STRANGER)
+    program = started(work, [sys.executable, "-S", "stranger.py"])
+    flags = "-o", work.output, "--duration=50ms"
+    assert work.cli("attach", program.pid, *flags, env=ON | {"PYTHONPATH": hooks}).returncode == 0
+    notes = dict(TraceReader(str(work.output)).definitions["notes"].values())
+    end_ns = notes["monotonic_origin_ns"] + work.read().rows("processes")[0]["end_ns"]
+    assert end_ns < int((hooks / "began").read_text()) + 1_000_000  # the clocks differ a little

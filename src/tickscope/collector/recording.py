@@ -228,7 +228,7 @@ class Recording:
 
     def _finish(self) -> None:
         self._channel["state"] = states.STOPPED
-        self._sampling.finish()
+        self._sampling.stop()
         while self._natives.wind_down():
             self._step()
         deadline = time.monotonic() + _LAST_READ_SECONDS
@@ -244,6 +244,7 @@ class Recording:
 
         end_ns = self.intake.drain.now_ns()
         self._scheduling.finish(end_ns)
+        self._sampling.finish()
         for process_id in self._survivors():
             if self._grace_ends is not None and process_id in self._processes.rows:
                 name = describe(self._processes.rows[process_id])

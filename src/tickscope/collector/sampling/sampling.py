@@ -72,6 +72,7 @@ class Sampling:
         self._ended: dict[int, tuple[int, Member]] = {}
         self._refused: dict[int, float] = {}  # since when
         self._due, self._write_due, self._is_finished = 0.0, 0.0, False
+        self._is_stopped = False
         for process_id, pid in enumerate(options["outsiders"], _FIRST_ID):
             if "gil" not in options["disabled"]:
                 intake.gil_waits.unhooked.add(process_id)
@@ -92,7 +93,13 @@ class Sampling:
             self._processes.announce(process_id, 0, pid, *facts, len(words) - first, version)
 
     def step(self) -> None:
-        self._guarded(self._step)
+        if not self._is_stopped:
+            self._guarded(self._step)
+
+    def stop(self) -> None:
+        """Takes no more. `finish` may be slow, since it waits for the names of native code."""
+        self._is_stopped = True
+        self._guarded(lambda: self._collect(list(self._members)))
 
     def finish(self) -> None:
         self._guarded(self._finish)

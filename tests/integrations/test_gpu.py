@@ -10,6 +10,7 @@ import pytest
 from gpus import FRAMES, MS, PRETEND, named, near
 from support import Workspace, holder_of, wait_until
 
+import tickscope as ts
 from tickscope.collector.events.gpu_clock import GpuClock
 from tickscope.integrations import gpu
 from tickscope.model.errors import OptionError
@@ -274,3 +275,22 @@ for run, (start, end) in zip(runs, [(1, 5), (3, 8), (9, 10)]): run.resolve(ticks
     work.cli("convert", recorded.path, "a.json")
     tracks = {row["name"]: row["track"] for row in work.read("a.json").zones()}
     assert [tracks[name] for name in "abc"] == ["<b>card", "<b>card (2)", "<b>card"]
+
+
+def test_compare_finds_the_gpu_zone_that_got_slower(work, frames):
+    slower = FRAMES.replace("(at + MS, at + 3 * MS)", "(at + MS, at + 4 * MS)")
+    work.run(slower, "--disable=gc,imports", exact=True)
+    rows = ts.compare(frames.path, work.output)["gpu_zones"]
+    verdicts = {row["name"]: row["verdict"] for row in rows}
+    assert (rows[0]["name"], verdicts["shadows"], verdicts["frame"]) == (
+        "shadows",
+        "slower",
+        "same",
+    )
+
+
+def test_a_slow_gpu_zone_triggers_a_snapshot_that_has_its_times(work):
+    work.run(FRAMES, "--keep=10s", "--budget=light=5.2ms", "--disable=gc,imports", exact=True)
+    (path,) = work.folder.glob("out-snapshot-*")
+    lights = named(work.read(path.name), "light")
+    assert [round(row["dur_ns"] / MS, 1) for row in lights] == [1 + n / 2 for n in range(10)]

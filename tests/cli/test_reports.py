@@ -146,3 +146,17 @@ def test_the_demo_has_threads_tasks_and_a_worker(work):
     assert [row["width"] for row in run.rows("images")] == [128] * 45
     plots = {row["name"]: row["value"] for row in run.rows("plots")}
     assert (plots["parameter birds"], plots["parameter autosave"]) == (480, 1)
+
+
+def test_many_imports_take_one_line_unless_they_are_asked_for(work):
+    for number in range(8):
+        work.write(f"part{number}.py", f"import __main__; __main__.spend({number + 1}000)")
+    source = """
+    for number in range(8): __import__(f"part{number}")
+    with ts.zone("own"): spend(1)
+    """
+    work.run(source, exact=True)
+    text = report(work, "stats")
+    assert ("\nown " in text, "import part" in text) == (True, False)
+    assert "imports took 36.0 us; the longest was part7, 8.00 us." in text
+    assert report(work, "stats", "--name", "import").count("import part") == 8

@@ -10,9 +10,11 @@ import sys
 import termios
 
 import pytest
+from sampled import Sampled
 from support import TICKSCOPE, need_module, wait_until
 
 from tickscope.cli import output
+from tickscope.cli.reports.summary import summarise
 
 
 class Terminal:
@@ -103,3 +105,10 @@ def test_progress_shows_on_a_terminal_only(monkeypatch, on_terminal):
     monkeypatch.setattr(output, "_PROGRESS_AFTER_SECONDS", -1)
     assert list(output.progress_bar(range(5))) == list(range(5))
     assert ("Reading" in stream.getvalue()) == on_terminal
+
+
+def test_a_program_that_was_only_sampled_is_told_how_to_get_zones(work):
+    unmarked, screen = Sampled(work.output), io.StringIO()
+    unmarked.add(1, 0, [("main", "app.py", 1)])
+    summarise(str(unmarked.close()), screen, is_from_outside=True)
+    assert "start it with TICKSCOPE=listen, and try --auto" in screen.getvalue()

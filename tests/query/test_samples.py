@@ -164,6 +164,22 @@ def test_ghosts_show_what_a_zone_called_and_whole_stacks_between_zones(tmp_path)
     ] == [(0, "main", 30, 50), (1, "collide", 0, 30), (1, "draw", 30, 40), (2, "dgemm <b>", 30, 40)]
 
 
+@pytest.mark.parametrize("start", [("<string>", 1), ("/venv/bin/server", 8)])
+def test_the_frames_that_start_a_worker_are_no_ghosts_and_not_the_programs(tmp_path, start):
+    trace, library = Sampled(tmp_path / "t.tick"), "/venv/site-packages/server.py"
+    outer = [("<module>", *start), ("spawn", library, 1), ("serve", library, 2)]
+    trace.add(1, 0, [*outer[:2], ("load", library, 3)])
+    trace.add(1, MS, [*outer, ("accept", library, 4)], count=10)
+    trace.add(1, 11 * MS, [*outer, ("handle", "/app/shop.py", 5)], count=10)
+    with Explorer(trace.close()) as explorer:
+        spans, _, words = explorer.timeline.pictures["ghosts"](Window(0, 50 * MS, 10), [1])
+        assert [row["name"] for row in explorer.sample_stats()["program_lines"]] == ["handle"]
+    names = [
+        (lane, words["sites"][key]["name"]) for lane, key in spans[["lane", "site_id"]].tolist()
+    ]
+    assert names == [(0, "load"), (0, "serve"), (1, "accept"), (1, "handle")]
+
+
 def test_a_late_sample_does_not_end_a_ghost_but_a_long_pause_does(tmp_path):
     trace = Sampled(tmp_path / "t.tick")
     for start in (0, 6 * MS, 60 * MS):

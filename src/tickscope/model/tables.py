@@ -70,6 +70,7 @@ class Track(NamedTuple):
     tid: int | None = None
 
 
+LISTENER_THREAD = "tickscope listener"  # the one that waits for `attach`
 TAKING_TURNS = (
     "lane",
     "fiber",

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from tickscope.model.tables import STORED, TAKING_TURNS, Process
+from tickscope.model.tables import LISTENER_THREAD, STORED, TAKING_TURNS, Process
 from tickscope.query.crashes import Crashes
 from tickscope.query.gpu import zones as gpu_zones
 from tickscope.query.lookups import Lookups
@@ -36,9 +36,8 @@ def _threads(
     np.add.at(busy_ns, places, np.where(zones["lane"] == 0, zones["total"], 0))
     np.add.at(figures["messages"], tracks.places(messages["owner"]), messages["count"])
     is_idle = (figures["zones"] == 0) & (figures["messages"] == 0)
-    is_incidental = np.isin(np.append(tracks.ids, -1), list(incidental)) & (
-        figures["messages"] == 0
-    )
+    is_helper = np.isin(np.append(tracks.ids, -1), list(incidental))
+    is_incidental = is_helper & (figures["messages"] == 0)
     np.add.at(figures["samples"], tracks.places(samples["owner"]), samples["count"])
     ran_ns, running = np.zeros(len(tracks.rows)), samples["lane"] == 0
     np.add.at(ran_ns, tracks.places(samples["owner"]), np.where(running, samples["total"], 0))
@@ -52,8 +51,9 @@ def _threads(
         is_idle &= figures["samples"] == 0
     if np.count_nonzero(~is_idle & (tracks.column("kind") != "lane")) > _FEW_THREADS:
         is_idle |= busy_ns < busy_ns[~is_idle].max() * _IDLE_SHARE
+    is_idle |= tracks.column("name") == LISTENER_THREAD
     columns = {"id": np.append(tracks.ids, 0), **figures, "busy_ns": busy_ns, "idle": is_idle}
-    columns["is_marked"] = is_marked
+    columns["is_marked"] = (figures["zones"] > 0) & ~is_helper
     rows = zip(tracks.rows[:-1], as_rows(columns), strict=False)
     shown = ("thread", *TAKING_TURNS)
     return [{**track._asdict(), **row} for track, row in rows if track.kind in shown]
@@ -72,11 +72,14 @@ class Overview:
         self._crashes = Crashes(lookups, timeline.pyramids["messages"])
         self._working: set[int] = set()  # tracks with other zones than imports and collections
         self._looked_at: set[tuple[int, int]] = set()  # tracks, with the offsets of chunks
+        self._typicals: dict[int, tuple[int, float]] = {}  # by frame set, with its count then
 
     def describe(self) -> dict[str, Any]:
         lookups, timeline, reader = self._lookups, self._timeline, self._lookups.reader
         digests = {table: timeline.digest(table) for table in _DIGESTED}
         sets = _series(lookups, digests["frames"], "name")
+        for row in sets:
+            row["typical"] = self._typical(row)
         plots = _series(lookups, digests["plots"], "name", "format", "step", "fill", "color")
         threads = _threads(
             lookups,
@@ -112,6 +115,18 @@ class Overview:
             "has_flows": bool(reader.frames(STORED["flows"].tag)),
             "crashes": self._crashes.latest(),
         }
+
+    def _typical(self, frames: dict[str, Any]) -> float:
+        """About the median, which a few hitches do not move as they do the mean."""
+        key = frames["process_id"] << 32 | frames["site_id"]
+        if frames["count"] > 1.25 * self._typicals.get(key, (0, 0))[0]:
+            spans = self._timeline.from_afar("frames", [key])
+            means = spans["total"] / np.maximum(spans["count"], 1)
+            order = np.argsort(means)
+            counts = np.cumsum(spans["count"][order])
+            median = means[order[np.searchsorted(counts, counts[-1] / 2)]] if len(spans) else 0
+            self._typicals[key] = frames["count"], float(median)
+        return self._typicals.get(key, (0, 0))[1]
 
     def _note_working(self, spans: Array) -> None:
         kinds = self._lookups.sites.get(spans["site_id"], kind="kind")["kind"]

@@ -14,6 +14,7 @@ _LIBRARY_FILE = re.compile(
 _LIBRARY_IMAGE = re.compile(
     r"^[<\[]|^(/usr)?/lib(64)?/|/(site|dist)-packages/|/lib-dynload/|(^|/)(lib)?python[\d.]*t?($|\.so)"
 )
+_COMMAND = re.compile(r"/bin/[^/.]+$")  # the few lines that a package installs to start it
 _INTERPRETER = re.compile(r"(^|/)(lib)?python[\d.]*t?($|\.so)")
 
 
@@ -27,6 +28,10 @@ def is_interpreter(frame: StackFrame) -> bool:
 
 def is_library(frame: StackFrame) -> bool:
     """Whether it belongs to the system, the interpreter or an installed package."""
+    if frame.file == "<string>" and (frame.line or 0) <= 1:  # as multiprocessing starts a worker
+        return True
+    if frame.function == "<module>" and _COMMAND.search(frame.file or ""):
+        return True
     return bool(_LIBRARY_FILE.search(frame.file or "") or _LIBRARY_IMAGE.search(frame.image or ""))
 
 

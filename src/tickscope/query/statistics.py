@@ -20,6 +20,7 @@ from tickscope.store.framing import Frame
 from tickscope.store.reader import TraceReader
 from tickscope.store.summaries import Summary
 
+FEW_IMPORTS = 5  # more would crowd a program's own zones out of a table for people
 Row = dict[str, Any]
 
 

@@ -10,7 +10,7 @@ from tickscope.model.options import LEVELS
 from tickscope.query import rows
 from tickscope.query.gpu.delays import gpu_delays
 from tickscope.query.lookups import Lookups
-from tickscope.query.samples.ghosts import ghosts
+from tickscope.query.samples.ghosts import ghosts, scaffolding
 from tickscope.query.scheduler import cpu_pictures
 from tickscope.query.sections import SectionLanes
 from tickscope.query.tasks import task_pictures
@@ -18,7 +18,15 @@ from tickscope.query.waits import lock_lanes
 from tickscope.store import _kernels
 from tickscope.store.cache import Cache
 from tickscope.store.columns import Array, pick
-from tickscope.store.outlines import OUTLINED, WIDEST, by_lane, lane_keys, merged, spans_of
+from tickscope.store.outlines import (
+    OUTLINED,
+    WIDEST,
+    by_lane,
+    lane_keys,
+    merged,
+    shift_for,
+    spans_of,
+)
 from tickscope.store.pyramid import Pyramid, Window, every_lane_of
 
 SERIES = ("frames", "plots", "locks", "lock_users")  # their rows are `process_id << 32 | site_id`
@@ -45,6 +53,7 @@ class Timeline:
     def __init__(self, lookups: Lookups) -> None:
         self._lookups, self.reader = lookups, lookups.reader
         self._section_lanes = SectionLanes(self.reader)
+        self._scaffoldings: dict[int, tuple[int, tuple[str, ...]]] = {}  # with the chunks then
         cache = Cache(_CACHE_BYTES)
         self.pyramids = {table: Pyramid(self.reader, table, cache) for table in OUTLINED}
         self.locks = lock_lanes.LockLanes(lookups, self.pyramids)
@@ -77,6 +86,15 @@ class Timeline:
             return by_lane(spans_of(outline))
         spans = self.pyramids[table].digest().copy()
         return merged(self._by_process(spans) if table == "plots" else spans, WIDEST, 1)
+
+    def from_afar(self, table: str, keys: Sequence[int]) -> Array:
+        """The spans of some rows in a window of the whole trace."""
+        pyramid = self.pyramids[table]
+        start_ns, end_ns = (
+            min((node.low for node in pyramid.roots()), default=0),
+            self.reader.end_ns,
+        )
+        return pyramid.window(Window(start_ns, end_ns, shift_for(end_ns - start_ns), keys))
 
     def stacks_at(self, time_ns: int, track_ids: Sequence[int] = ()) -> Array:
         """The slices that touch a moment, outermost first on each track."""
@@ -148,8 +166,17 @@ class Timeline:
             samples["start_ns"], window.start_ns
         )  # as far as the zones
         zones = self.pyramids["zones"].window(window.only(every_lane_of(track_ids)))
-        spans, frames = ghosts(self._lookups, window, samples, by_lane(zones))
+        left_out = {key: self._scaffolding(key) for key in np.unique(samples["owner"]).tolist()}
+        spans, frames = ghosts(self._lookups, window, samples, by_lane(zones), left_out)
         return Picture(spans, (*_PLACE, "site_id", "flags", "total", "high"), {"sites": frames})
+
+    def _scaffolding(self, track_id: int) -> tuple[str, ...]:
+        """It is found anew as a live trace grows."""
+        size = len(self.reader.frames(OUTLINED["samples"].chunk_tag))
+        if size > 1.25 * self._scaffoldings.get(track_id, (0, ()))[0]:
+            samples = self.from_afar("samples", every_lane_of([track_id]))
+            self._scaffoldings[track_id] = size, scaffolding(self._lookups, samples)
+        return self._scaffoldings[track_id][1]
 
     def _tasks(self, window: Window, track_ids: Sequence[int]) -> Picture:
         spans, words = task_pictures.lives(self._lookups, self.pyramids, window, track_ids)

@@ -92,12 +92,13 @@ def listen() -> None:
 
 
 def _join_on_demand(path: str) -> bool:
+    from tickscope.model.tables import LISTENER_THREAD
     from tickscope.recorder import threads
 
     with _lock:
         if _owned is not None or _native.is_live():
             return False
-        threads.give_thread_name("tickscope listener")
+        threads.give_thread_name(LISTENER_THREAD)
         _join(path)
         return True
 

@@ -95,7 +95,9 @@ def main(arguments: argparse.Namespace) -> int:
             say(line)
         _wait(collector, channel, pid, seconds)
         notice = collector.stop(channel, STOP_NOW)
-    report_outcome(collector.output, notice, is_numbered=options["numbered"])
+    report_outcome(
+        collector.output, notice, is_numbered=options["numbered"], is_from_outside=not listening
+    )
     if collector.tracy is not None:
         collector.tracy.wait_if_asked(say)
     return 0

@@ -203,7 +203,7 @@ def _show_zones(arguments: argparse.Namespace) -> int:
     with _report(info, stats) as report:
         if not (stats["zones"] or stats["gpu_zones"]):
             report.line("No zones match.")
-        report.zones(stats["zones"], limit)
+        report.zones(stats["zones"], limit, lists_imports=bool(arguments.name) or not limit)
         report_gpu_zones(report, stats["gpu_zones"], limit)
         report.frames(stats["frames"], limit)
         if info["counts"]["samples"]:

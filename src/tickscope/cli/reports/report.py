@@ -11,6 +11,7 @@ from rich.text import Text
 
 from tickscope.cli.output import is_terminal, printable
 from tickscope.model.units import format_duration, format_size
+from tickscope.query.statistics import FEW_IMPORTS
 
 Row = dict[str, Any]
 
@@ -85,7 +86,23 @@ class Report:
                 pieces.append((padded + "  ", style))
             self._write(pieces)
 
-    def zones(self, zones: list[Row], limit: int) -> None:
+    def zones(self, zones: list[Row], limit: int, *, lists_imports: bool = False) -> None:
+        imports = [zone for zone in zones if zone["kind"] == "import"]
+        if lists_imports or len(imports) <= FEW_IMPORTS:
+            self._zone_table(zones, limit)
+            return
+        self._zone_table([zone for zone in zones if zone["kind"] != "import"], limit)
+        longest = max(imports, key=lambda zone: zone["total_ns"])
+        self.line()
+        self.line(
+            f"{plural(len(imports), 'import')} took "
+            f"{format_duration(sum(zone['self_ns'] for zone in imports))}; the longest was "
+            f"{longest['name'].removeprefix('import ')}, {format_duration(longest['max_ns'])}. "
+            "stats --name import lists them.",
+            "dim",
+        )
+
+    def _zone_table(self, zones: list[Row], limit: int) -> None:
         if not zones:
             return
         all_self_ns = sum(zone["self_ns"] for zone in zones) or 1

@@ -17,7 +17,7 @@ def short_path(path: str) -> str:
     return path if relative.startswith(os.pardir) else relative
 
 
-def summarise(path: str, stream: TextIO) -> None:
+def summarise(path: str, stream: TextIO, *, is_from_outside: bool = False) -> None:
     from tickscope.cli.reports.explanations import report_top_finding
     from tickscope.cli.reports.gpus import report_gpu_zones
     from tickscope.cli.reports.memory import report_memory
@@ -66,7 +66,8 @@ def summarise(path: str, stream: TextIO) -> None:
     if allocations:
         report.line(f"For the peak and the leaks in full: tickscope stats --memory {quoted}", "dim")
     if is_unmarked and is_sampled:
-        report.line("To count and time each call, try --auto or @tickscope.zone.", "dim")
+        first = " start it with TICKSCOPE=listen, and" * is_from_outside
+        report.line(f"To count and time each call,{first} try --auto or @tickscope.zone.", "dim")
         report.line(f"More: tickscope view {quoted}, or tickscope stats --samples {quoted}", "dim")
     elif is_unmarked:
         report.line("No function has a zone. Try --auto, or mark some with @tickscope.zone.", "dim")

@@ -1,13 +1,15 @@
 """Ghost zones: runs of samples that share a call, placed under the real zones of their moment."""
 
+from collections import Counter
 from collections.abc import Mapping
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
 
 from tickscope.model.tables import Site, StackFrame
 from tickscope.query.lookups import Lookups
-from tickscope.query.stacks import describe_frame, walk
+from tickscope.query.stacks import describe_frame, is_library, walk
 from tickscope.store import _kernels
 from tickscope.store.columns import Array, pick
 from tickscope.store.outlines import OUTLINED, by_lane, spans_of
@@ -16,6 +18,7 @@ from tickscope.store.zone_layout import SLICE
 
 FLAG_WAITING = 16
 _DEEPEST = 256
+_STEADY_SHARE = 0.8  # of a thread's time
 _LONGEST_GAP_NS = 12_000_000  # a busy machine delays samples, which is no reason to end a call
 
 
@@ -25,6 +28,23 @@ def _is_function_of(site: Site, frame: StackFrame) -> bool:
         return frame.function == site.function and frame.file == site.file
     bare = frame.function.partition("(")[0]
     return bare == site.function or bare.endswith(f"::{site.function}")
+
+
+def scaffolding(lookups: Lookups, samples: Array) -> tuple[str, ...]:
+    """The functions of libraries that start a thread and never return, but for the innermost.
+
+    Those of a web server would fill the screen.
+    """
+    frames, by_stack = lookups.reader.definitions["stack_frames"], Counter[int]()
+    for stack_id, weight in samples[["site_id", "total"]].tolist():
+        by_stack[stack_id] += weight
+    starts = Counter[tuple[str, ...]]()
+    for stack_id, weight in by_stack.items():
+        stack = [frame for _, frame in walk(frames, stack_id)][::-1]
+        names = tuple(frame.function for frame in takewhile(is_library, stack[:_DEEPEST]))
+        starts.update({names[:depth]: weight for depth in range(1, len(names) + 1)})
+    least = _STEADY_SHARE * by_stack.total()
+    return max((names for names in starts if starts[names] > least), key=len, default=())[:-1]
 
 
 class _Calls:
@@ -56,6 +76,10 @@ class _Calls:
             return (self._number(0, stack_id),) if stack_id in self._frames else ()
         return path
 
+    def without(self, path: tuple[int, ...], outer: tuple[str, ...]) -> tuple[int, ...]:
+        names = (self._frames[self.stack_ids[number]].function for number in path[: len(outer)])
+        return path[len(outer) :] if len(path) > len(outer) and (*names,) == outer else path
+
     def _number(self, caller: int, stack_id: int) -> int:
         frame = self._frames[stack_id]
         number = self._numbers.setdefault((caller, frame.function, frame.file), len(self.stack_ids))
@@ -76,13 +100,16 @@ def _surroundings(zones: Array, times: Array) -> tuple[Array, Array, Array]:
     return lanes, site_ids, edges[np.searchsorted(edges[:-1], times, "right")]
 
 
-def _runs(samples: Array, zones: Array, calls: _Calls, window: Window) -> Array:
+def _runs(
+    samples: Array, zones: Array, calls: _Calls, window: Window, left_out: tuple[str, ...]
+) -> Array:
     """Slices for one track. A sample is cut where a zone begins or ends, since it may not hold."""
     starts = samples["start_ns"]
     lanes, site_ids, until = _surroundings(zones, starts)
     ends = np.minimum(np.minimum(samples["end_ns"], until), np.append(starts[1:], 2**63 - 1))
     pairs, members = np.unique(site_ids << 32 | samples["site_id"], return_inverse=True)
     paths = [calls.under(pair & 0xFFFFFFFF, pair >> 32) for pair in pairs.tolist()]
+    paths = [calls.without(path, left_out) for path in paths]
     deepest = min(max(map(len, paths)), window.last_lane + 1)
     table = np.zeros((deepest, len(paths)), np.int64)
     for column, path in enumerate(paths):
@@ -105,12 +132,16 @@ def _runs(samples: Array, zones: Array, calls: _Calls, window: Window) -> Array:
 
 
 def ghosts(
-    lookups: Lookups, window: Window, samples: Array, zones: Array
+    lookups: Lookups,
+    window: Window,
+    samples: Array,
+    zones: Array,
+    left_out: Mapping[int, tuple[str, ...]],
 ) -> tuple[Array, dict[int, Any]]:
     """Spans, and the frames that their `site_id` stands for.
 
     `samples` are the spans of both states, with 1 in `lane` for waiting. From far away, each of
-    them stands for all the samples of its step.
+    them stands for all the samples of its step. `left_out` has each track's `scaffolding`.
     """
     definitions = lookups.reader.definitions
     frames = definitions["stack_frames"]
@@ -127,7 +158,9 @@ def ghosts(
     )
     if len(samples):
         for own in np.split(samples, np.flatnonzero(np.diff(samples["owner"])) + 1):
-            outline.add(_runs(own, pick(zones, zones["owner"] == own["owner"][0]), calls, window))
+            track_id = int(own["owner"][0])
+            around = pick(zones, zones["owner"] == track_id)
+            outline.add(_runs(own, around, calls, window, left_out[track_id]))
     spans = by_lane(spans_of(outline))
     used = np.unique(spans["site_id"]).tolist()
     return spans, {key: describe_frame(key, frames[key]) for key in used}

@@ -85,18 +85,24 @@ class ZoneTotals(ZoneScan):
         tally.merge(groups, *summary[1:])
         return Summary.of(tally)
 
-    def table(self, name: str | None, order: str, descending: bool, limit: int) -> dict[str, Any]:
+    def table(
+        self, name: str | None, order: str, descending: bool, limit: int, imports: bool = True
+    ) -> dict[str, Any]:
         summary = self._grouped(statistics.sites_named(self.lookups, name))
         columns = statistics.figures(summary, percentiles.estimate(summary))
         columns["site_id"] = site_ids = summary.groups["site_id"]
         columns |= self.lookups.sites.get(site_ids, name="name")
+        is_import = self.lookups.sites.get(site_ids, kind="kind")["kind"] == "import"
+        has_many = not name and np.count_nonzero(is_import) > statistics.FEW_IMPORTS
         ranks = np.argsort(columns[order], kind="stable")
+        ranks = ranks[~is_import[ranks]] if has_many and not imports else ranks
         chosen = ranks[::-1][:limit] if descending else ranks[:limit]
         return {
             "zones": statistics.as_rows({key: column[chosen] for key, column in columns.items()}),
             "sites": self.lookups.describe_sites(site_ids[chosen]),
-            "total": len(site_ids),
-            "self_ns": int(columns["self_ns"].sum()),
+            "total": len(ranks),
+            "self_ns": int(columns["self_ns"][ranks].sum()),
+            "imports_ns": int(columns["self_ns"][is_import].sum()) if has_many else None,
         }
 
     def of_site(self, site_id: int) -> Row:

@@ -23,8 +23,9 @@ def _totals(shown: Shown, selection: Selection, measure: str) -> tuple[ZoneTotal
 def statistics(shown: Shown, asked: Parameters) -> dict[str, Any]:
     name, order = asked.text("name", "") or None, asked.choice("order", ORDERS)
     descending, limit = not asked.flag("ascending"), asked.integer("limit", 300, 1, 100_000)
+    imports = asked.flag("imports")
     totals, done = _totals(shown, asked.selection(), "dur_ns")
-    return so_far(asked, done, lambda: totals.table(name, order, descending, limit))
+    return so_far(asked, done, lambda: totals.table(name, order, descending, limit, imports))
 
 
 @route("histogram")

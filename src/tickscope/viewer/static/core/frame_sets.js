@@ -21,16 +21,16 @@ export function chosenSet() {
 }
 
 /**
- * Unless one was typed: 60 or 30 frames a second if the mean is near that, else a round time above it.
+ * Unless one was typed: 60 or 30 frames a second if the usual one is near that, else a round time above it.
  * @param {Series} set
  */
 export function budgetOf(set) {
   if (state.budget && set === chosenSet()) return state.budget;
-  const mean = Math.max(set.total / set.count, 1);
-  const rate = [60, 30].find((each) => mean > 1e6 && mean < 1.3e9 / each);
-  const power = 10 ** Math.floor(Math.log10(mean * 1.2));
+  const usual = Math.max(set.typical || set.total / set.count, 1);
+  const rate = [60, 30].find((each) => usual > 1e6 && usual < 1.3e9 / each);
+  const power = 10 ** Math.floor(Math.log10(usual * 1.2));
   return Math.round(
-    rate ? 1e9 / rate : power * ([1, 2, 5].find((each) => each * power >= mean * 1.2) ?? 10),
+    rate ? 1e9 / rate : power * ([1, 2, 5].find((each) => each * power >= usual * 1.2) ?? 10),
   );
 }
 

@@ -42,7 +42,7 @@
  * @property {number} messages
  * @property {number} busy_ns
  * @property {number} samples
- * @property {boolean} is_marked it has messages, or zones other than imports and collections
+ * @property {boolean} is_marked it has zones other than imports and collections
  * @property {boolean} idle
  * @property {"thread" | "fiber" | "lane"} kind tasks take a lane one after another
  * @property {boolean} takes_turns threads run it
@@ -64,6 +64,7 @@
  * @property {number} low
  * @property {number} high
  * @property {number} last
+ * @property {number} [typical] of a frame set: about its median
  *
  * @typedef {Series & {format: string, step: boolean, fill: boolean, color: number | null}} Plot
  * @typedef {{process_id: number, count: number, first_ns: number, last_ns: number}} Reel of images
@@ -98,7 +99,7 @@
  * @property {boolean} live
  * @property {boolean} replaced
  * @property {{events_per_second: number, dropped: number, buffer_share: number,
- *   keep_ns: number, is_saving: boolean, snapshot: string} | null} capture
+ *   behind_ns: number, keep_ns: number, is_saving: boolean, snapshot: string} | null} capture
  *
  * @typedef {Record<"count" | "total_ns" | "self_ns" | "run_ns" | "nonrecursive_ns" | "mean_ns"
  *   | "std_ns" | "min_ns" | "max_ns" | "p50_ns" | "p90_ns" | "p99_ns" | "open", number>} Figures

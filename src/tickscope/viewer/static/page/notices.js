@@ -10,7 +10,7 @@ import { state, update, watch } from "../core/state.js";
 /** @typedef {{text: string, actions: Record<string, () => void>}} Notice */
 
 /** These are listed under Info, but take nothing from what the timeline shows. */
-const QUIET = ["still_recording", "open_zones", "outlived", "cropped_zones"];
+const QUIET = ["still_recording", "open_zones", "outlived", "cropped_zones", "torn_samples"];
 
 /** @param {import("../core/types.js").Crash} crash */
 function goToCrash(crash) {

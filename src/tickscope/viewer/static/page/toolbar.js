@@ -96,8 +96,9 @@ function liveGroup() {
     setText(pause, state.following ? "Pause" : "Follow");
     setValue(modes, followMode());
     if (!capture) return;
-    const backlog =
+    const full =
       capture.buffer_share > 0.25 ? `, buffer ${percent(capture.buffer_share)} full` : "";
+    const backlog = capture.behind_ns ? `, ${duration(capture.behind_ns)} behind` : full;
     setText(rate, `${shortCount(capture.events_per_second)} events/s${backlog}`);
     rate.classList.toggle("warning", Boolean(backlog));
   });
@@ -156,11 +157,15 @@ function frameGroup() {
     if (!set) return;
     const areSeveral = frame_sets.some((each) => each.process_id !== set.process_id);
     /** @param {number} id */
-    const pid = (id) =>
-      areSeveral ? ` (pid ${processes.find((each) => each.id === id)?.pid})` : "";
+    const whose = (id) => {
+      const process = areSeveral && processes.find((each) => each.id === id);
+      if (!process) return "";
+      const isAlike = processes.some((each) => each !== process && each.name === process.name);
+      return isAlike ? ` (pid ${process.pid})` : ` (${process.name.slice(0, 24)})`;
+    };
     setChoices(
       sets,
-      frame_sets.map((each) => [seriesId(each), each.name + pid(each.process_id)]),
+      frame_sets.map((each) => [seriesId(each), each.name + whose(each.process_id)]),
     );
     setValue(sets, seriesId(set));
     setValue(budget, duration(budgetOf(set)));

@@ -13,7 +13,10 @@ import { siteName, Table, withShare } from "../widgets/table.js";
 /** @import {Column} from "../widgets/table.js" */
 
 /** @typedef {Figures & {site_id: number}} Line */
-/** @typedef {{zones: Line[], sites: Sites, total: number, self_ns: number}} Answer */
+/**
+ * @typedef {{zones: Line[], sites: Sites, total: number, self_ns: number,
+ *   imports_ns: number | null}} Answer
+ */
 
 /** @type {[keyof Figures, string, string][]} */
 const SUMS = [
@@ -57,6 +60,7 @@ const question = () => ({
   name: option("name"),
   order: option("order", [...FIELDS, "name"]),
   ascending: Boolean(option("ascending")),
+  imports: Boolean(option("imports")),
 });
 
 async function saveCsv() {
@@ -72,7 +76,7 @@ async function saveCsv() {
 /** @type {Panel["create"]} */
 function create(isShown) {
   /** @type {Answer & {done: number}} */
-  let answer = { zones: [], sites: {}, total: 0, self_ns: 0, done: 0 };
+  let answer = { zones: [], sites: {}, total: 0, self_ns: 0, imports_ns: null, done: 0 };
   let frames = 0;
   let look = state.look;
   /** @param {number} value */
@@ -149,6 +153,10 @@ function create(isShown) {
     () => setOptions({ perFrame: option("perFrame") ? "" : "1" }),
     { title: "Divide sums and calls by the number of frames" },
   );
+  const imports = button("", () => setOptions({ imports: option("imports") ? "" : "1" }), {
+    title: "List each import too",
+    hidden: true,
+  });
   const [summary, saver] = [
     element("span", "muted"),
     button("Save CSV", () => saveCsv().catch(report)),
@@ -172,6 +180,9 @@ function create(isShown) {
       summary,
       counted(answer.total, "distinct zone") + cut + (option("perFrame") ? division : ""),
     );
+    setText(imports, `Imports: ${duration(answer.imports_ns ?? 0)}`);
+    imports.hidden = answer.imports_ns === null;
+    imports.ariaPressed = String(question().imports);
     saver.disabled = answer.done < 1;
   };
   const zones = new Query(
@@ -195,7 +206,16 @@ function create(isShown) {
     element: element(
       "div",
       "column",
-      element("div", "options", search, perFrame, summary, element("span", "spacer"), saver),
+      element(
+        "div",
+        "options",
+        search,
+        perFrame,
+        imports,
+        summary,
+        element("span", "spacer"),
+        saver,
+      ),
       table.element,
     ),
     update() {

@@ -190,7 +190,7 @@ export class FlowArrows {
     context.beginPath();
     context.rect(0, areas[0].top, width, height);
     context.clip();
-    const alpha = (plain.length > FEW_ARROWS ? 0.38 : 0.6) * (selected.length ? 0.55 : 1);
+    const alpha = (plain.length > FEW_ARROWS ? 0.2 : 0.6) * (selected.length ? 0.55 : 1);
     drawArrows(context, plain, { color: theme.text, width: 1, alpha });
     drawArrows(context, [...selected, ...hovered], { color: theme.page, width: 3, alpha: 0.7 });
     drawArrows(context, selected, { color: theme.warn, width: 1.5, alpha: 1 });

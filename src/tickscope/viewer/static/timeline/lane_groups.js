@@ -2,31 +2,12 @@
 
 import { threadKey } from "../core/actions.js";
 import { count, counted } from "../core/format.js";
-import { theme } from "../core/theme.js";
+import { moreRow } from "./more_row.js";
 
 /** @import {Thread} from "../core/types.js" */
 /** @import {Row} from "./rows.js" */
 
 const FIRST_LANES = 6;
-
-/**
- * @param {Thread} host
- * @param {number} listed
- * @returns {Row}
- */
-function moreRow(host, listed) {
-  return {
-    key: `${threadKey(host.id)}more`,
-    processId: host.process_id,
-    name: counted(host.lanes - FIRST_LANES, "more lane"),
-    detail: listed < host.lanes ? `the first ${count(listed)}` : "",
-    startsFolded: true,
-    wants: [],
-    height: () => theme.lane + 4,
-    draw() {},
-    hit: () => null,
-  };
-}
 
 /**
  * @param {Thread[]} threads each followed by its lanes
@@ -41,6 +22,8 @@ export function withLaneGroups(threads, rowOf) {
     if (at - hostAt <= FIRST_LANES) return [row];
     row.behind = `${threadKey(host.id)}more`;
     if (at - hostAt > FIRST_LANES + 1) return [row];
-    return [moreRow(host, threads.filter((each) => each.host_id === host.id).length), row];
+    const listed = threads.filter((each) => each.host_id === host.id).length;
+    const detail = listed < host.lanes ? `the first ${count(listed)}` : "";
+    return [moreRow(row, counted(host.lanes - FIRST_LANES, "more lane"), detail), row];
   });
 }

@@ -18,6 +18,7 @@ import { isFolded, Rows, toggleRow } from "./rows.js";
 import { drawGrid, drawRuler, rulerHeight, ticks } from "./ruler.js";
 import { Windows } from "./windows.js";
 
+/** @import {Process} from "../core/types.js" */
 /** @import {Placed} from "./gutter.js" */
 /** @import {Hit, Row, Scene, TrackKind} from "./rows.js" */
 /** @import {Want} from "./windows.js" */
@@ -25,6 +26,9 @@ import { Windows } from "./windows.js";
 /** @typedef {{placed: Placed[], top: number, bottom: number, labels: Labels}} Area */
 
 const MOST_PINNED_SHARE = 0.7;
+const FEW_PROCESSES = 4;
+/** What a row is scrolled to shows with this many lanes, as far as the row has them. */
+const LANES_OF_GOAL = 4;
 
 /**
  * @param {Row[]} rows
@@ -65,6 +69,8 @@ export class Timeline {
   #mostScroll = 0;
   /** @type {{key: string, lane: number} | null} */
   #goal = null;
+  /** The process last gone to, which stays in the list. */
+  #visitedId = 0;
   #calmPictures = 0;
   #origin = element("div", "ruler-origin");
   #extent = element("div");
@@ -149,6 +155,7 @@ export class Timeline {
   #reveal(goal) {
     const row = this.#rows.all.find(({ key }) => key === goal.key);
     this.#rows.uncover(goal.key);
+    this.#visitedId = row?.processId ?? 0;
     if (row && goal.lane && isFolded(row)) toggleRow("toggled", row.key);
     if (goal.lane >= Number(setting("depth"))) {
       update({
@@ -165,7 +172,8 @@ export class Timeline {
     const found = placed.find(({ row }) => row.key === goal?.key);
     if (!goal || !found) return;
     const y = found.top + Math.min(found.row.laneTop?.(goal.lane) ?? 0, found.height - theme.lane);
-    if (y < top || y + theme.lane > bottom) {
+    const until = Math.min(y + LANES_OF_GOAL * theme.lane, found.top + found.height);
+    if (y < top || until > bottom) {
       this.#scrollTo(Math.min(state.scroll, this.#mostScroll) + y - (top + bottom) / 2);
       this.#layOut();
     }
@@ -179,6 +187,25 @@ export class Timeline {
     update({ scroll: Math.round(Math.min(Math.max(pixels, 0), this.#mostScroll)) });
   }
 
+  /**
+   * Workers come and go, and those of other times would stand between the ones that matter.
+   * @param {Row[]} rows
+   */
+  #ofLiving(rows) {
+    const { processes } = state.overview;
+    if (processes.length <= FEW_PROCESSES || state.filter) return rows;
+    const isAbsent = (/** @type {Process} */ { id, start_ns, end_ns }) =>
+      id !== this.#visitedId &&
+      (viewport.x(start_ns) > viewport.width || (end_ns !== null && viewport.x(end_ns) < 0));
+    const absent = new Set(
+      processes
+        .slice(1)
+        .filter(isAbsent)
+        .map(({ id }) => id),
+    );
+    return absent.size ? rows.filter((row) => !absent.has(row.processId)) : rows;
+  }
+
   #layOut() {
     const [pinned, scrolling, { height }] = [this.#pinned, this.#scrolling, this.surface];
     pinned.top = rulerHeight();
@@ -188,7 +215,7 @@ export class Timeline {
     Object.assign(scrolling, {
       top: pinned.bottom,
       bottom: height,
-      placed: stack(this.#rows.scrolling, pinned.bottom),
+      placed: stack(this.#ofLiving(this.#rows.scrolling), pinned.bottom),
     });
     this.#mostScroll = Math.max(heightOf(scrolling.placed) - (height - scrolling.top), 0);
     for (const placed of scrolling.placed) placed.top -= Math.min(state.scroll, this.#mostScroll);

@@ -6,6 +6,7 @@ import { state } from "../core/state.js";
 import { paintOf, theme } from "../core/theme.js";
 import { viewport, wholeTrace } from "../core/viewport.js";
 import { spanAt } from "../timeline/bars.js";
+import { moreRow } from "../timeline/more_row.js";
 import { drawLimits } from "../widgets/surface.js";
 
 /** @import {Plot} from "../core/types.js" */
@@ -14,6 +15,8 @@ import { drawLimits } from "../widgets/surface.js";
 
 /** With more plots than this, each starts as one lane. */
 const MANY_PLOTS = 12;
+/** So many of them show, where the rest would push other processes out of sight. */
+const FIRST_PLOTS = 6;
 const DOT_SPACING = 14;
 
 /**
@@ -195,8 +198,24 @@ function plotRow(plot, isOneOfMany) {
   };
 }
 
+/**
+ * @param {Row[]} rows of one process
+ */
+function withRestFolded(rows) {
+  if (rows.length <= MANY_PLOTS) return rows;
+  const rest = rows.splice(FIRST_PLOTS).map((row) => ({ ...row, behind: `v${row.processId}more` }));
+  return [...rows, moreRow(rest[0], counted(rest.length, "more plot")), ...rest];
+}
+
 /** @type {TrackKind} */
 export default {
   order: 30,
-  rows: ({ plots }) => plots.map((plot) => plotRow(plot, plots.length > MANY_PLOTS)),
+  rows({ plots, processes }) {
+    const rows = plots.map((plot) => plotRow(plot, plots.length > MANY_PLOTS));
+    if (processes.length < 2) return rows;
+    /** @type {Map<number, Row[]>} */
+    const members = new Map(processes.map(({ id }) => [id, []]));
+    for (const row of rows) members.get(row.processId)?.push(row);
+    return [...members.values()].flatMap(withRestFolded);
+  },
 };

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from tickscope.model.options import Options
 
 _NOT_EXECUTABLE, _NOT_FOUND = 126, 127
+_PROGRAM_STARTS = (b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")  # and two of Mach-O
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -65,7 +66,7 @@ def _command(program: list[str]) -> list[str]:
         )
         raise OptionError(f"there is no script {first}; {remedy}")
     with contextlib.suppress(OSError), open(first if os.path.isfile(first) else "", "rb") as file:
-        if file.read(4) == b"\x7fELF":
+        if file.read(4) in _PROGRAM_STARTS:
             raise OptionError(f"{first} is no script; to record the command, put -- before it")
     return [sys.executable, *program]
 

@@ -76,9 +76,12 @@ def test_what_needs_linux_says_so(work, monkeypatch, capsys):
 PORTABLE = ("store", "query", "formats", "fleet", "viewer", "model")
 POSIX_MODULES = {"ctypes", "fcntl", "grp", "posix", "pty", "pwd", "resource", "termios", "tty"}
 POSIX_KEYWORDS = {"pass_fds", "preexec_fn", "process_group", "prot", "start_new_session"}
+# What Windows has of the modules that it has only in part. Add to it whatever else it has.
 ON_WINDOWS = {
-    "os": r"PathLike|_exit|close|cpu_count|dup2?|environ|fdopen|fs(de|en)code|fsync|[fl]?stat"
-    r"|getenv|getpid|listdir|makedirs|path|read|replace|stat_result|strerror|unlink|urandom|walk",
+    "os": r"PathLike|SEEK_(SET|CUR|END)|_exit|close|cpu_count|devnull|dup2?|environ|fdopen"
+    r"|fs(de|en)code|fspath|fsync|[fl]?stat|get(cwd|env|pid)|listdir|lseek|makedirs|mkdir|path"
+    r"|pathsep|pipe|read|remove|rename|replace|scandir|sep|stat_result|strerror|truncate|unlink"
+    r"|urandom|walk|write",
     "mmap": r"mmap|ACCESS_\w+",
     "select": "select",
     "signal": "strsignal",

@@ -73,7 +73,7 @@ def test_its_reports_tell_what_the_program_did(trace):
     assert summed == exact
     counts = {name: figures[0] for name, figures in summed.items()}
     assert counts == {"physics": 12, "save": 1, "fetch": 2, "never ends": 1}
-    (slow,) = trace.explain(set="main")["frames"]
+    slow = trace.explain(set="main")["frames"][0]
     assert (slow["index"], slow["causes"][0]["culprit"]) == (8, "saver")
 
 

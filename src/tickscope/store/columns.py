@@ -13,7 +13,7 @@ from tickscope.store.framing import DamageError, Parts
 Array = NDArray[Any]
 
 _DELTAS = 0x80
-MOST_ROWS, _MOST_RECORDS = 1 << 17, 1 << 22  # in a frame; a column of zeros takes no room there
+MOST_ROWS, _MOST_RECORDS = 1 << 17, 1 << 22  # in a frame; a constant column takes no room there
 
 
 @dataclass(frozen=True)
@@ -96,14 +96,18 @@ def _pack_numbers(values: Array) -> bytes:
 
 
 def _unpack_numbers(data: bytes, rows: int) -> Array:
-    width = data[0] & ~_DELTAS if data else 9
-    if width > 8 or len(data) != 1 + width * rows:
+    has_deltas, width = divmod(data[0], _DELTAS) if data else (0, 9)
+    start, count = 1 + 8 * has_deltas, rows - has_deltas
+    if width > 8 or count < 0 or len(data) != start + width * count:
         raise DamageError("a column has the wrong length")
     octets = np.zeros((rows, 8), np.uint8)
-    octets[:, :width] = np.frombuffer(data, np.uint8, offset=1).reshape(width, rows).T
+    octets[has_deltas:, :width] = np.frombuffer(data[start:], np.uint8).reshape(width, count).T
     coded = octets.view("<u8").ravel()
     values: Array = (coded >> 1).view(np.int64) ^ -(coded & 1).view(np.int64)
-    return np.cumsum(values) if data[0] & _DELTAS else values
+    if not has_deltas:
+        return values
+    values[0] = int.from_bytes(data[1:start], "little", signed=True)
+    return np.cumsum(values, out=values)
 
 
 def pack_columns(columns: Columns) -> dict[str, bytes]:
@@ -148,7 +152,7 @@ def pack_records(prefix: str, records: Array) -> dict[str, bytes]:
 
 def unpack_records(prefix: str, parts: Parts, layout: np.dtype[np.void]) -> Array:
     rows = int.from_bytes(parts.get(prefix, b""), "little")
-    # Only a column of zeros takes no room, and no table of records is all zeros.
+    # Only a constant column takes no room, and no table of records is all alike.
     if rows > min(max(1, sum(map(len, parts.values()))), _MOST_RECORDS):
         raise DamageError("a table is longer than its frame")
     records = np.empty(rows, layout)

@@ -354,10 +354,12 @@ def _text_bytes(columns: Columns) -> int:
 def _stable_order(keys: Array) -> Array:
     """Sorting numbers that carry their places is several times as fast as `argsort`."""
     lowest, place_bits = int(keys.min()), len(keys).bit_length()
-    if (int(keys.max()) - lowest) << place_bits >= 2**63:
+    if (bits := (int(keys.max()) - lowest).bit_length() + place_bits) > 64:
         return np.argsort(keys, kind="stable")
-    carriers = (keys.astype(np.int64) - lowest) << place_bits | np.arange(len(keys))
-    order: Array = np.sort(carriers) & (1 << place_bits) - 1
+    kind = np.uint32 if bits <= 32 else np.uint64
+    carriers = (keys - lowest).astype(kind) << kind(place_bits) | np.arange(len(keys), dtype=kind)
+    carriers.sort()
+    order: Array = (carriers & kind((1 << place_bits) - 1)).astype(np.intp)
     return order
 
 

@@ -164,16 +164,19 @@ def test_ghosts_show_what_a_zone_called_and_whole_stacks_between_zones(tmp_path)
     ] == [(0, "main", 30, 50), (1, "collide", 0, 30), (1, "draw", 30, 40), (2, "dgemm <b>", 30, 40)]
 
 
-@pytest.mark.parametrize("start", [("<string>", 1), ("/venv/bin/server", 8)])
+@pytest.mark.parametrize("start", [("<string>", 1), ("/venv/bin/server", 8), ("/app/shop.py", 9)])
 def test_the_frames_that_start_a_worker_are_no_ghosts_and_not_the_programs(tmp_path, start):
     trace, library = Sampled(tmp_path / "t.tick"), "/venv/site-packages/server.py"
-    outer = [("<module>", *start), ("spawn", library, 1), ("serve", library, 2)]
+    is_fork = start[0] == "/app/shop.py"
+    launch = "BaseProcess._bootstrap" if is_fork else "spawn"
+    outer = [("<module>", *start), (launch, library, 1), ("serve", library, 2)]
     trace.add(1, 0, [*outer[:2], ("load", library, 3)])
     trace.add(1, MS, [*outer, ("accept", library, 4)], count=10)
     trace.add(1, 11 * MS, [*outer, ("handle", "/app/shop.py", 5)], count=10)
     with Explorer(trace.close()) as explorer:
         spans, _, words = explorer.timeline.pictures["ghosts"](Window(0, 50 * MS, 10), [1])
-        assert [row["name"] for row in explorer.sample_stats()["program_lines"]] == ["handle"]
+        own = {row["name"] for row in explorer.sample_stats()["program_lines"]}
+    assert own == {"handle", *["<module>"] * is_fork}
     names = [
         (lane, words["sites"][key]["name"]) for lane, key in spans[["lane", "site_id"]].tolist()
     ]

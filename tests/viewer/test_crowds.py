@@ -39,11 +39,13 @@ def crowded(path):
 
 
 def test_imports_plots_workers_and_hitches_do_not_crowd_out_the_rest(work, serve, visit):
-    screen = visit(serve(crowded(work.output)).url, viewport={"width": 1440, "height": 1200})
+    screen = visit(serve(crowded(work.output)).url, viewport={"width": 1280, "height": 1200})
     assert screen.link["panel"] == "samples"  # a message is no markup
     assert screen.page.get_by_label("Budget", exact=True).input_value() == "16.7 ms"
     assert screen.page.get_by_role("option", name="jobs (worker 3)").count() == 1
     assert LISTENER_THREAD not in screen.rows
+    tabs, chip = screen.page.get_by_role("tablist"), screen.page.get_by_text("Whole trace")
+    assert chip.bounding_box()["y"] < tabs.bounding_box()["y"] + 20  # on one line
 
     def workers():
         return [name for name in screen.rows if name.startswith("worker")]

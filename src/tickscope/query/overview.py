@@ -17,6 +17,9 @@ from tickscope.store.pyramid import Node
 
 _DIGESTED = ("zones", "frames", "plots", "messages", "samples", "sections", "images")
 _REEL = {"process_id": "owner", "count": "count", "first_ns": "start_ns", "last_ns": "end_ns"}
+_PROFILER_THREADS = (
+    LISTENER_THREAD, "Tracy Profiler", "Tracy Sampling", "Tracy DXT1", "Tracy Symbol Worker",
+)  # fmt: skip
 _FEW_THREADS = 12
 _IDLE_SHARE = 0.01
 _MOST_CHUNKS_READ = 64
@@ -51,7 +54,7 @@ def _threads(
         is_idle &= figures["samples"] == 0
     if np.count_nonzero(~is_idle & (tracks.column("kind") != "lane")) > _FEW_THREADS:
         is_idle |= busy_ns < busy_ns[~is_idle].max() * _IDLE_SHARE
-    is_idle |= tracks.column("name") == LISTENER_THREAD
+    is_idle |= np.isin(tracks.column("name"), _PROFILER_THREADS) & ~is_marked
     columns = {"id": np.append(tracks.ids, 0), **figures, "busy_ns": busy_ns, "idle": is_idle}
     columns["is_marked"] = (figures["zones"] > 0) & ~is_helper
     rows = zip(tracks.rows[:-1], as_rows(columns), strict=False)

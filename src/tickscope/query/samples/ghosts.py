@@ -18,6 +18,7 @@ from tickscope.store.zone_layout import SLICE
 
 FLAG_WAITING = 16
 _DEEPEST = 256
+_WORKER = "BaseProcess._bootstrap"
 _STEADY_SHARE = 0.8  # of a thread's time
 _LONGEST_GAP_NS = 12_000_000  # a busy machine delays samples, which is no reason to end a call
 
@@ -41,7 +42,10 @@ def scaffolding(lookups: Lookups, samples: Array) -> tuple[str, ...]:
     starts = Counter[tuple[str, ...]]()
     for stack_id, weight in by_stack.items():
         stack = [frame for _, frame in walk(frames, stack_id)][::-1]
-        names = tuple(frame.function for frame in takewhile(is_library, stack[:_DEEPEST]))
+        # A worker that was forked has all the frames of its parent too.
+        first = max((n for n, each in enumerate(stack) if each.function == _WORKER), default=0)
+        outer = [*stack[:first], *takewhile(is_library, stack[first:])][:_DEEPEST]
+        names = tuple(frame.function for frame in outer)
         starts.update({names[:depth]: weight for depth in range(1, len(names) + 1)})
     least = _STEADY_SHARE * by_stack.total()
     return max((names for names in starts if starts[names] > least), key=len, default=())[:-1]

@@ -193,7 +193,7 @@ export class Timeline {
    */
   #ofLiving(rows) {
     const { processes } = state.overview;
-    if (processes.length <= FEW_PROCESSES || state.filter) return rows;
+    if (processes.length <= FEW_PROCESSES) return rows;
     const isAbsent = (/** @type {Process} */ { id, start_ns, end_ns }) =>
       id !== this.#visitedId &&
       (viewport.x(start_ns) > viewport.width || (end_ns !== null && viewport.x(end_ns) < 0));
@@ -203,7 +203,8 @@ export class Timeline {
         .filter(isAbsent)
         .map(({ id }) => id),
     );
-    return absent.size ? rows.filter((row) => !absent.has(row.processId)) : rows;
+    const living = absent.size ? rows.filter((row) => !absent.has(row.processId)) : rows;
+    return living.length ? living : rows; // a filter may ask for just the others
   }
 
   #layOut() {

@@ -34,6 +34,7 @@ PROGRAM = """
     def in_thread(work):
         thread = threading.Thread(target=work); thread.start(); thread.join()
     def in_fork(work):
+        if "ASAN_OPTIONS" in os.environ: return work()  # its allocator can stay locked in a child
         if not (pid := os.fork()):
             signal.alarm(60)
             work(); os._exit(0)

@@ -14,6 +14,7 @@ Array = NDArray[Any]
 
 _DELTAS = 0x80
 MOST_ROWS, _MOST_RECORDS = 1 << 17, 1 << 22  # in a frame; a constant column takes no room there
+_LONGEST_NS = 1 << 61  # so that sums and differences of times fit in 64 bits
 
 
 @dataclass(frozen=True)
@@ -139,6 +140,8 @@ def unpack_columns(parts: Parts, kinds: Mapping[str, str], rows: int) -> Columns
             if rows and (values.min() < 0 or values.max() > len(data) or values.sum() != len(data)):
                 raise DamageError("a text column has the wrong length")
             columns[name] = Texts(values, data)
+        elif name.endswith("_ns"):
+            columns[name] = values.clip(-_LONGEST_NS, _LONGEST_NS, out=values)
         else:
             columns[name] = values.view(np.float64) if kind == "float" else values
     return columns

@@ -29,7 +29,7 @@ class Period(NamedTuple):
 
     @property
     def end_ns(self) -> int:
-        return self.start_ns + self.dur_ns
+        return min(self.start_ns + self.dur_ns, 2**62)  # a damaged zone may end anywhere
 
 
 _NUMBER, _START, _DUR = range(3)

@@ -2,9 +2,11 @@
 
 import gzip
 import os
+import sys
 from pathlib import Path
 
 import pytest
+from support import SANITIZED
 
 import fuzz
 from fuzz import targets, trial
@@ -12,6 +14,12 @@ from fuzz.mutating import Mutator
 
 RUNS = int(os.environ.get("FUZZ_RUNS", 16))
 FINDINGS = sorted(Path(fuzz.__file__).with_name("findings").glob("*/*.gz"))
+
+
+@pytest.fixture(autouse=True)
+def _without_capstone(monkeypatch):
+    if SANITIZED:  # it loads its library in a way that the sanitizer refuses
+        monkeypatch.setitem(sys.modules, "capstone", None)
 
 
 @pytest.mark.parametrize("name", targets.NAMES)

@@ -18,7 +18,7 @@ from tickscope.formats import sink, stacks
 from tickscope.formats.chrome import lanes, stream
 from tickscope.formats.tracy_file import strings
 from tickscope.formats.tracy_wire import reader as wire_reader
-from tickscope.model.tables import LONGEST_TEXT, Site
+from tickscope.model.tables import LONGEST_TEXT, Site, Track
 from tickscope.store import _kernels, framing, zone_chunks, zone_layout
 from tickscope.store.columns import pack_columns
 from tickscope.store.compression import zstd
@@ -156,6 +156,16 @@ def test_long_names_are_spread_over_frames_that_can_be_read(tmp_path):
     writer.close(0)
     reader = TraceReader(str(tmp_path / "it.tick"))
     assert (list(reader.definitions["sites"]), reader.damaged) == (list(site_ids), set())
+
+
+def test_a_definition_with_an_id_out_of_range_costs_only_itself(tmp_path):
+    writer = new_writer(tmp_path / "it.tick")
+    for track_id, process_id in ((0, 1), (2**31, 1), (7, 2**31), (8, -1)):
+        writer.define("tracks", track_id, Track(process_id))
+    writer.close(0)
+    trace = ts.open(tmp_path / "it.tick")
+    assert [row["track_id"] for row in trace.table("tracks")] == [1, 2, 3, 4]
+    assert problems(trace) == {"damaged_chunks": 1}
 
 
 def test_a_capture_cannot_repeat_a_long_text_without_end(work, monkeypatch):

@@ -84,12 +84,14 @@ def seeds(folder: Path) -> list[bytes]:
     return found + [_join(_split(each)[:-3]) for each in found]
 
 
-def _mutate_part(part: bytes, mutator: Mutator) -> bytes:
+def _mutate_part(part: bytes, rows: int, mutator: Mutator) -> bytes:
     if part.startswith(b'{"'):
         with contextlib.suppress(ValueError, RecursionError):
             return json.dumps(mutator.json(json.loads(part), _WORDS.split())).encode()
     with contextlib.suppress(DamageError, IndexError):
-        rows = (len(part) - 1) // (part[0] & 127 or 1)
+        has_deltas, width = divmod(part[0], 128)
+        if width:  # else the column is constant, and only its frame knows how long it is
+            rows = has_deltas + (len(part) - 1 - 8 * has_deltas) // width
         values = columns.unpack_columns({"a": part}, {"a": "int"}, rows)["a"].copy()
         if rows and mutator.random() < 0.9:
             place = mutator.randrange(rows)
@@ -107,9 +109,8 @@ def _mutate_frame(frame: _Frame, mutator: Mutator) -> None:
         frame.payload = mutator.bytes(frame.payload)
     elif parts := frame.parts():
         name = mutator.choice(list(parts))
-        # A column of zeros has no rows to change.
-        part = b"\1" + bytes(frame.rows % 4096) if parts[name] == b"\0" else parts[name]
-        frame.payload = _payload(parts | {name: _mutate_part(part, mutator)})
+        part = _mutate_part(parts[name], frame.rows % 4096, mutator)
+        frame.payload = _payload(parts | {name: part})
 
 
 def mutate(data: bytes, mutator: Mutator) -> bytes:

@@ -16,7 +16,7 @@ Outcome read_gil_wait(Drain *drain, Stream *stream, const uint64_t *body, uint64
         .start_ns = start_ns,
         .dur_ns = end_ns - start_ns,
         .held_ns = Py_MAX(Py_MIN(ticks_to_ns(drain, body[1]), end_ns), start_ns),
-        .holder = (int64_t)stream->process << 32 | (uint32_t)body[3],
+        .holder = (int64_t)((uint64_t)stream->process << 32 | (uint32_t)body[3]),
         .track_id = stream->thread_track,
         .stack_id = stack_id_of(drain, stack),
         .holder_stack_id = stack_id_of(drain, holder_stack),

@@ -263,7 +263,8 @@ void abandon_spans(Drain *drain, uint32_t process, int64_t time_ns) {
     VECTOR(uint64_t) keys = {0};
     map_each(slot, &drain->spans) {
         Span *span = map_pointer(slot->value);
-        if (span->process != process) continue;
+        /* One that runs is on a stream of another process, as only a damaged arena can say. */
+        if (span->process != process || span->running_on) continue;
         uint64_t *key = vector_push(&keys);
         if (!key) {
             drain->out_of_memory = true;

@@ -356,10 +356,10 @@ def _stable_order(keys: Array) -> Array:
     lowest, place_bits = int(keys.min()), len(keys).bit_length()
     if (bits := (int(keys.max()) - lowest).bit_length() + place_bits) > 64:
         return np.argsort(keys, kind="stable")
-    kind = np.uint32 if bits <= 32 else np.uint64
-    carriers = (keys - lowest).astype(kind) << kind(place_bits) | np.arange(len(keys), dtype=kind)
+    kind = np.dtype(np.uint32 if bits <= 32 else np.uint64)
+    carriers = (keys - lowest).astype(kind) << place_bits | np.arange(len(keys), dtype=kind)
     carriers.sort()
-    order: Array = (carriers & kind((1 << place_bits) - 1)).astype(np.intp)
+    order: Array = (carriers & (1 << place_bits) - 1).astype(np.intp)
     return order
 
 

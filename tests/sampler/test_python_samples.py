@@ -5,7 +5,7 @@ import sys
 import time
 from collections import Counter
 from pathlib import Path
-from statistics import mean
+from statistics import mean, stdev
 
 import numpy as np
 import pytest
@@ -42,10 +42,11 @@ def weights(found, key, state="running"):
 
 
 def error_of_share(work, command, light):
-    """On a loaded machine one run has few independent samples, so four are pooled."""
+    """On a loaded machine one run has few independent samples, so runs are pooled until their
+    mean is known to well within the bound."""
     work.app(SPLIT.replace("LIGHT", light))
     errors = []
-    for _ in range(4):
+    while len(errors) < 4 or (len(errors) < 16 and stdev(errors) / len(errors) ** 0.5 > 0.006):
         process = work.call(command, ON)
         assert process.returncode == 0, process.stderr
         totals = weights(work.read(), lambda row: frozenset(row["stack"]) & {"heavy", "light"})

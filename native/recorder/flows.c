@@ -77,6 +77,8 @@ static PyObject *flow_function(PyObject *Py_UNUSED(module), PyObject *const *arg
     PyObject *found[3] = {0};
     if (parse_arguments("flow", arguments, count, keywords, flow_parameters, 1, 0, found) < 0)
         return NULL;
+    if (found[NAME] == Py_None) found[NAME] = NULL;
+    if (found[ID] == Py_None) found[ID] = NULL;
     if (found[NAME] ? !PyUnicode_Check(found[NAME]) : found[ID] || !found[ARRIVE]) {
         return PyErr_Format(PyExc_TypeError,
                             "start a flow with flow(\"name\"), and end it with flow(arrive=id)");
@@ -84,7 +86,7 @@ static PyObject *flow_function(PyObject *Py_UNUSED(module), PyObject *const *arg
     if (found[ARRIVE] && found[ARRIVE] != Py_None && arrive_by_hand(found[ARRIVE]) < 0) return NULL;
     if (!found[NAME]) Py_RETURN_NONE;
 
-    PyObject *own = found[ID] != Py_None ? found[ID] : NULL;
+    PyObject *own = found[ID];
     uint64_t key = NO_FLOW;
     if (own && recording() && key_of(own, &key) < 0) return NULL;
     PyObject *name = parse_name(found[NAME]);

@@ -75,8 +75,8 @@ HOT uint32_t marked_site(Marked *marked, Thread *thread) {
     return marked_resolve(marked, thread);
 }
 
-/* Wraps a generator, coroutine or async generator. Takes over `inner` and `begun`. */
 bool is_resumable(PyObject *object);
+/* Wraps a generator, coroutine or async generator. Takes over `inner` and `begun`. */
 PyObject *proxy_new(Marked *marked, PyObject *inner, const ZoneRef *begun, PyObject *arguments);
 /* The same for one whose steps are the turns of a fiber, which it takes over too. */
 PyObject *proxy_in_fiber(PyObject *inner, struct Fiber *fiber);

@@ -90,3 +90,28 @@ def test_a_handler_by_hand_and_filters(work):
     assert messages(work.read("all.tick")) == both
     assert messages(work.read("some.tick")) == [("warning", "<one>")]
     assert messages(work.read("filtered.tick")) == both[1:]
+
+
+FORK_WHILE_LOGGING = """
+import logging, threading
+log = logging.getLogger("app")
+log.addHandler(logging.NullHandler())
+formatting, forked = threading.Event(), threading.Event()
+class Slow:
+    def __str__(self):
+        formatting.set(), forked.wait()
+        return "parent"
+threading.Thread(target=log.error, args=(Slow(),)).start()
+formatting.wait()
+if not os.fork():
+    heir = threading.Thread(target=log.error, args=("child",))  # it gets the other's id
+    heir.start(), heir.join()
+    os._exit(0)
+os.wait()
+forked.set()
+"""
+
+
+def test_a_fork_while_another_thread_logs(work):
+    found = messages(work.run(FORK_WHILE_LOGGING))
+    assert sorted(found) == [("error", "app: child"), ("error", "app: parent")]

@@ -58,3 +58,9 @@ def test_a_test_file_is_never_taken_for_the_output(work):
     process = work.call([sys.executable, *PYTEST, "--tickscope-output", "test_kept.py"])
     assert (process.returncode, test.read_text()) == (4, "def test_it(): pass")
     assert "must end in .tick" in process.stderr
+
+
+def test_the_hint_can_be_pasted_into_a_shell(work):
+    work.write("test_one.py", "def test_it(): pass")
+    process = work.call([sys.executable, *PYTEST, "--tickscope-output=my run.tick"])
+    assert "tickscope view 'my run.tick'" in process.stdout

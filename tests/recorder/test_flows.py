@@ -76,6 +76,7 @@ def test_flows_with_no_recording_and_across_recordings(work):
         before = [dict(vars(each)) for each in classes]
         unrecorded = ts.flow("early")
         assert ts.flow(arrive=unrecorded) is None and ts.flow("own", id="a") == "a"
+        assert ts.flow(None, id=None, arrive=unrecorded) is None
         for wrong in (lambda: ts.flow(), lambda: ts.flow(unrecorded), lambda: ts.flow(id=1)):
             try: wrong()
             except TypeError as error: assert "flow(arrive=id)" in str(error)

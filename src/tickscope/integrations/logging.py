@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import os
 from _thread import get_ident
 
 from tickscope.recorder import _native
@@ -17,6 +18,7 @@ __all__ = ["Handler"]
 
 _LEVELS = ("trace", "debug", "info", "warning", "error", "fatal")
 _busy_threads: set[int] = set()  # formatting an argument may log
+os.register_at_fork(after_in_child=_busy_threads.clear)  # where new threads get those ids
 
 
 def _plain_text(record: logging.LogRecord) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shlex
 from collections.abc import Generator
 from typing import Any
 
@@ -95,4 +96,5 @@ class _Markup:
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         if self._path is not None:
-            terminalreporter.write_sep("-", f"tickscope view {os.path.relpath(self._path)}")
+            path = shlex.quote(os.path.relpath(self._path))
+            terminalreporter.write_sep("-", f"tickscope view {path}")

@@ -88,6 +88,12 @@ def alloc(
     address: SupportsIndex, size: SupportsIndex, pool: str | None = None, *, stack: int | None = 0
 ) -> None: ...
 def free(address: SupportsIndex, pool: str | None = None, *, stack: int | None = 0) -> None: ...
+@overload
+def parameter(name: str, default: bool) -> bool: ...
+@overload
+def parameter(
+    name: str, default: int, *, min: int | None = None, max: int | None = None
+) -> int: ...
 
 class _BaseLock:
     def __init__(self, name: str | None = None) -> None: ...
@@ -142,17 +148,7 @@ class ScopedZone:
     def color(self, color: SupportsInt) -> None: ...
 
 def tracy_message(message: object, color: SupportsInt = 0) -> bool: ...
-def write_image(
-    pixels: ReadableBuffer, flipped: bool, transposed: bool, lag: int, max_size: int, /
-) -> bool:
-    """False if there was no room for it."""
 
-@overload
-def parameter(name: str, default: bool) -> bool: ...
-@overload
-def parameter(
-    name: str, default: int, *, min: int | None = None, max: int | None = None
-) -> int: ...
 
 # For `tickscope.integrations`.
 
@@ -225,6 +221,11 @@ def define_site(*fields: _Field) -> int:
     """The new site's id, or -1 if there was no room for it."""
 
 def write_fact(*fields: _Field) -> bool: ...
+def write_image(
+    pixels: ReadableBuffer, flipped: bool, transposed: bool, lag: int, max_size: int, /
+) -> bool:
+    """False if there was no room for it."""
+
 def start_flow(kind: str, key: int = ..., once: bool = True, since: int = 0, /) -> int:
     """An automatic flow. Returns its key, a new one by default. `since` is a `flow_moment`."""
 

@@ -38,9 +38,9 @@ def is_recording() -> bool:
 def app_info(text: object) -> None:
     """Add a line about the program, such as its version or settings, to the trace."""
     if _native.is_live():
-        from tickscope.recorder.values import describe
+        from tickscope.recorder.values import AS_TEXT, describe
 
-        _native.write_fact("app_info", _native.quietly(describe, text, 1))
+        _native.write_fact("app_info", _native.quietly(describe, text, AS_TEXT))
 
 
 def snapshot(reason: object = "") -> None:
@@ -54,10 +54,10 @@ def snapshot(reason: object = "") -> None:
 
 def _snapshot(reason: object) -> None:
     from tickscope.recorder import session
-    from tickscope.recorder.values import describe
+    from tickscope.recorder.values import AS_TEXT, describe
 
     if (current := session.current) is not None and current.options["flight"]:
-        _native.write_fact("snapshot", str(describe(reason, 1))[:1000])
+        _native.write_fact("snapshot", str(describe(reason, AS_TEXT))[:1000])
 
 
 def start(output: Path | None = None, **options: Unpack[Keywords]) -> str | None:

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
     Plain = str | int | float | None
 
-_AS_ATTRIBUTE, _AS_TEXT, _AS_NUMBER = range(3)
+_AS_ATTRIBUTE, AS_TEXT, _AS_NUMBER = range(3)
 
 ARGUMENT_LENGTH = 120
 _MOST_ITEMS = 8
@@ -105,9 +105,9 @@ def describe(value: object, purpose: int) -> Plain:
     if purpose == _AS_ATTRIBUTE:
         return _as_attribute(value)
     try:
-        return str.__str__(str(value)) if purpose == _AS_TEXT else _as_number(value)
+        return str.__str__(str(value)) if purpose == AS_TEXT else _as_number(value)
     except Exception:
-        return f"<{type(value).__qualname__}>" if purpose == _AS_TEXT else None
+        return f"<{type(value).__qualname__}>" if purpose == AS_TEXT else None
 
 
 def describe_exception(error: BaseException) -> str:

@@ -6,6 +6,8 @@ import subprocess
 import pytest
 from support import TICKSCOPE, Workspace
 
+from tickscope.cli.reports.report import Report, place
+
 HOSTILE = '=cmd,"x"\n\x1b[2J[bold]\u202e'
 
 
@@ -160,3 +162,13 @@ def test_many_imports_take_one_line_unless_they_are_asked_for(work):
     assert ("\nown " in text, "import part" in text) == (True, False)
     assert "imports took 36.0 us; the longest was part7, 8.00 us." in text
     assert report(work, "stats", "--name", "import").count("import part") == 8
+
+
+def test_frame_sets_beyond_the_limit_are_counted():
+    times = dict.fromkeys(("mean_ns", "p50_ns", "p99_ns", "max_ns"), 1)
+    Report(text := io.StringIO()).frames([{"set": "a", "pid": 1, "count": 1, **times}] * 3, 1)
+    assert text.getvalue().endswith("and 2 more\n")
+
+
+def test_a_place_may_have_no_line():
+    assert [place({"file": "/a/b.c", "line": line}) for line in (3, None)] == ["b.c:3", "b.c"]

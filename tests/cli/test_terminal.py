@@ -14,7 +14,9 @@ from sampled import Sampled
 from support import TICKSCOPE, need_module, wait_until
 
 from tickscope.cli import output
+from tickscope.cli.outcome import report_outcome
 from tickscope.cli.reports.summary import summarise
+from tickscope.model.problems import PROBLEMS
 
 
 class Terminal:
@@ -112,3 +114,17 @@ def test_a_program_that_was_only_sampled_is_told_how_to_get_zones(work):
     unmarked.add(1, 0, [("main", "app.py", 1)])
     summarise(str(unmarked.close()), screen, is_from_outside=True)
     assert "start it with TICKSCOPE=listen, and try --auto" in screen.getvalue()
+
+
+@pytest.mark.parametrize("is_readable", [True, False])
+def test_a_terminal_hears_each_notice_once(work, monkeypatch, is_readable):
+    trace, screen = Sampled(work.output), io.StringIO()
+    trace.add(1, 0, [("main", "app.py", 1)])
+    trace.writer.report("dropped_zones", 7)
+    path = str(trace.close()) + ".gone" * (not is_readable)
+    screen.isatty = lambda: True
+    monkeypatch.setattr(sys, "stderr", screen)
+    notice = f"7 {PROBLEMS['dropped_zones']}\nthe collector failed"
+    report_outcome(path, notice, is_numbered=False)
+    for words in ("zones were dropped", "the collector failed"):
+        assert screen.getvalue().count(words) == 1

@@ -12,14 +12,13 @@ def report_outcome(
     path: str, notice: str, *, is_numbered: bool, is_from_outside: bool = False
 ) -> None:
     """It never fails."""
-    with contextlib.suppress(TickscopeError, OSError, KeyboardInterrupt):
-        if is_terminal(sys.stderr):
-            summarise(path, sys.stderr, is_from_outside=is_from_outside)
-            for line in notice.splitlines():
-                if "snapshot" in line.partition(": ")[0]:
-                    say(line)
-            return
+    on_terminal, shown = is_terminal(sys.stderr), list[str]()
+    with contextlib.suppress(OSError, KeyboardInterrupt):
+        if on_terminal:
+            with contextlib.suppress(TickscopeError, OSError):
+                shown = summarise(path, sys.stderr, is_from_outside=is_from_outside)
         for line in notice.splitlines():
-            say(line)
-        if is_numbered:
+            if not any(detail in line for detail in shown):
+                say(line)
+        if is_numbered and not on_terminal:
             say(f"wrote {short_path(path)}")

@@ -16,7 +16,13 @@ from tickscope.query.trace import Trace
 
 
 def write_parquet(
-    inputs: Sequence[str], crop: Crop, output: str, table: str | None, *, force: bool
+    inputs: Sequence[str],
+    crop: Crop,
+    output: str,
+    table: str | None,
+    *,
+    force: bool,
+    barrier: str | None,
 ) -> None:
     require("pyarrow")
     from tickscope.formats import parquet
@@ -29,7 +35,7 @@ def write_parquet(
         paths = {table or "zones": output}
     for path in paths.values():
         check_output(inputs, path, force=force)
-    conversion = Conversion(inputs, ".tick", crop, Changes())
+    conversion = Conversion(inputs, ".tick", crop, Changes(), barrier=barrier)
     with (
         Hidden("pandas"),
         tempfile.TemporaryDirectory(prefix="tickscope-") as scratch,

@@ -43,10 +43,8 @@ def program_name(command: list[str], argument_count: int) -> str:
         return "multiprocessing worker"
     if not 0 < argument_count < len(command):
         return os.path.basename(command[0])
-    program = command[-argument_count]
-    if not command[-argument_count - 1].endswith("c") or not command[
-        -argument_count - 1
-    ].startswith("-"):
+    before, program = command[-argument_count - 1], command[-argument_count]
+    if not (before.startswith("-") and before.endswith("c")):
         return os.path.basename(program.removeprefix("-m"))
     helpers = [
         name for name in ("forkserver", "resource_tracker") if f"multiprocessing.{name}" in program

@@ -2,7 +2,7 @@
 
 import time
 from array import array
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from tickscope.collector import _drain
 from tickscope.model.channel import CLOCKS, Channel
@@ -29,6 +29,14 @@ def read_cost_ns() -> float:
 
 def knot_ns(knot: Knot, ticks: int) -> int:
     return knot[1] + ((ticks - knot[0]) * knot[2] >> 32)
+
+
+def ns_along(knots: Sequence[int], ticks: int) -> int:
+    """By the last knot before `ticks`, or else by the first. Each is three numbers of `knots`."""
+    at = len(knots) - 3
+    while at and ticks < knots[at]:
+        at -= 3
+    return knot_ns((knots[at], knots[at + 1], knots[at + 2]), ticks)
 
 
 class Line:

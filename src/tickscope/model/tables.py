@@ -71,10 +71,8 @@ class Track(NamedTuple):
 
 
 LISTENER_THREAD = "tickscope listener"  # the one that waits for `attach`
-TAKING_TURNS = (
-    "lane",
-    "fiber",
-)  # the kinds of track that threads run. A lane has its thread's tid.
+# The kinds of track that threads run. A lane has its thread's tid.
+TAKING_TURNS = ("lane", "fiber")
 
 
 class Occupant(NamedTuple):

@@ -93,7 +93,8 @@ def main(arguments: argparse.Namespace) -> int:
     if output.lower().endswith((".parquet", "/")):
         from tickscope.cli.parquet_output import write_parquet
 
-        write_parquet(arguments.inputs, crop, output, arguments.table, force=arguments.force)
+        inputs, barrier = _inputs(arguments.inputs, output), arguments.barrier
+        write_parquet(inputs, crop, output, arguments.table, force=arguments.force, barrier=barrier)
         return 0
     if arguments.table:
         raise OptionError("--table is for Parquet; `tickscope table` prints one as CSV or JSON")

@@ -6,6 +6,7 @@ The URL goes to stdout. It holds a token, without which the server answers nothi
 """
 
 import argparse
+import contextlib
 import os
 
 
@@ -28,8 +29,6 @@ def main(arguments: argparse.Namespace) -> int:
     print(viewer.url, flush=True)
     if not arguments.no_browser:
         viewer.open_browser()
-    try:
+    with contextlib.suppress(KeyboardInterrupt):  # the usual way to end it
         viewer.serve_until_done()
-    except KeyboardInterrupt:  # the usual way to end it
-        return 0
     return 0

@@ -1,12 +1,11 @@
 """A comparison for the terminal, and as Markdown."""
 
-import os
 import re
 from collections.abc import Iterator
 
 from tickscope.cli.output import printable
 from tickscope.cli.reports.fleets import report_stragglers
-from tickscope.cli.reports.report import Report, Row, plural
+from tickscope.cli.reports.report import Report, Row, place, plural
 from tickscope.model.units import format_duration
 from tickscope.query.comparing.comparison import CHANGED
 
@@ -42,9 +41,6 @@ def _cells(row: Row) -> list[str]:
         else format_duration(value)
         for value in (row["a"], row["b"])
     ]
-    where = os.path.basename(row["file"] or "") + (
-        f":{row['line']}" if row["file"] and row["line"] else ""
-    )
     return [
         row["name"],
         row["verdict"],
@@ -53,7 +49,7 @@ def _cells(row: Row) -> list[str]:
         row["measure"],
         *sides,
         "+" * (row["delta_ns"] > 0) + format_duration(row["delta_ns"]),
-        where,
+        place(row),
     ]
 
 

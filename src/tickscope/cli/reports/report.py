@@ -22,8 +22,9 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}" + ("" if count == 1 else "es" if noun.endswith("s") else "s")
 
 
-def place(row: Row) -> str:
-    return f"{os.path.basename(row['file'])}:{row['line']}" if row["file"] else ""
+def place(row: Row, prefix: str = "") -> str:
+    file, line = row[f"{prefix}file"], row[f"{prefix}line"]
+    return os.path.basename(file or "") + (f":{line}" if file and line else "")
 
 
 class Report:
@@ -146,6 +147,7 @@ class Report:
         ]
         self.line()
         self.table(["frame set", ">pid", ">frames", *times], rows)
+        self.more(len(sets) - len(rows))
 
     def problems(self, problems: list[Row]) -> None:
         if problems:

@@ -17,7 +17,8 @@ def short_path(path: str) -> str:
     return path if relative.startswith(os.pardir) else relative
 
 
-def summarise(path: str, stream: TextIO, *, is_from_outside: bool = False) -> None:
+def summarise(path: str, stream: TextIO, *, is_from_outside: bool = False) -> list[str]:
+    """Returns the details of the problems that it has shown."""
     from tickscope.cli.reports.explanations import report_top_finding
     from tickscope.cli.reports.gpus import report_gpu_zones
     from tickscope.cli.reports.memory import report_memory
@@ -73,3 +74,4 @@ def summarise(path: str, stream: TextIO, *, is_from_outside: bool = False) -> No
         report.line("No function has a zone. Try --auto, or mark some with @tickscope.zone.", "dim")
     else:
         report.line(f"More: tickscope view {quoted}, or tickscope stats {quoted}", "dim")
+    return [problem["detail"] for problem in stats["problems"]]

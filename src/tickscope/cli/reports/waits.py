@@ -1,21 +1,14 @@
 """Who waited for whom, for people to read."""
 
-import os
-
-from tickscope.cli.reports.report import Report, Row, plural
+from tickscope.cli.reports.report import Report, Row, place, plural
 from tickscope.model.units import format_duration
 
 _NOTABLE_SHARE, _NOTABLE_NS = 0.02, 5_000_000  # of the trace's length, and in all
 
 
-def _place(file: str | None, line: int | None) -> str:
-    return os.path.basename(file or "") + (f":{line}" if file and line else "")
-
-
 def _holder_place(pair: Row) -> str:
-    place = _place(pair["holder_file"], pair["holder_line"])
-    function = pair["holder_function"] or ""
-    return f"{function} ({place})" if function and place else function or place
+    function, where = pair["holder_function"] or "", place(pair, "holder_")
+    return f"{function} ({where})" if function and where else function or where
 
 
 def _times(row: Row) -> list[str]:
@@ -42,7 +35,7 @@ def report_waits(report: Report, waits: Row, limit: int) -> None:
     report.table(
         ["lock", *times, ">holds", ">held", ">contended", "where"],
         [
-            [name(lock), *_times(lock), *holds(lock), _place(lock["file"], lock["line"])]
+            [name(lock), *_times(lock), *holds(lock), place(lock)]
             for lock in locks[: limit or None]
         ],
         ["where", ">mean", ">held"],
@@ -89,8 +82,8 @@ def report_notable_waits(report: Report, waits: Row) -> bool:
         line = f"{format_duration(lock['total_ns'])} went to {plural(lock['waits'], 'wait')}"
         line += f" for {subject}"
         if by_holder:
-            (name, place), total_ns = max(by_holder.items(), key=lambda item: item[1])
+            (name, where), total_ns = max(by_holder.items(), key=lambda item: item[1])
             line += f", {total_ns / lock['total_ns']:.0%} of it behind {name}"
-            line += f" in {place}" if place else ""
+            line += f" in {where}" if where else ""
         report.line(line + ".")
     return bool(worst)

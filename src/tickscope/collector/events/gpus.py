@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from tickscope.collector.events.gpu_clock import GpuClock
 from tickscope.collector.processes import Processes
 from tickscope.collector.sources import Sources
-from tickscope.collector.timebase import Timebase, knot_ns
+from tickscope.collector.timebase import Timebase, ns_along
 from tickscope.formats.gpu_runs import GpuRuns, GpuZone
 from tickscope.formats.sink import Sink
 from tickscope.model.tables import FIRST_NATIVE_ID, MOST_SITES, STORED, Site, Track
@@ -195,12 +195,7 @@ class Gpus:
 
     def _ns(self, moment: int) -> int:
         """Negative for one from before the recording, and for 0, which stands for none."""
-        knots, at = self._knots, len(self._knots) - 3
-        while at and moment < knots[at]:
-            at -= 3
-        if not moment:
-            return -1
-        return min(knot_ns((knots[at], knots[at + 1], knots[at + 2]), moment), _FOREVER)
+        return min(ns_along(self._knots, moment), _FOREVER) if moment else -1
 
     def _new_track(self, track: Track) -> int:
         track_id = self._inherited.pop(track, None) or next(self._track_ids)

@@ -92,7 +92,7 @@ class Capture:
         return links
 
     def wait_for_clients(self) -> list[Link]:
-        """None if it is stopped first. Raises HandshakeError if every address refuses."""
+        """Empty if it is stopped first. Raises HandshakeError if every address refuses."""
         links, hint_at = list[Link](), time.monotonic() + _SILENT_SECONDS
         while not links and not self.stop_requests:
             links = self._new_links(_STEP_SECONDS)

@@ -11,10 +11,8 @@ from tickscope.formats.tracy_wire.reader import Reader
 from tickscope.store.columns import Array, Columns
 from tickscope.store.log import StoppedError
 
-_CATCH_UP_SECONDS, _BACKLOG_SECONDS = (
-    1.0,
-    0.5,
-)  # for the first and the next event from before a stop
+# For the first and the next event from before a stop.
+_CATCH_UP_SECONDS, _BACKLOG_SECONDS = 1.0, 0.5
 _FRAME_WEIGHT = 512  # in bytes; it bounds the number of empty ones in a turn
 # For the next answer. A large program takes long to load its symbols.
 _PATIENCE_AT_EXIT, _PATIENCE_AT_STOP = 20.0, 3.0

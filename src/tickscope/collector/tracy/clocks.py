@@ -7,7 +7,7 @@ from functools import partial
 from typing import NamedTuple
 
 from tickscope.collector import _drain
-from tickscope.collector.timebase import UNIT_SCALE, Knot, Line, knot_ns
+from tickscope.collector.timebase import UNIT_SCALE, Knot, Line, knot_ns, ns_along
 from tickscope.formats.tracy_terms import ORIGIN_FACT, host_facts
 from tickscope.formats.tracy_wire.link import Link
 from tickscope.formats.tracy_wire.protocols import decode
@@ -110,10 +110,7 @@ class Clocks:
             knots = self._lines[clock].knots
 
         def to_ns(moment: int) -> int:
-            place = next((n for n in range(len(knots) - 3, 0, -3) if knots[n] <= moment), 0)
-            return min(
-                max(knot_ns((knots[place], knots[place + 1], knots[place + 2]), moment), 0), 2**60
-            )
+            return min(max(ns_along(knots, moment), 0), 2**60)
 
         ready_ticks = max(link.first_ticks, link.welcome.ready_ticks)
         return Placement(knots, to_ns(link.first_ticks), to_ns(ready_ticks), doubt)

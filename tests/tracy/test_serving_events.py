@@ -13,9 +13,11 @@ from strict_server import Server, played, serving
 from support import wait_until
 
 from tickscope.formats.sink import Sink
+from tickscope.formats.stacks import FIRST_STACK_ID, Stacks
 from tickscope.formats.tracy_serving import connection, memory, names, packing, playback, zones
 from tickscope.formats.tracy_wire.protocols import MAGIC, QUERY, RELEASES
 from tickscope.model.tables import (
+    FIRST_NATIVE_ID,
     LOCK_EVENTS,
     VALUE_TYPES,
     Process,
@@ -238,6 +240,21 @@ def test_zones_stay_balanced_around_damage_and_in_a_cut_file(path):
     for chunk in (chunks[0], chunks[11]):
         inside = [each for each in whole if chunk.low < each[0] and each[1] < chunk.high]
         assert {each[:4] for each in inside} <= {each[:4] for each in known}
+
+
+def test_a_native_clients_stacks_are_served_even_if_their_frames_come_late(path):
+    sink = new_sink(path)
+    annotate(sink, 0, "stack_id", FIRST_STACK_ID)
+    add_zones(sink, (1, 1, BEGIN + 1), (2, 1, END))
+    with serving(path, os.getpid()) as (peer, _):
+        server = Server(peer, 76)
+        server.read_until(lambda: server.zones)
+        frames = [StackFrame(0, "draw"), StackFrame(0, "main")]
+        Stacks(sink.writer, FIRST_NATIVE_ID).define(FIRST_STACK_ID, frames)
+        sink.row("samples", 1, 3, 50, 0, FIRST_STACK_ID)
+        sink.close()
+        server.finish()
+    assert [server.functions(stack) for _, _, stack in server.samples] == [["main", "draw"]]
 
 
 def test_a_live_name_is_awaited_but_not_for_ever(path, monkeypatch):

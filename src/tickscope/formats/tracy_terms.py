@@ -11,6 +11,12 @@ if TYPE_CHECKING:
 ORIGIN_FACT = "Monotonic origin"  # of our own server's times, in the text about its host
 PLOT_FORMATS = {1: "bytes", 2: "percent"}
 PLOT_FORMAT_NUMBERS = {name: number for number, name in PLOT_FORMATS.items()}
+# As systems and Tracy's clients name them. A viewer needs the number to show machine code.
+ARCHITECTURES = {
+    name: number
+    for number, names in enumerate(("x86 i686", "x64 x86_64", "arm armv7l", "arm64 aarch64"), 1)
+    for name in names.split()
+}
 FIBER_REASON = 99  # of a context switch that is really a fiber's turn on a thread
 
 _GPU_APIS = dict(enumerate(("OpenGL", "Vulkan", "OpenCL", "D3D12", "D3D11", "Metal"), 1))

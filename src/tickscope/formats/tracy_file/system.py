@@ -133,8 +133,7 @@ def read_scheduler(context: Context) -> None:
     for tid, track_id in others.items():
         if not names.is_own(tid):
             sink.writer.define("tracks", track_id, names.external_track(tid, pids.get(tid, 0)))
-    for _ in payload.records(layout("totals:V24")):  # of each thread, which its slices give too
-        pass
+    payload.pass_over(24)  # each thread's totals, which its slices give too
 
 
 def read_symbols(context: Context) -> None:
@@ -147,8 +146,7 @@ def read_symbols(context: Context) -> None:
     for _ in payload.each():
         address, length = payload.fields("QI")
         sink.row("machine_code", PROCESS_ID, _signed(address), payload.take(length))
-    for _ in payload.records(layout("address:u8 symbol:u8")):  # which the symbols' extents give too
-        pass
+    payload.pass_over(16)  # the symbol at each address, which their extents give too
     for _ in payload.each():
         address = _signed(payload.number())
         for event in range(len(HARDWARE_EVENTS)):

@@ -33,6 +33,9 @@ class Names:
         self._invented_threads = itertools.count(_FIRST_INVENTED_THREAD)
         self._first_pid: int | None = None
 
+    def has(self, table: str, row_id: int) -> bool:
+        return row_id in self._definitions[table]
+
     def row(self, table: str, row_id: int) -> Any:
         return self._definitions[table].get(row_id, _DEFAULTS[table])
 

@@ -6,7 +6,7 @@ import time
 from datetime import datetime
 
 from tickscope.formats.tracy_serving.packing import wire_text
-from tickscope.formats.tracy_terms import ORIGIN_FACT
+from tickscope.formats.tracy_terms import ARCHITECTURES, ORIGIN_FACT
 from tickscope.formats.tracy_wire.protocols import SENDS_CODE, Welcome
 from tickscope.model.channel import FINISHED, Channel
 from tickscope.model.system.machine import architecture
@@ -16,7 +16,6 @@ from tickscope.store.reader import TraceReader
 
 _LIVENESS_SECONDS = 0.25
 _USUAL_SAMPLING_NS = 1_000_000
-_ARCHITECTURES = {"i686": 1, "x86_64": 2, "armv7l": 3, "aarch64": 4, "arm64": 4}
 
 
 class Recording:
@@ -83,7 +82,7 @@ class Recording:
             flags=SENDS_CODE,
             pid=program.pid % 2**64,
             sampling_period_ns=self._sampling_period_ns(),
-            architecture=_ARCHITECTURES.get(architecture(), 0),
+            architecture=ARCHITECTURES.get(architecture(), 0),
             program=wire_text(program.name, 63),
             host_info=wire_text(host, 1023),
         )

@@ -2,6 +2,7 @@
 
 import struct
 
+from tickscope.formats.stacks import FIRST_STACK_ID
 from tickscope.formats.tracy_serving.names import UNKNOWN, Names
 from tickscope.formats.tracy_serving.packing import Packer
 from tickscope.model.tables import StackFrame
@@ -10,7 +11,8 @@ from tickscope.store.cache import Cache
 # Some servers also ask about the addresses 0, 1, 2 and so on.
 _FIRST_ADDRESS, _STEP = 1 << 32, 16
 _DEEPEST = 1024
-_MOST_STACKS = 16_000_000
+# A server numbers stacks in 24 bits. Python's get half, and those of Tracy's clients the rest.
+_MOST_STACKS = 8_000_000
 _CACHE_BYTES = 16 << 20
 
 
@@ -24,9 +26,11 @@ class Stacks:
 
     def staged(self, stack_id: int, mover: str | None = None) -> bytes:
         """Nothing if there is no stack. `mover` is the event that passes it to another slot."""
-        if not 0 < stack_id < _MOST_STACKS:
+        if stack_id <= 0 or stack_id % FIRST_STACK_ID >= _MOST_STACKS:
             return b""
-        payload = self._payloads.get(stack_id, lambda: self._payload(stack_id), len)
+        # All that are unknown look alike, and must not stay so once their frames have come.
+        key = stack_id if self._names.has("stack_frames", stack_id) else 0
+        payload = self._payloads.get(key, lambda: self._payload(stack_id), len)
         return payload + self._packer.event(mover) if mover else payload
 
     def _payload(self, stack_id: int) -> bytes:

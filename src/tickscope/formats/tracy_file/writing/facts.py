@@ -11,11 +11,10 @@ from tickscope.formats.tracy_file.writing.draft import Draft, listed, pack, size
 from tickscope.formats.tracy_file.writing.job import Job
 from tickscope.formats.tracy_file.writing.origin import LATEST_NS, TOO_LATE
 from tickscope.formats.tracy_file.writing.pool import encoded
+from tickscope.formats.tracy_terms import ARCHITECTURES
 from tickscope.store import framing
 
 _LONGEST_FIELD = 1023  # stock reads these into a buffer, unchecked
-# By the last word of the note `system`. The viewer needs it to show machine code.
-_ARCHITECTURES = {"x86": 1, "i686": 1, "x64": 2, "x86_64": 2, "arm": 3, "arm64": 4, "aarch64": 4}
 
 
 def _field(job: Job, text: str) -> bytes:
@@ -36,7 +35,7 @@ def header(job: Job, sampling_period_ns: int) -> bytes:
     with contextlib.suppress(KeyError, TypeError, ValueError, OverflowError):
         moment = datetime.fromisoformat(job.notes["started"])
         started, title = max(int(moment.timestamp()), 0), f"{title} @ {moment:%Y-%m-%d %H:%M:%S}"
-    architecture = _ARCHITECTURES.get(str(job.notes.get("system")).rpartition(" ")[2].lower(), 0)
+    architecture = ARCHITECTURES.get(str(job.notes.get("system")).rpartition(" ")[2].lower(), 0)
     return b"".join(
         [
             b"tracy" + bytes(job.version) + bytes(8 * (job.version < versions.NO_QUEUE_DELAY)),

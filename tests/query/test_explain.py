@@ -13,6 +13,7 @@ import tickscope
 from tickscope.formats.sink import Sink
 from tickscope.model import thread_states
 from tickscope.model.tables import Process, Site, StackFrame, Track
+from tickscope.query.explaining.cause import Cause
 from tickscope.query.explaining.sampled import Samples
 from tickscope.store import zone_layout
 
@@ -369,3 +370,11 @@ def test_a_library_goes_by_the_function_that_the_program_called():
     frames = {n + 1: StackFrame(n, *place, line=n + 1) for n, place in enumerate(places)}
     blamed = Samples(frames).blame({4: 50 * MS}, {}, {1: MS})
     assert (blamed.function, blamed.innermost, blamed.place_id) == ("save", "dumps", 2)
+
+
+@pytest.mark.parametrize(
+    ("usual", "text"), [(0.25, "0.25"), (12.34, "12.3"), (999.7, "1,000"), (1234.0, "1,234")]
+)
+def test_usual_calls_are_written_as_plain_numbers(usual, text):
+    cause = Cause("zone", "step", MS, 2 * MS, MS, calls=5000, typical_calls=usual)
+    assert cause.sentence().startswith(f"step ran 5,000 times instead of {text}, and took")

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tickscope.model.tables import STORED
+from tickscope.query.groups import run_starts
 from tickscope.query.lookups import Lookups
 from tickscope.query.statistics import as_rows
 from tickscope.query.timeline import Timeline
@@ -50,14 +51,6 @@ class Sight(NamedTuple):
         return is_seen
 
 
-def _changes(*columns: Array) -> Array:
-    """Where each run of equal rows begins."""
-    is_first = np.arange(len(columns[0])) == 0
-    for column in columns:
-        is_first[1:] |= column[1:] != column[:-1]
-    return np.flatnonzero(is_first)
-
-
 def _cells(flows: Columns, start_ns: int, end_ns: int, shift: int) -> Array:
     """By the end that is in sight. The grid is fixed, so the choice is steady during a pan."""
     starts, ends = flows["from_ns"], flows["to_ns"]
@@ -71,7 +64,7 @@ def _thinned(flows: Columns, start_ns: int, end_ns: int, shift: int) -> Columns:
         cells = _cells(flows, start_ns, end_ns, shift)
         keys = [flows[name] for name in ("site_id", "from_track_id", "to_track_id")] + [cells]
         order = np.lexsort((flows["to_ns"], flows["from_ns"], *keys))
-        flows = take(flows, order[_changes(*(key[order] for key in keys))])
+        flows = take(flows, order[run_starts(*(key[order] for key in keys))])
         if (count := len(flows["from_ns"])) <= MOST_ARROWS:
             return flows
         if shift >= min((end_ns - start_ns).bit_length(), WIDEST):
@@ -95,7 +88,7 @@ class Flows:
         count, few, thin = 0, [_NONE], [_NONE]
         for flows in map(self._load, frames):
             sources, targets = flows["from_track_id"], flows["to_track_id"]
-            pairs = _changes(sources, targets)
+            pairs = run_starts(sources, targets)
             is_seen = np.repeat(
                 sight.sees(sources[pairs], targets[pairs]), np.diff(pairs, append=len(sources))
             )
@@ -104,7 +97,7 @@ class Flows:
             if (count := count + len(seen["from_ns"])) <= _FEW_ARROWS:
                 few.append(seen)
             keys = (seen[name] for name in ("site_id", "from_track_id", "to_track_id"))
-            thin.append(take(seen, _changes(*keys, _cells(seen, start_ns, end_ns, shift))))
+            thin.append(take(seen, run_starts(*keys, _cells(seen, start_ns, end_ns, shift))))
         is_few = count <= _FEW_ARROWS
         shown = concatenate(few) if is_few else _thinned(concatenate(thin), start_ns, end_ns, shift)
         return {"flows": self._describe(shown), "count": round(count * scale), "exact": scale == 1}

@@ -7,6 +7,14 @@ from tickscope.store.columns import Array, Columns, concatenate, take
 _FOLDS = {"sum": np.add, "min": np.minimum, "max": np.maximum}
 
 
+def run_starts(*columns: Array) -> Array:
+    """Where each run of equal rows begins."""
+    is_first = np.arange(len(columns[0])) == 0
+    for column in columns:
+        is_first[1:] |= column[1:] != column[:-1]
+    return np.flatnonzero(is_first)
+
+
 class Groups:
     """`folds` says how columns combine. The others are those of the row with the most `max_ns`."""
 
@@ -39,11 +47,9 @@ class Groups:
         if not len(rows["max_ns"]):
             return rows
         order = np.lexsort([rows[name] for name in reversed(self._keys)])
-        is_first = np.arange(len(order)) == 0
-        for name in self._keys:
-            is_first[1:] |= np.diff(rows[name][order]) != 0
-        firsts, lengths = np.flatnonzero(is_first), rows["max_ns"][order]
-        longest = np.maximum.reduceat(lengths, firsts)[np.cumsum(is_first) - 1]
+        firsts = run_starts(*(rows[name][order] for name in self._keys))
+        lengths = rows["max_ns"][order]
+        longest = np.maximum.reduceat(lengths, firsts).repeat(np.diff(firsts, append=len(order)))
         peaks = np.flatnonzero(lengths == longest)
         groups: dict[str, Array] = dict(take(rows, order[peaks[np.searchsorted(peaks, firsts)]]))
         for name, fold in self._folds.items():

@@ -149,8 +149,7 @@ def _messages(lookups: Lookups, stored: Columns) -> Batch:
     site = lookups.sites.get(
         stored["site_id"], level="level", color="color", file="file", line="line"
     )
-    stack_ids = nullable(stored["stack_id"], stored["stack_id"] == 0)
-    return {**site, "text": objects(stored["text"].strings()), "stack_id": stack_ids}
+    return {**site, "text": objects(stored["text"].strings()), **_stack_ids(stored["stack_id"])}
 
 
 def _attributes(lookups: Lookups, stored: Columns) -> Batch:
@@ -256,7 +255,7 @@ def _lock_events(lookups: Lookups, stored: Columns) -> Batch:
     return {
         **_of_lock(lookups, stored),
         "event": _named(LOCK_EVENTS, stored["event"]),
-        "stack_id": nullable(stored["stack_id"], stored["stack_id"] == 0),
+        **_stack_ids(stored["stack_id"]),
     }
 
 
@@ -346,29 +345,25 @@ def _with_tasks(lookups: Lookups, source: Source) -> Batch:
     return batch
 
 
-def _bind(function: Callable[..., Batch], *arguments: Any) -> Source:
-    return lambda: function(*arguments)
-
-
 def _sources(lookups: Lookups, table: str) -> Iterator[Source]:
     reader = lookups.reader
     if table == "zones":
         for frame in reader.frames(framing.ZONES):
-            yield _bind(lambda chunk: zones(lookups, reader.zone_rows(chunk)), frame)
+            yield partial(lambda chunk: zones(lookups, reader.zone_rows(chunk)), frame)
         yield lambda: zones(lookups, reader.unended_zones)
     elif table in _EXTRAS:
         for frame in reader.frames(STORED[table].tag):
-            yield _bind(_events, lookups, table, frame)
+            yield partial(_events, lookups, table, frame)
     else:
-        yield _bind(_definitions, lookups, table)
+        yield partial(_definitions, lookups, table)
     if table == "tasks":
         yield lambda: from_stored(lookups, table, unended_tasks(reader))
     if table == "tracks":
-        yield from (_bind(_tasks_as_tracks, lookups, each) for each in _sources(lookups, "tasks"))
+        yield from (partial(_tasks_as_tracks, lookups, each) for each in _sources(lookups, "tasks"))
 
 
 def sources(lookups: Lookups, table: str) -> Iterator[Source]:
     """A function for each batch of a table. Nothing is read until one is called."""
     if table in ("tasks", "zones"):
         return _sources(lookups, table)
-    return (_bind(_with_tasks, lookups, source) for source in _sources(lookups, table))
+    return (partial(_with_tasks, lookups, source) for source in _sources(lookups, table))

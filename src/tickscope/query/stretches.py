@@ -28,10 +28,6 @@ class Stretches:
         kept = order[np.diff(reached, prepend=-1) != 0]
         return cls(track_ids[kept], starts[kept], ends[kept])
 
-    @property
-    def nbytes(self) -> int:
-        return self._order.nbytes + self._starts.nbytes + self._ends.nbytes
-
     def at(self, track_ids: Array, times: Array) -> Array:
         """The place of the stretch that holds each moment, or -1."""
         if not len(self._order):

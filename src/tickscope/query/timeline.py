@@ -1,4 +1,4 @@
-"""What a timeline shows: which rows there are, and their spans in a window at some zoom."""
+"""What a timeline shows: the spans of its rows in a window at some zoom."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -162,9 +162,8 @@ class Timeline:
 
     def _ghosts(self, window: Window, track_ids: Sequence[int]) -> Picture:
         samples = self._samples(Window(*window[:3]), track_ids).spans
-        samples["start_ns"] = np.maximum(
-            samples["start_ns"], window.start_ns
-        )  # as far as the zones
+        # The zones that they go under are known only from the window's start.
+        samples["start_ns"] = np.maximum(samples["start_ns"], window.start_ns)
         zones = self.pyramids["zones"].window(window.only(every_lane_of(track_ids)))
         left_out = {key: self._scaffolding(key) for key in np.unique(samples["owner"]).tolist()}
         spans, frames = ghosts(self._lookups, window, samples, by_lane(zones), left_out)

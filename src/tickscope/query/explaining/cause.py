@@ -94,8 +94,9 @@ class Cause:
 
     def _zone_claim(self, spent: str) -> str:
         if self.ran_more_often():
-            counts = f"{self.calls:,} times instead of {self.typical_calls:,.3g}"
-            return f"{self.name} ran {counts}, and took {spent}"
+            usual = self.typical_calls or 0
+            usually = f"{usual:.3g}" if usual < 100 else f"{usual:,.0f}"
+            return f"{self.name} ran {self.calls:,} times instead of {usually}, and took {spent}"
         if not self.typical_ns:
             return f"{self.name}, which does not usually run, took {spent}"
         return f"{self.name} took {spent}"

@@ -6,7 +6,7 @@ import numpy as np
 
 from tickscope.model import thread_states
 from tickscope.model.tables import TAKING_TURNS, Track
-from tickscope.query.covers import Cover, Parts
+from tickscope.query.covers import Cover
 from tickscope.query.explaining.excerpt import Excerpt
 from tickscope.query.scheduler.states import state_intervals
 from tickscope.query.stretches import Stretches
@@ -84,7 +84,7 @@ def strand_of(excerpt: Excerpt, track_id: int, start_ns: int, end_ns: int) -> St
     """The excerpt's window must be that period."""
     lookups = excerpt.lookups
     is_task = excerpt.definitions["tracks"].get(track_id, Track()).kind in TAKING_TURNS
-    ran = Parts(*on_threads(lookups, *np.array([[track_id], [start_ns], [end_ns]])))
+    ran = on_threads(lookups, *np.array([[track_id], [start_ns], [end_ns]]))
     is_task = is_task and len(ran.starts) > 0  # a foreign file may have fibers without turns
     hosts = np.unique(ran.track_ids) if is_task else np.array([track_id])
     host_id = int(ran.track_ids[np.argmax(ran.ends - ran.starts)]) if is_task else track_id
@@ -144,9 +144,8 @@ def strand_of(excerpt: Excerpt, track_id: int, start_ns: int, end_ns: int) -> St
     if is_task:
         cells, _ = rows_at("queue", own)
         cells = cells[~has_turn[cells]]
-        held_up = np.where(
-            states[cells] == PREEMPTED, PREEMPTED, QUEUED
-        )  # the other is not to blame
+        # Where the thread had no CPU, the other task is not to blame.
+        held_up = np.where(states[cells] == PREEMPTED, PREEMPTED, QUEUED)
         states[~has_turn] = AWAITING
         states[cells] = held_up
         cells, rows = rows_at("turns", cell_hosts)

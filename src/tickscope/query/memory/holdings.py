@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tickscope.query.groups import run_starts
 from tickscope.query.lookups import Lookups, nullable
 from tickscope.query.memory.levels import SITE_BITS, counts_of
 from tickscope.query.memory.lifetimes import NEVER, Lifetimes
@@ -31,10 +32,7 @@ class Wanted(NamedTuple):
 def sums_by(keys: tuple[str, ...], rows: Columns) -> Columns:
     """A row for each distinct key, in order, with the sums of the other columns."""
     order = np.lexsort([rows[name] for name in reversed(keys)])
-    is_first = np.arange(len(order)) == 0
-    for name in keys:
-        is_first[1:] |= np.diff(rows[name][order]) != 0
-    firsts = np.flatnonzero(is_first)
+    firsts = run_starts(*(rows[name][order] for name in keys))
     return {
         name: column[order[firsts]] if name in keys else np.add.reduceat(column[order], firsts)
         for name, column in rows.items()

@@ -1,23 +1,15 @@
 """Which threads ran a task or fiber."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from tickscope.model.tables import STORED, TAKING_TURNS
+from tickscope.query.covers import Parts
 from tickscope.query.lookups import Lookups
 from tickscope.query.stretches import Stretches
 from tickscope.store.columns import Array
 
 
-class OnThreads(NamedTuple):
-    places: Array  # among the stretches that were asked about
-    track_ids: Array
-    starts: Array
-    ends: Array
-
-
-def on_threads(lookups: Lookups, track_ids: Array, starts: Array, ends: Array) -> OnThreads:
+def on_threads(lookups: Lookups, track_ids: Array, starts: Array, ends: Array) -> Parts:
     """The parts of these stretches that threads ran, in no order. A thread runs all of its own."""
     track_ids = track_ids.astype(np.int64)
     kinds = lookups.table("tracks").get(track_ids, kind="kind")["kind"]
@@ -40,7 +32,7 @@ def on_threads(lookups: Lookups, track_ids: Array, starts: Array, ends: Array) -
         highs = np.minimum(ends[places], finishes[rows])
         kept = (highs > lows) | (starts[places] == ends[places])
         parts.append((places[kept], turns["host_id"][wanted][rows][kept], lows[kept], highs[kept]))
-    return OnThreads(*(np.concatenate(column) for column in zip(*parts, strict=True)))
+    return Parts(*(np.concatenate(column) for column in zip(*parts, strict=True)))
 
 
 def stays_of(lookups: Lookups, track_ids: Array, lives: Array) -> Stretches | None:

@@ -84,7 +84,7 @@ class _Step:
     def __init__(self, lookups: Lookups, stretches: Parts) -> None:
         self._lookups, self._stretches, self._count = lookups, stretches, len(stretches.places)
         has_turns = bool(lookups.reader.frames(STORED["turns"].tag))
-        self._ran = Parts(*on_threads(lookups, *stretches[1:])) if has_turns else stretches
+        self._ran = on_threads(lookups, *stretches[1:]) if has_turns else stretches
         track_ids = np.union1d(stretches.track_ids, self._ran.track_ids)
         tracks = lookups.table("tracks")
         self._guest_ids = tracks.ids[np.isin(tracks.column("kind")[:-1], TAKING_TURNS)]
@@ -102,7 +102,7 @@ class _Step:
         """A task's wait that lies within one turn held up its thread too, so it comes twice."""
         track_ids, starts, ends = _extents(waits)
         guests = np.flatnonzero(np.isin(track_ids, self._guest_ids))
-        ran = Parts(*on_threads(self._lookups, track_ids[guests], starts[guests], ends[guests]))
+        ran = on_threads(self._lookups, track_ids[guests], starts[guests], ends[guests])
         ran = ran.where(ran.ends - ran.starts == waits["dur_ns"][guests[ran.places]])
         waits = concatenate([waits, take(waits, guests[ran.places])])
         return waits, (np.append(track_ids, ran.track_ids), *_extents(waits)[1:])

@@ -56,6 +56,13 @@ def test_rows_lead_to_the_timeline(game, screen):
     assert start_ns < zone["start_ns"] < end_ns - zone["dur_ns"] < start_ns + zone["dur_ns"]
     assert screen.numbers("zone") == (zone["zone_id"], zone["track_id"], zone["start_ns"])
 
+    editor.fill(f"select {-(2**62) - 1} as large, -0.25 as small, '-1+1' as formula")
+    screen.push("Run")
+    wait_until(lambda: "1 row" in screen.panel.text_content())
+    with screen.page.expect_download() as saved:
+        screen.push("CSV")
+    assert saved.value.path().read_text().split()[1] == f'"{-(2**62) - 1}","-0.25","\'-1+1"'
+
     editor.fill(ENDLESS)
     editor.press("Control+Enter")
     wait_until(lambda: any(children_of(game.served.process.pid)))

@@ -356,6 +356,9 @@ def test_times_are_exact_30_days_in(work, serve, visit):
     assert screen.drawn("outlines")[0]["x"] == pytest.approx(width * 8 / 24 + 5, abs=1)
     screen.click(screen.at(start + 10, MAIN, 10))
     assert screen.facts()["Time"] == f"30.0 d ({start + 24:,} ns)"
+    for panel, route in (("tasks", "task"), ("gpu", "gpu-zone")):
+        with screen.page.expect_request(f"**/{route}?track=1&time={start}*"):
+            screen.go(panel=panel, task=f"1.{start}", gpuZone=f"1.{start}.1")
 
 
 def test_a_thousand_threads_stay_readable(work, serve, visit):

@@ -4,9 +4,10 @@ import pytest
 from browsing import exactly
 from locking import program
 from support import shared, wait_until
-from waiting import HOSTILE, MS, ODD, write_chain
+from waiting import DATABASE, HOSTILE, MS, ODD, wait, write_chain, write_waits
 
 import tickscope
+from tickscope.store.zone_layout import BEGIN, END
 
 GREEN, AMBER, RED, PURPLE = "#45b083", "#e8ac40", "#f2655f", "#c296f5"
 HOLDS, BLOCKED = 10, 23  # how far down the row of a lock
@@ -94,6 +95,22 @@ def test_from_a_wait_to_its_holder_and_on(served, visit):
     assert len(screen.table("Contention")) == 3
 
 
+def test_a_holder_that_is_partly_in_sight_is_shown_whole(work, serve, visit):
+    # Ten levels each. Those of the holder end before the wait, so only its first lane is asked for.
+    events = [(5, BEGIN + 1), (15, END)]
+    zones = [(ms * MS, 0, track, code) for ms, code in events for track in (1, 2) * 10]
+    write_waits(work.output, {"waits": [wait(DATABASE, 1, 20, 60, 2)]}, zones)
+    screen = visit(serve(work.output).url, viewport={"width": 1440, "height": 800})
+
+    def cut_off():
+        row, canvas = screen.label("track 2").bounding_box(), screen.canvas().bounding_box()
+        return row["y"] + row["height"] - canvas["y"] - canvas["height"]
+
+    assert 0 < cut_off() < 100
+    screen.click(screen.at(40 * MS, "Lock: database", BLOCKED))
+    assert cut_off() <= 0
+
+
 def test_the_table_follows_the_selection_and_a_zone_is_split(served, visit):
     screen = visit(served.url + "#panel=waits")
     assert column(screen.table("Contention"), "Lock", "Waits", "Waited", "Contended") == [
@@ -134,12 +151,12 @@ def test_the_table_follows_the_selection_and_a_zone_is_split(served, visit):
 def test_a_tracy_capture(serve, visit):
     (path,) = shared("tracy/captures/0.13.1/everything.tracy")
     with tickscope.open(path) as trace:
-        (wait,) = (row for row in trace.table("waits") if row["name"] == "queue mutex")
+        (waited,) = (row for row in trace.table("waits") if row["name"] == "queue mutex")
     screen = visit(serve(path).url, **TALL)
     assert {"Lock: queue mutex", "Lock: shared lock"} <= set(screen.rows)
-    screen.click(screen.at(wait["start_ns"] + wait["dur_ns"] / 2, "Lock: queue mutex", HOLDS))
+    screen.click(screen.at(waited["start_ns"] + waited["dur_ns"] / 2, "Lock: queue mutex", HOLDS))
     assert facts(screen, "Time", "Waiter", "Held by", "Taken in") == (
-        exactly(wait["dur_ns"]),
+        exactly(waited["dur_ns"]),
         "lock waiter",
         "Main thread",
         "locks at everything.cpp:186",

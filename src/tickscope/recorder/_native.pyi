@@ -149,7 +149,6 @@ class ScopedZone:
 
 def tracy_message(message: object, color: SupportsInt = 0) -> bool: ...
 
-
 # For `tickscope.integrations`.
 
 @final

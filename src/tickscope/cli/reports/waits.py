@@ -34,10 +34,7 @@ def report_waits(report: Report, waits: Row, limit: int) -> None:
     report.line()
     report.table(
         ["lock", *times, ">holds", ">held", ">contended", "where"],
-        [
-            [name(lock), *_times(lock), *holds(lock), place(lock)]
-            for lock in locks[: limit or None]
-        ],
+        [[name(lock), *_times(lock), *holds(lock), place(lock)] for lock in locks[: limit or None]],
         ["where", ">mean", ">held"],
     )
     report.more(len(locks) - (limit or len(locks)))

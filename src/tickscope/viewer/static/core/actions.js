@@ -5,15 +5,18 @@ import { viewport } from "./viewport.js";
 
 /** @import {Crash, Interval, ZonePlace} from "./types.js" */
 
-/** Carries `reveal` events, whose detail is a row that should come into sight, and its lane. */
+/** @typedef {{key: string, lane: number, isWhole: boolean}} Goal a row that should come into sight */
+
+/** Carries `reveal` events, whose detail is a `Goal`. */
 export const rowEvents = new EventTarget();
 
 /**
  * @param {string} key
  * @param {number} lane
+ * @param {boolean} isWhole the rest of the row is wanted too, if it fits
  */
-export function revealRow(key, lane = 0) {
-  rowEvents.dispatchEvent(new CustomEvent("reveal", { detail: { key, lane } }));
+export function revealRow(key, lane = 0, isWhole = false) {
+  rowEvents.dispatchEvent(new CustomEvent("reveal", { detail: { key, lane, isWhole } }));
 }
 
 /** @param {number} trackId */

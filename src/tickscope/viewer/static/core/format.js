@@ -148,16 +148,16 @@ export const framePlace = (frame) =>
       : frame,
   );
 
+const FORMULA = /^(?!-\d+(\.\d+)?(e[+-]?\d+)?$)[=+\-@\t\r]/;
+
 /**
- * Text that a spreadsheet would run gets an apostrophe in front.
+ * Text that a spreadsheet would run gets an apostrophe in front. A negative number needs none.
  * @param {(string | number)[][]} rows
  */
 export function csv(rows) {
   /** @param {string | number} value */
   const cell = (value) =>
-    typeof value === "number"
-      ? value
-      : `"${value.replace(/^[=+\-@\t\r]/, "'$&").replaceAll('"', '""')}"`;
+    typeof value === "number" ? value : `"${value.replace(FORMULA, "'$&").replaceAll('"', '""')}"`;
   return rows.map((row) => `${row.map(cell).join()}\n`).join("");
 }
 

@@ -21,7 +21,7 @@ export const gpuOf = (trackId) => state.overview.gpus.find((each) => each.id ===
 
 /** Its track, its start and its id. */
 export function chosenGpuZone() {
-  const found = /^(\d{1,9})\.(\d{1,15})\.(\d{1,19})$/.exec(option("gpuZone"));
+  const found = /^(\d{1,9})\.(\d{1,16})\.(\d{1,19})$/.exec(option("gpuZone"));
   return found && { track: Number(found[1]), time: Number(found[2]), id: Number(found[3]) };
 }
 

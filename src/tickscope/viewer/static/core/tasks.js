@@ -12,7 +12,7 @@ import { option, setOptions, update } from "./state.js";
 
 /** Its track, and a time in its life. */
 export function chosenTask() {
-  const found = /^(\d{1,9})\.(\d{1,15})$/.exec(option("task"));
+  const found = /^(\d{1,9})\.(\d{1,16})$/.exec(option("task"));
   return found && { track: Number(found[1]), time: Number(found[2]) };
 }
 

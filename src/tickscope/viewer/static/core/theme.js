@@ -39,7 +39,6 @@ export const theme = {
   /** The height of one lane of bars. */
   lane: 18,
   font: "",
-  smallFont: "",
 };
 
 /** @type {Map<string | number, Paint>} */
@@ -59,7 +58,6 @@ export function keepTheme() {
     for (const name of VARIABLES) theme[name] = style.getPropertyValue(`--${name}`);
     theme.lane = Math.round(18 * theme.scale);
     theme.font = `${11 * theme.scale}px ${style.fontFamily}`;
-    theme.smallFont = `${10 * theme.scale}px ${style.fontFamily}`;
     paints.clear();
   });
 }
@@ -74,13 +72,11 @@ function paintOfText(text) {
     ? {
         fill: `hsl(${hue} 42% ${33 + shade}%)`,
         ink: "#f4f6fa",
-
         line: `hsl(${hue} 70% 66%)`,
       }
     : {
         fill: `hsl(${hue} 62% ${72 + shade}%)`,
         ink: "#14181f",
-
         line: `hsl(${hue} 66% 42%)`,
       };
 }
@@ -92,7 +88,6 @@ function paintOfColor(rgb) {
   return {
     fill: `rgb(${red} ${green} ${blue})`,
     ink: 0.299 * red + 0.587 * green + 0.114 * blue > 135 ? "#14181f" : "#fff",
-
     line: `rgb(${channels.join(" ")})`,
   };
 }

@@ -86,7 +86,7 @@ async function follow(sought, ifNone) {
   const zone = (await finished("holder", asked)).holder?.zone;
   if (click !== clicks) return;
   update({ zone: zone ? [zone.zone_id, zone.track_id, zone.start_ns] : null });
-  revealRow(threadKey(wait.holder_id || wait.track_id), zone?.depth);
+  revealRow(threadKey(wait.holder_id || wait.track_id), zone?.depth, true);
 }
 
 /**

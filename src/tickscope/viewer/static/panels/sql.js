@@ -88,13 +88,8 @@ const planOf = ({ rows }) =>
 
 /** @param {Answer} answer */
 function save({ columns, rows }) {
-  /** @type {(text: string | null, index: number) => string | number} */
-  const cell = (text, index) =>
-    text?.startsWith("-") && columns[index].is_number ? Number(text) : (text ?? "");
-  download(
-    "query.csv",
-    csv([columns.map(({ name }) => name), ...rows.map((row) => row.cells.map(cell))]),
-  );
+  const lines = rows.map((row) => row.cells.map((text) => text ?? ""));
+  download("query.csv", csv([columns.map(({ name }) => name), ...lines]));
 }
 
 /** @type {Panel["create"]} */

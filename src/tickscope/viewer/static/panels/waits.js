@@ -178,7 +178,7 @@ function create(isShown) {
     const chosen = answer.locks.find((row) => lockId(row) === option("lock"));
     const cut =
       answer.locks.length < answer.count ? `, the first ${answer.locks.length} shown` : "";
-    const all = `${counted(answer.count, "lock")}${cut}; ${duration(wholeNs)} of waiting`;
+    const all = `${counted(answer.count, "lock")}${cut}; ${duration(wholeNs)} of waiting${cut && " for those"}`;
     locks.mark((row) => row === chosen);
     every.hidden = !question().lock;
     setText(summary, chosen ? lifeOf(chosen) : answer.count ? all : "");

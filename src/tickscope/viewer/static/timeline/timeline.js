@@ -18,6 +18,7 @@ import { isFolded, Rows, toggleRow } from "./rows.js";
 import { drawGrid, drawRuler, rulerHeight, ticks } from "./ruler.js";
 import { Windows } from "./windows.js";
 
+/** @import {Goal} from "../core/actions.js" */
 /** @import {Process} from "../core/types.js" */
 /** @import {Placed} from "./gutter.js" */
 /** @import {Hit, Row, Scene, TrackKind} from "./rows.js" */
@@ -67,7 +68,7 @@ export class Timeline {
   /** @type {Area} */
   #scrolling = { placed: [], top: 0, bottom: 0, labels: new Labels() };
   #mostScroll = 0;
-  /** @type {{key: string, lane: number} | null} */
+  /** @type {Goal | null} */
   #goal = null;
   /** The process last gone to, which stays in the list. */
   #visitedId = 0;
@@ -151,7 +152,7 @@ export class Timeline {
     return placed.flatMap(({ row }) => row.trackId ?? []);
   }
 
-  /** @param {{key: string, lane: number}} goal */
+  /** @param {Goal} goal */
   #reveal(goal) {
     const row = this.#rows.all.find(({ key }) => key === goal.key);
     this.#rows.uncover(goal.key);
@@ -173,8 +174,11 @@ export class Timeline {
     if (!goal || !found) return;
     const y = found.top + Math.min(found.row.laneTop?.(goal.lane) ?? 0, found.height - theme.lane);
     const until = Math.min(y + LANES_OF_GOAL * theme.lane, found.top + found.height);
-    if (y < top || until > bottom) {
-      this.#scrollTo(Math.min(state.scroll, this.#mostScroll) + y - (top + bottom) / 2);
+    let move = y < top || until > bottom ? y - (top + bottom) / 2 : 0;
+    if (goal.isWhole && found.height <= bottom - top)
+      move = Math.min(Math.max(move, found.top + found.height - bottom), found.top - top);
+    if (move) {
+      this.#scrollTo(Math.min(state.scroll, this.#mostScroll) + move);
       this.#layOut();
     }
     if (this.#windows.isLoading || viewport.isMoving) this.#calmPictures = 0;

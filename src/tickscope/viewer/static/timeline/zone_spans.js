@@ -1,7 +1,9 @@
 /** What the zones of threads and of GPUs have in common. */
 
+import { showInterval } from "../core/actions.js";
 import { counted, duration, isolated } from "../core/format.js";
 
+/** @import {Hit} from "./rows.js" */
 /** @import {Spans} from "./windows.js" */
 
 /**
@@ -11,18 +13,23 @@ import { counted, duration, isolated } from "../core/format.js";
 export const siteOf = (spans, index) => spans.words.sites[spans.site_id[index]];
 
 /**
- * The tooltip of zones that are too small to tell apart.
+ * Zones that are too small to tell apart. A click zooms to them.
  * @param {{spans: Spans, index: number}} found
  * @param {string} noun
  * @param {[string, string]} owner
+ * @returns {Required<Pick<Hit, "extent" | "tip" | "click">>}
  */
-export function mergedTip({ spans, index }, noun, owner) {
-  const extent = spans.end_ns[index] - spans.start_ns[index];
+export function mergedHit({ spans, index }, noun, owner) {
+  const [start, end] = [spans.start_ns[index], spans.end_ns[index]];
   /** @type {[string, string][]} */
   const facts = [
-    ["Time in them", `${duration(spans.total[index])} of ${duration(extent)}`],
+    ["Time in them", `${duration(spans.total[index])} of ${duration(end - start)}`],
     ["Longest", `${isolated(siteOf(spans, index).name)}, ${duration(spans.high[index])}`],
     owner,
   ];
-  return { title: counted(spans.count[index], noun), facts };
+  return {
+    extent: [start, end],
+    tip: { title: counted(spans.count[index], noun), facts },
+    click: () => showInterval([start, end]),
+  };
 }

@@ -1,6 +1,6 @@
 /** A row for each GPU context, with its zones by depth. */
 
-import { showInterval, threadKey } from "../core/actions.js";
+import { threadKey } from "../core/actions.js";
 import {
   duration,
   exactDuration,
@@ -14,7 +14,7 @@ import { chosenGpuZone, selectGpuZone } from "../core/gpu.js";
 import { paintOfSite, theme } from "../core/theme.js";
 import { viewport } from "../core/viewport.js";
 import { drawBars, spanAt } from "../timeline/bars.js";
-import { mergedTip, siteOf } from "../timeline/zone_spans.js";
+import { mergedHit, siteOf } from "../timeline/zone_spans.js";
 
 /** @import {Gpu} from "../core/types.js" */
 /** @import {Style} from "../timeline/bars.js" */
@@ -50,14 +50,8 @@ function styleOf(gpu, hover) {
  * @returns {Hit}
  */
 function zoneHit(gpu, { spans, index }) {
+  if (spans.count[index] > 1) return mergedHit({ spans, index }, "GPU zone", ["GPU", gpu.name]);
   const [start, end, site] = [spans.start_ns[index], spans.end_ns[index], siteOf(spans, index)];
-  if (spans.count[index] > 1) {
-    return {
-      extent: [start, end],
-      tip: mergedTip({ spans, index }, "GPU zone", ["GPU", gpu.name]),
-      click: () => showInterval([start, end]),
-    };
-  }
   const delay = spans.words.delays?.[spans.id[index]];
   return {
     extent: [start, end],

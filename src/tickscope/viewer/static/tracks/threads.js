@@ -1,6 +1,6 @@
 /** A row for each thread: its messages and samples, and under them its zones by depth. */
 
-import { findZone, showInterval, threadKey } from "../core/actions.js";
+import { findZone, threadKey } from "../core/actions.js";
 import {
   count,
   duration,
@@ -26,7 +26,7 @@ import { withStateStrip } from "../timeline/state_strip.js";
 import { withTaskStrips } from "../timeline/task_strips.js";
 import { withWaitMarks } from "../timeline/wait_marks.js";
 import { FLAGS } from "../timeline/windows.js";
-import { mergedTip, siteOf } from "../timeline/zone_spans.js";
+import { mergedHit, siteOf } from "../timeline/zone_spans.js";
 
 /** @import {Site, Thread} from "../core/types.js" */
 /** @import {Lanes, Style} from "../timeline/bars.js" */
@@ -144,15 +144,13 @@ function zoneHit(thread, { spans, index }) {
     siteOf(spans, index),
     spans.flags[index],
   ];
+  /** @type {[string, string]} */
+  const owner = [thread.takes_turns ? "Track" : "Thread", thread.name];
   if (spans.count[index] > 1) {
+    const merged = mergedHit({ spans, index }, "zone", owner);
     return {
-      extent: [start, end],
-      tip: mergedTip({ spans, index }, "zone", [
-        thread.takes_turns ? "Track" : "Thread",
-        thread.name,
-      ]),
-      click: (event) =>
-        event.ctrlKey || event.metaKey ? findZone(site.id) : showInterval([start, end]),
+      ...merged,
+      click: (event) => (event.ctrlKey || event.metaKey ? findZone(site.id) : merged.click(event)),
     };
   }
   const isSlice = flags & (FLAGS.suspended | FLAGS.resumed);
@@ -166,7 +164,7 @@ function zoneHit(thread, { spans, index }) {
         nameOf(spans, index) !== site.name && ["Zone", site.name],
         [isSlice ? "This stretch" : "Time", exactDuration(end - start)],
         ["Start", moment(start)],
-        [thread.takes_turns ? "Track" : "Thread", thread.name],
+        owner,
         ["Source", place(site)],
         flags & FLAGS.open
           ? ["Note", "It has not ended."]

@@ -27,7 +27,7 @@ export const frameLink = (frame) =>
 
 /**
  * @param {() => Stacks} answer
- * @returns {Record<"name" | "line" | "caller" | "pool" | "size" | "count" | "leaked", Column<StackSums>>}
+ * @returns {Record<"name" | "line" | "caller" | "pool" | "size" | "count", Column<StackSums>>}
  */
 export function stackColumns(answer) {
   /** @param {StackSums} row */
@@ -54,11 +54,5 @@ export function stackColumns(answer) {
       cell: (row) => withShare(size(row.bytes), row.bytes / answer().bytes),
     },
     count: { title: "Count", width: 6.5, className: "number", cell: (row) => count(row.count) },
-    leaked: {
-      title: "Never freed",
-      width: 7.5,
-      className: "number",
-      cell: (row) => (row.leaked_bytes ? size(row.leaked_bytes) : ""),
-    },
   };
 }

@@ -16,7 +16,7 @@ import { hideTooltip, showTooltip } from "./tooltip.js";
  */
 
 /**
- * @param {Graph} graph parents come before their children
+ * @param {Graph} graph level by level, so the last box is the deepest
  * @param {Sites} sites
  */
 function boxesOf(graph, sites) {

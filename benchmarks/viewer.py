@@ -212,7 +212,8 @@ def _measure(browser: Browser, folder: Path, rounds: int, zones: int) -> Iterato
 
 def browsers() -> Iterator[Browser]:
     """One, or none if it is not installed."""
-    if (chromium := shutil.which("chromium")) is None or find_spec("playwright") is None:
+    chromium = shutil.which("chromium-headless-shell") or shutil.which("chromium")
+    if chromium is None or find_spec("playwright") is None:
         print("skipping the viewer: it needs chromium and playwright", file=sys.stderr)
         return
     from playwright.sync_api import sync_playwright

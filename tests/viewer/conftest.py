@@ -7,16 +7,20 @@ from support import TICKSCOPE, Workspace, need, need_module
 
 
 @pytest.fixture(scope="session")
-def browser():
-    need_module("playwright")
-    path = shutil.which("chromium-headless-shell") or shutil.which(
-        "chromium"
-    )  # the first is quicker
+def chromium():
+    """The headless shell is quicker."""
+    path = shutil.which("chromium-headless-shell") or shutil.which("chromium")
     need(path, "chromium")
+    return path
+
+
+@pytest.fixture(scope="session")
+def browser(chromium):
+    need_module("playwright")
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
+        yield playwright.chromium.launch(executable_path=chromium)
 
 
 @pytest.fixture

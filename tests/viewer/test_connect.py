@@ -9,14 +9,14 @@ from peers import build
 from support import need, wait_until
 
 
-def test_a_program_is_found_captured_and_stopped(work, network, serve, browser):
+def test_a_program_is_found_captured_and_stopped(work, network, serve, browser, chromium):
     need(shutil.which("nsenter") and shutil.which("ip"), "nsenter and ip")
     work.call(
         ["ip", "route", "add", "broadcast", "255.255.255.255", "dev", "lo", "src", "127.0.0.1"],
         check=True,
     )
     network = f"/proc/{threading.get_native_id()}/ns/net"
-    launcher = work.write("browser", f'#!/bin/sh\nexec nsenter --net={network} chromium "$@"\n')
+    launcher = work.write("browser", f'#!/bin/sh\nexec nsenter --net={network} {chromium} "$@"\n')
     launcher.chmod(0o755)
     source = Path(__file__).parents[1] / "tracy/programs/probe.cpp"
     probe = build(source, "0.13.1", work.folder / "<b>game")

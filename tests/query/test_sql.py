@@ -318,14 +318,15 @@ def test_a_missing_library_is_named(own, monkeypatch):
         own.sql("select 1")
 
 
-def test_parquet_of_a_folder_is_that_of_its_merge(own, cli, tmp_path):
+def test_parquet_of_a_folder_is_that_of_its_merge(own, tracy, cli, tmp_path):
     from pyarrow import parquet
 
     for name in ("a.tick", "b.tick"):
         (tmp_path / name).write_bytes(Path(own.path).read_bytes())
     assert cli("convert", tmp_path, both := tmp_path / "both.parquet")[0] == 0
     assert parquet.read_metadata(both).num_rows == 2 * own.info()["counts"]["zones"]
-    assert "nowhere" in cli("convert", tmp_path, both, "-f", "--barrier=nowhere")[2]
+    said = cli("convert", own.path, tracy.path, both, "-f", "--barrier=nowhere")[2]
+    assert "'nowhere' is not" in said
 
 
 def test_parquet(own, tracy, cli, tmp_path):

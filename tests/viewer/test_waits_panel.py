@@ -100,7 +100,7 @@ def test_a_holder_that_is_partly_in_sight_is_shown_whole(work, serve, visit):
     events = [(5, BEGIN + 1), (15, END)]
     zones = [(ms * MS, 0, track, code) for ms, code in events for track in (1, 2) * 10]
     write_waits(work.output, {"waits": [wait(DATABASE, 1, 20, 60, 2)]}, zones)
-    screen = visit(serve(work.output).url, viewport={"width": 1440, "height": 800})
+    screen = visit(serve(work.output).url, viewport={"width": 1440, "height": 740})
 
     def cut_off():
         row, canvas = screen.label("track 2").bounding_box(), screen.canvas().bounding_box()

@@ -165,9 +165,9 @@ class Workspace:
     def run(self, source, *flags, exact=False, status=0, env=None, problems=()):
         """Record `source`. The trace must have just these kinds of problem, unless that is None."""
         self.app(source)
-        if exact:  # a collection can come at any place, and adds a zone there
-            unasked = {} if "gc" in source else {"TICKSCOPE_DISABLE": "gc"}
-            env = unasked | (env or {}) | {"TICKSCOPE_CLOCK": "manual"}
+        env = (env or {}) | ({"TICKSCOPE_CLOCK": "manual"} if exact else {})
+        if exact and "gc" not in source:  # a collection can come anywhere, and adds a zone
+            flags = ("--disable=gc", *flags)
         process = self.cli("run", "-fo", self.output, *flags, "app.py", env=env)
         return self._checked(process, status, problems)
 

@@ -323,7 +323,8 @@ def test_parquet_of_a_folder_is_that_of_its_merge(own, tracy, cli, tmp_path):
 
     for name in ("a.tick", "b.tick"):
         (tmp_path / name).write_bytes(Path(own.path).read_bytes())
-    assert cli("convert", tmp_path, both := tmp_path / "both.parquet")[0] == 0
+    both = tmp_path / "both.parquet"
+    assert cli("convert", tmp_path, both)[0] == 0
     assert parquet.read_metadata(both).num_rows == 2 * own.info()["counts"]["zones"]
     said = cli("convert", own.path, tracy.path, both, "-f", "--barrier=nowhere")[2]
     assert "'nowhere' is not" in said

@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "../common/hand_over.h"
 #include "drain.h"
 
 #define WORDS_PER_TURN 8192
@@ -87,7 +88,8 @@ static PyObject *drain_read(Drain *self, PyObject *arguments) {
     map_each(slot, &self->horizons) {
         if ((int64_t)slot->value < horizon_ns) horizon_ns = (int64_t)slot->value;
     }
-    int64_t all_settled_ns = settled_ns = settled_ns < horizon_ns ? settled_ns : horizon_ns;
+    int64_t read_ns = horizon_ns;
+    if (horizon_ns < settled_ns) settled_ns = horizon_ns;
     for (size_t index = 0; index < count; index++) {
         Stream *stream = self->streams.items[index];
         /* What it waits for may lie behind another stream's horizon. */
@@ -96,12 +98,12 @@ static PyObject *drain_read(Drain *self, PyObject *arguments) {
         waiting |= is_overdue;
         if (had_time ? !stream->waiting : stream_is_drained(self, stream)) {
             emit_lasting_begins(self, stream, settled_ns);
-        } else if (stream->last_ns < all_settled_ns) {
-            all_settled_ns = stream->last_ns;
+        } else if (stream->last_ns < read_ns) {
+            read_ns = stream->last_ns;
         }
     }
     if (self->out_of_memory) return PyErr_NoMemory();
-    return Py_BuildValue("NL", PyBool_FromLong(had_time && !waiting), (long long)all_settled_ns);
+    return Py_BuildValue("NL", PyBool_FromLong(had_time && !waiting), (long long)read_ns);
 }
 
 static PyObject *drain_discover(Drain *self, PyObject *Py_UNUSED(unused)) {
@@ -153,7 +155,7 @@ static PyObject *drain_add_guests(Drain *self, PyObject *arguments) {
 }
 
 static PyObject *drain_take_events(Drain *self, PyObject *Py_UNUSED(unused)) {
-    PyObject *events = vector_to_bytes(&self->events);
+    PyObject *events = vector_hand_over(&self->events);
     self->events.count = 0;
     return events;
 }
@@ -167,7 +169,7 @@ static PyObject *drain_take_marks(Drain *self, PyObject *argument) {
     if (group >= GROUP_COUNT) return PyErr_Format(PyExc_ValueError, "no such group");
     Marks *marks = &self->marks[group];
     PyObject *result =
-        Py_BuildValue("NN", vector_to_bytes(&marks->rows), vector_to_bytes(&marks->text));
+        Py_BuildValue("NN", vector_hand_over(&marks->rows), vector_to_bytes(&marks->text));
     marks->rows.count = marks->text.count = 0;
     return result;
 }

@@ -40,6 +40,9 @@ if TYPE_CHECKING:
 
 # Longer than a thread takes from reading the clock to publishing its event, unless it is preempted.
 _SETTLING_NS = 50_000_000
+# An allocation or free is published before its block can change hands, so only the clocks of CPUs
+# can disagree. Each save must write out all that still waits, which in a flood is much.
+_MEMORY_SETTLING_NS = 1_000_000
 _MOST_APP_INFO, _BATCH_BLOCKS = 1000, 16
 _BAD_FIELDS = (TypeError, ValueError, IndexError, AttributeError, OverflowError)
 
@@ -70,7 +73,7 @@ class Intake:
         self._parameters = Parameters(writer)
         self._program_names: dict[int, str] = {}
         self._inherited: dict[int, list[int]] = {}
-        self.settled_ns = -1
+        self.settled_ns = self._memory_settled_ns = -1
         self.processes = Processes(writer, self._marks.crash_sites)
         self.lineage = Lineage(self.processes)
         self.gil_waits = GilWaits(self.drain, writer, self.processes)
@@ -117,7 +120,9 @@ class Intake:
         now_ns = self.drain.now_ns()
         self.timebase.adjust(now_ns)
         words = max(CHUNK_EVENTS - self.unsaved - 8192, 1)
-        caught_up, self.settled_ns = self.drain.read(words, now_ns - _SETTLING_NS)
+        caught_up, read_ns = self.drain.read(words, now_ns - _SETTLING_NS)
+        self.settled_ns = min(read_ns, now_ns - _SETTLING_NS)
+        self._memory_settled_ns = min(read_ns, now_ns - _MEMORY_SETTLING_NS)
         # A batch costs far more than a row, so a trickle waits for the next save.
         if self.drain.held_blocks() >= self._collected_blocks + _BATCH_BLOCKS:
             self._collect()
@@ -135,7 +140,7 @@ class Intake:
         self._taken += self._gpus.collect(self.settled_ns)
         self._sites.save()
         self.guests.hand_over()
-        self._allocations.hand_over(self.settled_ns)
+        self._allocations.hand_over(self._memory_settled_ns)
         self._tasks.hand_over()
         self._locks.hand_over(self.settled_ns)
         self._tasks.forget(self.settled_ns)

@@ -32,6 +32,15 @@ def _in_order(marks: Array) -> Array:
     return marks if is_sorted else pick(marks, np.argsort(times, kind="stable"))
 
 
+def _merged(batches: list[Array]) -> Array:
+    """Each is in order, so only where they meet need be looked at."""
+    if len(batches) == 1:
+        return batches[0]
+    marks: Array = np.concatenate([each.view(_OPAQUE) for each in batches]).view(MARK)
+    seams, times = np.cumsum([len(each) for each in batches[:-1]]), marks["time_ns"]
+    return marks if (times[seams - 1] <= times[seams]).all() else _in_order(marks)
+
+
 class Backlog:
     def __init__(self, tracks: dict[int, Track]) -> None:
         self._tracks = tracks
@@ -53,11 +62,9 @@ class Backlog:
                 taken.append(due)
             if len(marks):
                 self._batches.append(marks)
-        if not any(map(len, taken)):
+        if not (taken := [marks for marks in taken if len(marks)]):
             return _NOTHING
-        due = taken[0]
-        if len(taken) > 1:
-            due = _in_order(np.concatenate([marks.view(_OPAQUE) for marks in taken]).view(MARK))
+        due = _merged(taken)
         return due, self._processes_of(due)
 
     def _split(self, marks: Array, settled_ns: int, process: int | None) -> tuple[Array, Array]:

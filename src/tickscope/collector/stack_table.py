@@ -37,5 +37,5 @@ class StackTable:
     def extend(self, parent_id: int, frames: Iterable[StackFrame]) -> int:
         """The frames are outermost first, and their own parents are ignored."""
         for frame in frames:
-            parent_id = self.child(frame._replace(parent_id=parent_id))
+            parent_id = self.child(StackFrame(parent_id, *frame[1:]))
         return parent_id

@@ -21,6 +21,7 @@ USUAL_HZ, MOST_HZ = 250, 1000
 LINES_WAIT_NS = 3 * 10**9  # after which a sample makes do with the names of functions
 
 _TURN_SECONDS = 0.002
+_BATCH_NS = 50_000_000  # a lone sample finds the caches cold
 _FRAME_WORDS, _LARGEST_FRAME = 7, 1024
 REGISTER_WORDS = _FRAME_WORDS - 1  # at the start of `interpreter_words`
 _MOST_RAW = 2048
@@ -80,7 +81,7 @@ class NativeStacks:
     def __init__(self, writer: TraceWriter, hz: float) -> None:
         self._writer = writer
         self.period_ns = round(1e9 / min(hz, max(USUAL_HZ, hz / 10), MOST_HZ))
-        self.settled_ns = 0
+        self.settled_ns = self._read_ns = 0
         self._events = PerfEvents(self.period_ns)
         self._dwarf, self._rows = DwarfHelper(), SymbolRows(writer)
         self._images: dict[tuple[str, int], Image] = {}
@@ -130,10 +131,11 @@ class NativeStacks:
 
     def take(self) -> list[NativeSample]:
         now_ns = time.monotonic_ns()
-        self._read()
+        if now_ns >= self._read_ns + min(self._events.room_ns() // 4, _BATCH_NS):
+            self._read()
         samples = self._advance(now_ns - LINES_WAIT_NS) if self.pending() else []
         oldest = self._unnamed[0] if self._unnamed else self._raw[0][0] if self._raw else None
-        self.settled_ns = oldest.time_ns if oldest else now_ns
+        self.settled_ns = oldest.time_ns if oldest else self._read_ns
         return samples
 
     def finish(self, seconds: float) -> list[NativeSample]:
@@ -151,7 +153,7 @@ class NativeStacks:
         return samples
 
     def _read(self) -> None:
-        lost = self._events.lost
+        lost, self._read_ns = self._events.lost, time.monotonic_ns()
         for record in self._events.read():
             process = self._processes.get(record.pid)
             if process and (len(self._raw) < _MOST_RAW or isinstance(record, NewMapping)):

@@ -91,6 +91,11 @@ class PerfEvents:
         for timer in self._timers.pop(pid, ()):
             os.close(timer)
 
+    def room_ns(self) -> int:
+        """How long a busy CPU takes to fill its ring."""
+        least = min((ring.size for ring in self._rings.values()), default=0)
+        return least // STACK_BYTES * self._period_ns
+
     def read(self) -> list[RawSample | NewMapping]:
         """All that the rings hold, in order of time."""
         found: list[RawSample | NewMapping] = []

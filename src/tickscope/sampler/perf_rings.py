@@ -104,13 +104,13 @@ class Ring:
 
     def __init__(self, cpu: int, most_bytes: int) -> None:
         _check_clock()
-        self._descriptor, self._size = open_event(Event(SOFTWARE, DUMMY), 0, cpu), most_bytes
-        while self._size >= _SMALLEST_RING:
+        self._descriptor, self.size = open_event(Event(SOFTWARE, DUMMY), 0, cpu), most_bytes
+        while self.size >= _SMALLEST_RING:
             with contextlib.suppress(OSError):
-                self.memory = mmap.mmap(self._descriptor, mmap.PAGESIZE + self._size)
+                self.memory = mmap.mmap(self._descriptor, mmap.PAGESIZE + self.size)
                 self._words = memoryview(self.memory).cast("Q")
                 return
-            self._size //= 2
+            self.size //= 2
         os.close(self._descriptor)
         raise OSError(errno.ENOMEM, os.strerror(errno.ENOMEM))
 
@@ -122,7 +122,7 @@ class Ring:
     def records(self) -> Iterator[tuple[int, bytes]]:
         head, tail = self._words[_HEAD], self._words[_TAIL]
         while tail < head:
-            start = mmap.PAGESIZE + tail % self._size
+            start = mmap.PAGESIZE + tail % self.size
             kind, size = _HEADER.unpack_from(self.memory, start)
             record = self.memory[start : start + size]
             yield kind, record + self.memory[mmap.PAGESIZE : mmap.PAGESIZE + size - len(record)]

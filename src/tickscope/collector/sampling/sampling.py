@@ -33,7 +33,8 @@ if TYPE_CHECKING:
 
 _FIRST_ID = FIRST_NATIVE_ID // 2  # of its own tracks and sites, above those of recorders
 _TAKE_SECONDS = 0.05
-_WRITE_SECONDS = 0.2  # a batch of samples costs much the same, however small
+# A batch of samples costs much the same, however small, so one is written every other save.
+_SAVES_PER_WRITE, _LEAST_WRITE_SECONDS = 2, 0.2
 _SLACK_NS = 1_000_000_000
 _PERMISSION_SECONDS = 0.2  # for a process that has just announced itself to let us read it
 
@@ -46,11 +47,8 @@ class Sampling:
     def __init__(
         self, intake: Intake, channel: Channel, options: Options, writer: TraceWriter
     ) -> None:
-        self._processes, self._writer, self._origin_ns = (
-            intake.processes,
-            writer,
-            channel["origin_ns"],
-        )
+        self._processes, self._writer = intake.processes, writer
+        self._origin_ns, self._save_seconds = channel["origin_ns"], channel.save_seconds
         rows = writer.definitions.rows
         self._sink = Sink(writer, _unused_from(rows["sites"]), saves=False)
         self._track_ids = itertools.count(_unused_from(rows["tracks"]))
@@ -180,7 +178,8 @@ class Sampling:
         if self._usage is not None:
             self._usage.measure()
         if self._rows is not None and (self._is_finished or time.monotonic() >= self._write_due):
-            self._write_due = time.monotonic() + _WRITE_SECONDS
+            pause = max(_SAVES_PER_WRITE * self._save_seconds(), _LEAST_WRITE_SECONDS)
+            self._write_due = time.monotonic() + pause
             self._rows.write(is_last=self._is_finished)
         self._sink.hand_over()
         written_ns = self._rows.written_ns - _SLACK_NS if self._rows else 2**63

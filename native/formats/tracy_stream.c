@@ -1,4 +1,5 @@
 /* `tickscope.formats._tracy_stream`. Its methods are described in `_tracy_stream.pyi`. */
+#include "../common/hand_over.h"
 #include "tracy_events.h"
 
 static PyObject *decoder_follow(Decoder *self, PyObject *rules) {
@@ -54,7 +55,7 @@ static PyObject *decoder_progress(Decoder *self, PyObject *Py_UNUSED(unused)) {
 }
 
 static PyObject *decoder_take_events(Decoder *self, PyObject *Py_UNUSED(unused)) {
-    PyObject *events = vector_to_bytes(&self->events);
+    PyObject *events = vector_hand_over(&self->events);
     self->events.count = 0;
     return events;
 }

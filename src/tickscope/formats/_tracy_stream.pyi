@@ -25,7 +25,7 @@ class Decoder:
     def progress(self) -> tuple[int, int, int, int]:
         """The zone events held, the next zone's id, the latest time, and the last event's."""
 
-    def take_events(self) -> bytes: ...
+    def take_events(self) -> bytes | memoryview: ...
     def take_rows(self) -> list[tuple[int, bytes, bytes]]:
         """Each group that has any, with its cells and its text."""
 

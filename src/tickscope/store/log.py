@@ -4,6 +4,7 @@ import contextlib
 import errno
 import os
 import shutil
+import time
 import zlib
 from io import FileIO
 
@@ -18,6 +19,7 @@ INDEX_ENTRY = np.dtype([(name, np.int64) for name in Frame._fields])
 
 _CLOSING_BYTES = 4096
 _DISK_RESERVE = 64 << 20
+_LOOK_SECONDS, _UNLOOKED_SHARE = 0.1, 16  # how long, and for what part of it, free space is trusted
 
 
 class StoppedError(Exception):
@@ -40,6 +42,7 @@ class Log:
         self._folder = os.path.dirname(os.path.abspath(path))
         self._packer = framing.Packer()
         self._last_index: int | None = None
+        self._trusted_bytes, self._trusted_until = 0, 0.0
         self.salt = int.from_bytes(os.urandom(4))
         self.size = self.segment = 0
         self.frames: list[Frame] = []  # of the present segment
@@ -110,12 +113,17 @@ class Log:
         self._file.close()
 
     def _check_disk(self, needed: int) -> None:
+        self._trusted_bytes -= needed
+        if self._trusted_bytes > 0 and time.monotonic() < self._trusted_until:
+            return
         try:
             usage = shutil.disk_usage(self._folder)
         except OSError:  # the folder was moved, and the open file is still good
             return
-        if spare_bytes(usage) < needed:
+        if (spare := spare_bytes(usage) - needed) < 0:
             raise StoppedError("disk_full")
+        self._trusted_bytes = min(spare, _DISK_RESERVE) // _UNLOOKED_SHARE
+        self._trusted_until = time.monotonic() + _LOOK_SECONDS
 
     def _write(self, data: bytes) -> None:
         try:

@@ -24,7 +24,7 @@ _SEGMENT_FRAMES = 2048
 _LARGEST_TALLY = 1 << 20
 _CHUNK_TEXT_BYTES = 4 << 20
 _MOST_DETAILS = 20
-_MANY_IDS = 1000
+_FEW_IDS, _MANY_IDS = 250, 1000
 _ID_GAP = 1 << 16
 _EVENTS_IN_CACHE = 4096
 
@@ -191,7 +191,8 @@ class TraceWriter:
                 if len(events) == 1
                 else np.frombuffer(b"".join(piece.data for piece in events), zone_layout.EVENT)
             )
-            for chunk in np.array_split(joined, -(-len(joined) // self._chunk_rows)):
+            count = -(-len(joined) // self._chunk_rows)
+            for chunk in np.array_split(joined, count) if count > 1 else [joined]:
                 self._write_zones(chunk)
         if self.definitions.any_due():
             self._prepare_frame()
@@ -365,9 +366,9 @@ def _stable_order(keys: Array) -> Array:
 
 def _distinct(row_ids: Array) -> list[int]:
     """Drops repeats of the row before, which is cheap and leaves little for a set to do."""
-    changes = np.ones(len(row_ids), bool)
-    changes[1:] = row_ids[1:] != row_ids[:-1]
-    kept = np.compress(changes, row_ids)
+    kept = row_ids
+    if len(kept) > _FEW_IDS:
+        kept = np.compress(np.concatenate([[True], kept[1:] != kept[:-1]]), kept)
     if len(kept) > _MANY_IDS and kept.min() >= 0 and kept.max() < 16 * len(kept):
         kept = np.flatnonzero(np.bincount(kept.astype(np.intp, copy=False)))
     distinct: list[int] = kept.tolist()

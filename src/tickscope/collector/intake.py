@@ -130,11 +130,14 @@ class Intake:
             self.retire(process_id, forced=False)
         return caught_up
 
+    def write_ahead(self) -> None:
+        """Spares a flood most of its saves. The blocks are held until the next one."""
+        self._take_zones()
+        self._writer.flush()
+
     def save(self) -> None:
         self._collect()
-        events = np.frombuffer(self.drain.take_events(), zone_layout.EVENT)
-        self._writer.add_zone_events(events)
-        self._taken += len(events)
+        self._take_zones()
         # These come in a steady trickle, and a batch costs far more than a row.
         self._taken += self.gil_waits.collect() + self.flows.collect(self.settled_ns)
         self._taken += self._gpus.collect(self.settled_ns)
@@ -192,6 +195,11 @@ class Intake:
 
     def named_stacks(self) -> set[int]:
         return self._sites.stack_ids()
+
+    def _take_zones(self) -> None:
+        events = np.frombuffer(self.drain.take_events(), zone_layout.EVENT)
+        self._writer.add_zone_events(events)
+        self._taken += len(events)
 
     def _collect(self) -> None:
         self._collected_blocks = self.drain.held_blocks()

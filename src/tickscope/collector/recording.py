@@ -35,6 +35,7 @@ _GRACE_SECONDS = 1.0  # for descendants to end after the program has
 _SIGNAL_SECONDS = 10.0  # for the program to shut down after the same signal
 _LAST_READ_SECONDS = 5.0
 _BUSY_SLEEP, _IDLE_SLEEP, _STEADY_SLEEP = 0.001, 0.005, 0.01
+_MOST_CHUNKS_AHEAD = 2  # of the next save
 _YOUTH_SECONDS = 1.0  # of a process, in which it is likely to end, or to start others
 _COUNTED_BY_RECORDERS = ("dropped_zones", "dropped_events", "bad_values", "cut_texts")
 
@@ -57,7 +58,7 @@ class Recording:
         self._most_held = min(256, os.fstat(channel.descriptor).st_size // BLOCK_BYTES // 8)
         self._saved_at = self._status_due = 0.0
         self._save_seconds = channel.save_seconds()
-        self._is_arena_read = True
+        self._is_arena_read, self._chunks_ahead = True, 0
         self._process_count, self._steady_from = 0, 0.0
         self._grace_ends: float | None = None
         self._last_moment: float | None = None
@@ -137,16 +138,19 @@ class Recording:
         is_full = self.intake.unsaved >= CHUNK_EVENTS - 8192
         held = self.intake.drain.held_blocks()
         if (
-            is_full
+            (is_full and self._chunks_ahead >= _MOST_CHUNKS_AHEAD)
             or held >= self._most_held
             or now >= self._saved_at + self._save_seconds
             or (held and self._channel["full"])
         ):
-            self._saved_at = now
+            self._saved_at, self._chunks_ahead = now, 0
             self._scheduling.hand_over()
             self.intake.save()
             if self._flight is not None:
                 self._fly(self._flight)
+        elif is_full:
+            self._chunks_ahead += 1
+            self.intake.write_ahead()
 
     def _fly(self, flight: FlightRecorder) -> None:
         saved_ns = now_ns = self.intake.drain.now_ns()

@@ -12,8 +12,12 @@ from tickscope.model.system.threads import count_threads, has_thread
 _BACKLOG = 4  # what every release passes to listen()
 _USUAL_PORTS = range(8086, 8106)
 _NAMING_SECONDS = 0.05  # that a new thread may take to name itself
-_LISTEN_INTERVAL = 0.01
+_THREAD_INTERVAL, _LISTEN_INTERVAL = 0.004, 0.01
 _TIME_SHARE = 0.02  # of CPU time: a search that was preempted must not put off the next
+
+
+def _rest_after(began: float) -> float:
+    return (time.thread_time() - began) / _TIME_SHARE
 
 
 class Finder:
@@ -33,7 +37,7 @@ class Finder:
             self._thread_counts[pid] = (count, changed_at := now if count > before else changed_at)
             if now < changed_at + _NAMING_SECONDS and has_thread(pid, TRACY_THREAD, newest=8):
                 yield pid
-        self._threads_due = now + (time.thread_time() - began) / _TIME_SHARE
+        self._threads_due = now + max(_THREAD_INTERVAL, _rest_after(began))
 
     def listening(self, roots: Iterable[int]) -> Iterator[tuple[int, str, int]]:
         """The pid, host and port of each new client among these and their descendants."""
@@ -46,9 +50,7 @@ class Finder:
             for inode, host, port in listeners(each, _BACKLOG)
         }
         new, self._inodes = found.keys() - self._inodes, set(found)
-        self._listeners_due = now + max(
-            _LISTEN_INTERVAL, (time.thread_time() - began) / _TIME_SHARE
-        )
+        self._listeners_due = now + max(_LISTEN_INTERVAL, _rest_after(began))
         for pid in family_of(roots) if new else ():
             if has_thread(pid, TRACY_THREAD):
                 for inode in new & sockets_of(pid):

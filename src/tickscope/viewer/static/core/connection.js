@@ -29,9 +29,9 @@ async function keepOverviewFresh() {
     while (overviewVersion !== state.status.version) {
       const beganMs = performance.now();
       await loadOverview();
-      // With many threads it is slow, and must not crowd out the timeline's own requests.
+      // It must not crowd out the timeline's own requests, and with many threads it is slow.
       const isLarge = state.overview.threads.length + state.overview.plots.length > MANY_ROWS;
-      if (isLarge) await pause(3 * (performance.now() - beganMs));
+      if (isLarge || state.following) await pause(3 * (performance.now() - beganMs));
     }
   } finally {
     isLoadingOverview = false;

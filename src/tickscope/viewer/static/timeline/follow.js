@@ -10,9 +10,24 @@ const FIRST_SPAN_NS = 2e9;
 const PLACE = 0.96;
 const EASE = 0.25;
 const NEWEST_FRAMES = 3;
+const [CHEAP_PICTURE_MS, LONGEST_REST_MS] = [8, 50];
 
 let isEasing = false;
 let isAsking = false;
+
+/**
+ * Where pictures are dear, as without a GPU, smooth motion must not hold up the newest events.
+ * @param {() => void} step
+ */
+function afterRest(step) {
+  requestAnimationFrame((beganMs) =>
+    setTimeout(() => {
+      const costMs = performance.now() - beganMs;
+      if (costMs < CHEAP_PICTURE_MS) step();
+      else setTimeout(step, Math.min(2 * costMs, LONGEST_REST_MS));
+    }),
+  );
+}
 
 function ease() {
   isEasing = state.following === "time";
@@ -22,7 +37,7 @@ function ease() {
   isEasing = Math.abs(ahead) > 0.5;
   if (!isEasing) return;
   viewport.pan(Math.abs(ahead) > 4 * slack ? ahead : Math.max(ahead * EASE, ahead - slack));
-  requestAnimationFrame(ease);
+  afterRest(ease);
 }
 
 async function showNewestFrames() {

@@ -1,6 +1,7 @@
 """`explain` and `compare` on a long trace, beside `tracy-csvexport` on the same zones."""
 
 import os
+import shutil
 import subprocess
 import time
 from collections.abc import Iterator
@@ -26,10 +27,9 @@ def run(folder: Path, rounds: int, zones: int) -> Iterator[Result]:
         yield Result("answers on a long trace", "needs TRACY_CSVEXPORT", "-", None)
         return
     tick, other, tracy = (folder / name for name in ("a.tick", "b.tick", "a.tracy"))
-    if not tracy.exists():
-        engine_trace.write(tick, zones)
-        other.write_bytes(tick.read_bytes())
-        subprocess.run([*TICKSCOPE, "convert", tick, tracy], check=True)
+    engine_trace.write(tick, zones)
+    shutil.copyfile(tick, other)
+    subprocess.run([*TICKSCOPE, "convert", tick, tracy], check=True)
     commands: dict[str, list[str | Path]] = {
         "stock": [stock, tracy],
         "`explain`": [*TICKSCOPE, "explain", tick],

@@ -56,6 +56,11 @@ PATCHES = {
     "between two frames": """
         TraceWriter._write_zones = lambda self, events, real=TraceWriter._write_zones: (
             die() if self.nesting.next_zone_id() > 2000 else real(self, events))""",
+    "with zones written ahead of it": """
+        from tickscope.collector import intake, recording
+        recording.CHUNK_EVENTS = 8192 + 100
+        intake.Intake.write_ahead = lambda self, real=intake.Intake.write_ahead: (
+            real(self), self._writer.nesting.next_zone_id() > 2000 and die())""",
     "before the blocks are given back": """
         Checkpoints.commit = lambda self, point, real=Checkpoints.commit: (
             die() if self._number > 1 and len(point.release[1]) > 40 else real(self, point))""",

@@ -84,6 +84,15 @@ def pick(records: Array, rows: Array) -> Array:
     return picked
 
 
+def widened(amounts: Array, count: int) -> Array:
+    """With zeros up to `count` in the last axis. Unlike `np.pad`, it need not write them."""
+    if amounts.shape[-1] == count:
+        return amounts
+    wider = np.zeros((*amounts.shape[:-1], count), amounts.dtype)
+    wider[..., : amounts.shape[-1]] = amounts
+    return wider
+
+
 def each_distinct(keys: Array, id_of: Callable[[int], int]) -> Array:
     """An id for each key, with one call for all that are equal."""
     distinct, members = np.unique(keys, return_inverse=True)
@@ -101,6 +110,8 @@ def _unpack_numbers(data: bytes, rows: int) -> Array:
     start, count = 1 + 8 * has_deltas, rows - has_deltas
     if width > 8 or count < 0 or len(data) != start + width * count:
         raise DamageError("a column has the wrong length")
+    if not (width or has_deltas):
+        return np.zeros(rows, np.int64)
     octets = np.zeros((rows, 8), np.uint8)
     octets[has_deltas:, :width] = np.frombuffer(data[start:], np.uint8).reshape(width, count).T
     coded = octets.view("<u8").ravel()

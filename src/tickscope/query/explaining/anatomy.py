@@ -12,7 +12,7 @@ from tickscope.query.explaining.periods import Period
 from tickscope.query.explaining.strand import AWAITING, LOCK, QUEUED, STATES, Strand, strand_of
 from tickscope.query.rows import annotations
 from tickscope.store import framing, zone_chunks, zone_layout
-from tickscope.store.columns import Array, pick
+from tickscope.store.columns import Array, pick, widened
 
 _UNWINDING_NS = 200_000  # an `await` suspends a zone a little before its task's turn ends
 _LONG_SHARE = 0.05  # of a period; shorter slices do not count towards its label
@@ -107,7 +107,7 @@ class Anatomy:
         self._around = max(self._around, int(lanes[is_around].max(initial=-1)) + 1)
 
         size = max(self._totals.shape[1], int(numbers.max()) + 1)
-        self._totals = np.pad(self._totals, ((0, 0), (0, size - self._totals.shape[1])))
+        self._totals = widened(self._totals, size)
         for state in np.flatnonzero(self._reached[:, -1]).tolist():
             before, after = (np.interp(t, edges, self._reached[state]) for t in (begins, ends))
             self._totals[state] += np.bincount(numbers, after - before, size)

@@ -10,7 +10,7 @@ from tickscope.model.tables import STORED
 from tickscope.query.lookups import Lookups
 from tickscope.query.statistics import Selection
 from tickscope.store import framing, zone_layout
-from tickscope.store.columns import Array, Columns, concatenate
+from tickscope.store.columns import Array, Columns, concatenate, pick
 
 FEWEST = 5  # below that, nothing is typical
 MOST_COUNTED = 20_000
@@ -176,13 +176,13 @@ class PeriodSets:
 
     def _add_calls(self, rows: Array, site_ids: Array) -> None:
         left_out = zone_layout.FLAG_OPEN | zone_layout.FLAG_RECURSIVE
-        places = np.flatnonzero(
-            np.isin(rows["site_id"], site_ids) & (rows["flags"] & left_out == 0)
-        )
+        # For a few sites, this kind compares with each, which is faster than a table.
+        calls = pick(rows, np.flatnonzero(np.isin(rows["site_id"], site_ids, kind="sort")))
+        calls = pick(calls, calls["flags"] & left_out == 0)
         fields = ("start_ns", "dur_ns", "track_id", "depth", "zone_id")
-        columns = [rows[name][places].astype(np.int64, copy=False) for name in fields]
+        columns = [calls[name].astype(np.int64) for name in fields]
         process_ids = self._lookups.table("tracks").get(columns[2], id="process_id")["id"]
-        is_one = not len(places) or process_ids.min() == process_ids.max()
+        is_one = not len(calls) or process_ids.min() == process_ids.max()
         for process_id in (process_ids[:1] if is_one else np.unique(process_ids)).tolist():
             if periods := self._set(process_id, str(self._question.zone)):
                 own = columns if is_one else [each[process_ids == process_id] for each in columns]

@@ -8,7 +8,7 @@ from tickscope.query.explaining import strand
 from tickscope.query.explaining.anatomy import Anatomy
 from tickscope.query.explaining.paths import GC, IMPORT, Paths
 from tickscope.query.lookups import Lookups
-from tickscope.store.columns import Array
+from tickscope.store.columns import Array, widened
 
 # Time is booked to a kind and a path. Only the first two kinds are told apart by zone.
 KINDS = ("work", "blocked", "gc", "import", "cpu", "queue", "lock", "gil")
@@ -42,10 +42,6 @@ def _booked(paths: Paths, states: Array, numbers: Array) -> tuple[Array, Array]:
     return kinds, booked
 
 
-def _widened(amounts: Array, count: int) -> Array:
-    return np.pad(amounts, [(0, 0)] * (amounts.ndim - 1) + [(0, count - amounts.shape[-1])])
-
-
 class Tally:
     def __init__(self) -> None:
         self.times, self.calls, self.periods = np.zeros((len(KINDS), 1)), np.zeros(1), 0
@@ -69,7 +65,7 @@ class Tally:
 
     def widen(self, count: int) -> None:
         """For paths that were first seen later."""
-        self.times, self.calls = _widened(self.times, count), _widened(self.calls, count)
+        self.times, self.calls = widened(self.times, count), widened(self.calls, count)
 
     def average_in(self, other: "Tally") -> None:
         """Unlike medians, means add up. The periods are middling, so no outlier sways them."""
@@ -80,7 +76,7 @@ class Tally:
         self._cells = np.hstack([self._cells, other._cells[:, other._cells[2] != 0]])
 
     def time_of(self, claim: Claim) -> float:
-        return float(self.times[claim.kind, claim.members].sum())
+        return float(self.times[claim.kind][claim.members].sum())
 
     def cells_of(self, claim: Claim) -> Array:
         is_member: Array = (self._cells[0] == claim.kind) & claim.members[self._cells[1]]

@@ -27,7 +27,7 @@ def run(folder: Path, rounds: int, zones: int) -> Iterator[Result]:
         yield Result("answers on a long trace", "needs TRACY_CSVEXPORT", "-", None)
         return
     tick, other, tracy = (folder / name for name in ("a.tick", "b.tick", "a.tracy"))
-    engine_trace.write(tick, zones)
+    engine_trace.write_apart(tick, zones)
     shutil.copyfile(tick, other)
     subprocess.run([*TICKSCOPE, "convert", tick, tracy], check=True)
     commands: dict[str, list[str | Path]] = {

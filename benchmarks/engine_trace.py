@@ -4,6 +4,7 @@ Eight threads are busy at once, each inside one zone that lasts the whole trace.
 such zones from Python would take eight idle cores.
 """
 
+import multiprocessing
 import random
 from pathlib import Path
 
@@ -98,3 +99,9 @@ def write(path: Path, zones: int) -> None:
     ends = [(now_ns, 0, track_id, zone_layout.END) for track_id in tracks]
     writer.add_zone_events(np.array(ends, zone_layout.EVENT))
     writer.close(now_ns)
+
+
+def write_apart(path: Path, zones: int) -> None:
+    """A child's peak memory starts at its parent's, so whoever measures one must stay small."""
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        pool.apply(write, (path, zones))

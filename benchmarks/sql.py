@@ -42,7 +42,7 @@ def _measured(*arguments: str) -> tuple[str, float, bytes]:
 def run(folder: Path, rounds: int, zones: int) -> Iterator[Result]:
     path = folder / "sql.tick"
     if not path.exists():
-        engine_trace.write(path, zones)
+        engine_trace.write_apart(path, zones)
     with tickscope.open(path) as trace:
         count = trace.info()["counts"]["zones"]
     for what, query in _QUERIES.items():

@@ -94,13 +94,19 @@ class Anatomy:
     def _add(self, slices: Array, count: int) -> None:
         """Those past the first `count` are there as parents only."""
         period, edges = self.period, self.strand.edges
-        numbers = np.frombuffer(self._paths.stacks.number(slices), np.uint32)[:count]
-        slices, self.slice_count = slices[:count], self.slice_count + count
-        ends, begins = self._through_awaits(slices), slices["start_ns"]
-        kept = np.flatnonzero((ends > period.start_ns) & (begins < period.end_ns) & (numbers > 0))
+        self.slice_count += count
+        ends, is_begun = self._through_awaits(slices[:count]), slices["start_ns"] < period.end_ns
+        kept = np.flatnonzero((ends > period.start_ns) & is_begun[:count])
         if not len(kept):
             return
-        slices, numbers, ends = pick(slices, kept), numbers[kept].astype(np.intp), ends[kept]
+        # Each stack that gets a number slows every later period. Parents come after children.
+        needed = kept[0] + np.flatnonzero(is_begun[kept[0] :])
+        numbers = np.frombuffer(self._paths.stacks.number(pick(slices, needed)), np.uint32)
+        numbers = numbers[np.searchsorted(needed, kept)].astype(np.intp)
+        kept, numbers = kept[numbers > 0], numbers[numbers > 0]
+        if not len(kept):
+            return
+        slices, ends = pick(slices, kept), ends[kept]
         begins, lanes = slices["start_ns"], slices["lane"].astype(np.int64)
         is_around = (begins <= period.start_ns) & (ends >= period.end_ns)
         is_around &= ends - begins > period.dur_ns
